@@ -1,0 +1,97 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+#include <verbsim/core/error.hpp>
+#include <verbsim/core/fault_points.hpp>
+#include <verbsim/core/units.hpp>
+
+namespace verbsim {
+
+struct Profile;
+
+/// What may end a wait before its deadline. Null members are ignored.
+struct WaitFor {
+  ibv_context* event = nullptr;
+  ibv_comp_channel* channel = nullptr;
+  ibv_cq* completion = nullptr;
+};
+
+/// What can be read without blocking. A completion is only ever known by polling for it.
+struct Readable {
+  bool event = false;
+  bool channel = false;
+};
+
+/// One process's view of its adapters: the control path of libibverbs, a clock and a way to wait.
+///
+/// Methods take libibverbs' arguments and report errors its way: null with `errno` set, or an errno
+/// value. Objects are real verbs structs, so `ibv_post_send`, `ibv_post_recv`, `ibv_post_srq_recv`,
+/// `ibv_poll_cq` and `ibv_req_notify_cq` work on them. No other libibverbs function may see them.
+///
+/// Call it freely, but do not derive from it: releases add methods.
+class Backend : public FaultPoints {
+ public:
+  virtual std::vector<ibv_device*> devices() = 0;
+  virtual ibv_context* open_device(ibv_device* device) = 0;
+  virtual int close_device(ibv_context* context) = 0;
+  virtual int query_device(ibv_context* context, ibv_device_attr* attr) = 0;
+  virtual int query_port(ibv_context* context, std::uint8_t port, ibv_port_attr* attr) = 0;
+  /// ENODATA for an empty entry.
+  virtual int query_gid(ibv_context* context, std::uint8_t port, std::uint32_t index,
+                        ibv_gid_entry* entry) = 0;
+
+  virtual ibv_pd* alloc_pd(ibv_context* context) = 0;
+  virtual int dealloc_pd(ibv_pd* pd) = 0;
+  virtual ibv_mr* reg_mr(ibv_pd* pd, void* address, std::size_t length, unsigned access) = 0;
+  virtual int dereg_mr(ibv_mr* mr) = 0;
+
+  virtual ibv_comp_channel* create_comp_channel(ibv_context* context) = 0;
+  virtual int destroy_comp_channel(ibv_comp_channel* channel) = 0;
+  virtual ibv_cq* create_cq(ibv_context* context, int entries, void* cq_context,
+                            ibv_comp_channel* channel, int vector) = 0;
+  virtual int destroy_cq(ibv_cq* cq) = 0;
+
+  virtual ibv_srq* create_srq(ibv_pd* pd, ibv_srq_init_attr* attr) = 0;
+  virtual int modify_srq(ibv_srq* srq, ibv_srq_attr* attr, int mask) = 0;
+  virtual int destroy_srq(ibv_srq* srq) = 0;
+
+  virtual ibv_qp* create_qp(ibv_pd* pd, ibv_qp_init_attr* attr) = 0;
+  virtual int modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int mask) = 0;
+  virtual int query_qp(ibv_qp* qp, ibv_qp_attr* attr, int mask, ibv_qp_init_attr* init) = 0;
+  virtual int destroy_qp(ibv_qp* qp) = 0;
+
+  virtual ibv_ah* create_ah(ibv_pd* pd, ibv_ah_attr* attr) = 0;
+  virtual int destroy_ah(ibv_ah* ah) = 0;
+
+  /// These two never block: they return EAGAIN, and `wait` does the blocking.
+  virtual int get_cq_event(ibv_comp_channel* channel, ibv_cq** cq, void** cq_context) = 0;
+  virtual int get_async_event(ibv_context* context, ibv_async_event* event) = 0;
+  virtual void ack_cq_events(ibv_cq* cq, unsigned count) = 0;
+  virtual void ack_async_event(ibv_async_event* event) = 0;
+
+  /// Virtual on the simulator, where it passes only inside waits and empty polls.
+  virtual Duration now() = 0;
+  /// May return early with nothing to show, so call it in a loop.
+  virtual Readable wait(const WaitFor& what, Duration deadline) = 0;
+  /// Ends the present or next wait for a completion, for news that comes by another route.
+  virtual void wake() {}
+  /// A poll found nothing. Backends whose processes take turns let another one run.
+  virtual void yield() {}
+
+  virtual Memlock memlock() = 0;
+  /// The adapter's model, or null for one that has no profile.
+  virtual const Profile* profile(ibv_context* context) = 0;
+
+  void sleep_for(Duration span) {
+    const Duration deadline = detail::later_by(now(), span);
+    do {
+      wait({}, deadline);
+    } while (now() < deadline);
+  }
+};
+
+}  // namespace verbsim

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <memory>
+#include <string_view>
+#include <utility>
+#include <vector>
+#include <verbsim/core/backend.hpp>
+
+namespace verbsim::detail {
+
+/// The base of backends that change a few of another's methods.
+class ForwardingBackend : public Backend {
+ public:
+  explicit ForwardingBackend(std::shared_ptr<Backend> inner) : inner_(std::move(inner)) {}
+
+  std::vector<ibv_device*> devices() override { return inner_->devices(); }
+  ibv_context* open_device(ibv_device* device) override { return inner_->open_device(device); }
+  int close_device(ibv_context* context) override { return inner_->close_device(context); }
+  int query_device(ibv_context* context, ibv_device_attr* attr) override {
+    return inner_->query_device(context, attr);
+  }
+  int query_port(ibv_context* context, std::uint8_t port, ibv_port_attr* attr) override {
+    return inner_->query_port(context, port, attr);
+  }
+  int query_gid(ibv_context* context, std::uint8_t port, std::uint32_t index,
+                ibv_gid_entry* entry) override {
+    return inner_->query_gid(context, port, index, entry);
+  }
+
+  ibv_pd* alloc_pd(ibv_context* context) override { return inner_->alloc_pd(context); }
+  int dealloc_pd(ibv_pd* pd) override { return inner_->dealloc_pd(pd); }
+  ibv_mr* reg_mr(ibv_pd* pd, void* address, std::size_t length, unsigned access) override {
+    return inner_->reg_mr(pd, address, length, access);
+  }
+  int dereg_mr(ibv_mr* mr) override { return inner_->dereg_mr(mr); }
+
+  ibv_comp_channel* create_comp_channel(ibv_context* context) override {
+    return inner_->create_comp_channel(context);
+  }
+  int destroy_comp_channel(ibv_comp_channel* channel) override {
+    return inner_->destroy_comp_channel(channel);
+  }
+  ibv_cq* create_cq(ibv_context* context, int entries, void* cq_context, ibv_comp_channel* channel,
+                    int vector) override {
+    return inner_->create_cq(context, entries, cq_context, channel, vector);
+  }
+  int destroy_cq(ibv_cq* cq) override { return inner_->destroy_cq(cq); }
+
+  ibv_srq* create_srq(ibv_pd* pd, ibv_srq_init_attr* attr) override {
+    return inner_->create_srq(pd, attr);
+  }
+  int modify_srq(ibv_srq* srq, ibv_srq_attr* attr, int mask) override {
+    return inner_->modify_srq(srq, attr, mask);
+  }
+  int destroy_srq(ibv_srq* srq) override { return inner_->destroy_srq(srq); }
+
+  ibv_qp* create_qp(ibv_pd* pd, ibv_qp_init_attr* attr) override {
+    return inner_->create_qp(pd, attr);
+  }
+  int modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int mask) override {
+    return inner_->modify_qp(qp, attr, mask);
+  }
+  int query_qp(ibv_qp* qp, ibv_qp_attr* attr, int mask, ibv_qp_init_attr* init) override {
+    return inner_->query_qp(qp, attr, mask, init);
+  }
+  int destroy_qp(ibv_qp* qp) override { return inner_->destroy_qp(qp); }
+
+  ibv_ah* create_ah(ibv_pd* pd, ibv_ah_attr* attr) override { return inner_->create_ah(pd, attr); }
+  int destroy_ah(ibv_ah* ah) override { return inner_->destroy_ah(ah); }
+
+  int get_cq_event(ibv_comp_channel* channel, ibv_cq** cq, void** cq_context) override {
+    return inner_->get_cq_event(channel, cq, cq_context);
+  }
+  int get_async_event(ibv_context* context, ibv_async_event* event) override {
+    return inner_->get_async_event(context, event);
+  }
+  void ack_cq_events(ibv_cq* cq, unsigned count) override { inner_->ack_cq_events(cq, count); }
+  void ack_async_event(ibv_async_event* event) override { inner_->ack_async_event(event); }
+
+  Duration now() override { return inner_->now(); }
+  Readable wait(const WaitFor& what, Duration deadline) override {
+    return inner_->wait(what, deadline);
+  }
+  void wake() override { inner_->wake(); }
+  void yield() override { inner_->yield(); }
+  Memlock memlock() override { return inner_->memlock(); }
+  const Profile* profile(ibv_context* context) override { return inner_->profile(context); }
+
+ protected:
+  Backend& inner() { return *inner_; }
+
+ private:
+  std::shared_ptr<Backend> inner_;
+};
+
+}  // namespace verbsim::detail

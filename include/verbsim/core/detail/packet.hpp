@@ -1,0 +1,102 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <verbsim/core/units.hpp>
+
+namespace verbsim::detail {
+
+inline constexpr std::uint32_t psn_mask = 0xffffff;
+
+/// How far `psn` is ahead of `base` on the 24-bit circle; negative if it is behind.
+constexpr std::int32_t psn_distance(std::uint64_t base, std::uint64_t psn) {
+  return static_cast<std::int32_t>(static_cast<std::uint32_t>(psn - base) << 8U) / 256;
+}
+
+enum class Operation : std::uint8_t {
+  send,
+  write,
+  read,
+  compare_swap,
+  fetch_add,
+  read_response,
+  atomic_response,
+  ack,
+  nak_not_ready,
+  nak_sequence,
+  nak_invalid_request,
+  nak_access,
+  nak_operation,
+};
+
+constexpr bool is_request(Operation operation) { return operation <= Operation::fetch_add; }
+
+constexpr std::string_view operation_name(Operation operation) {
+  constexpr auto names = std::to_array<std::string_view>(
+      {"SEND", "WRITE", "READ", "COMPARE_SWAP", "FETCH_ADD", "READ response", "atomic ACK", "ACK",
+       "RNR NAK", "NAK (sequence)", "NAK (invalid request)", "NAK (remote access)",
+       "NAK (remote operation)"});
+  return names.at(static_cast<std::size_t>(operation));
+}
+
+inline constexpr int no_host = -1;
+
+/// Where an address vector leads.
+struct Route {
+  int host = no_host;
+  bool global = false;  // Packets carry a GRH.
+  std::uint8_t source_gid = 0;
+  std::uint8_t destination_gid = 0;
+  std::uint8_t service_level = 0;
+};
+
+/// The fields of the InfiniBand transport headers, unpacked.
+struct Packet {
+  Operation operation = Operation::send;
+  ibv_qp_type transport = IBV_QPT_RC;
+  int source = no_host;
+  Route route{};
+  std::uint32_t source_qp = 0;
+  std::uint32_t destination_qp = 0;
+  std::uint32_t psn = 0;
+  bool first = true;
+  bool last = true;
+  bool ack_requested = false;
+  bool solicited = false;
+  bool has_immediate = false;
+  bool retransmitted = false;  // Not on a real wire; lets rules count each request once.
+  std::uint8_t rnr_timer = 0;
+  std::uint32_t immediate = 0;
+  std::uint32_t key = 0;     // R_Key, or Q_Key on UD.
+  std::uint32_t length = 0;  // Of the whole write or read.
+  std::uint64_t address = 0;
+  std::uint64_t operand = 0;  // To add or swap in; in a response, the original value.
+  std::uint64_t compare = 0;
+  std::span<const std::byte> payload{};  // Borrowed for the length of the call that passes it.
+};
+
+/// What the wire does with one packet.
+struct PacketFate {
+  std::string_view dropped_by{};  // A literal; empty if the packet goes on.
+  bool corrupted = false;
+  bool duplicated = false;
+  Duration stall{};   // Holds up the link, so order is kept.
+  Duration detour{};  // Holds up this packet alone, so later ones overtake it.
+};
+
+class PacketFilter {
+ public:
+  PacketFilter() = default;
+  PacketFilter(const PacketFilter&) = delete;
+  PacketFilter& operator=(const PacketFilter&) = delete;
+  virtual ~PacketFilter() = default;
+
+  virtual PacketFate judge(const Packet& packet, Duration now) = 0;
+};
+
+}  // namespace verbsim::detail

@@ -1,0 +1,111 @@
+#pragma once
+
+#include <fmt/format.h>
+#include <infiniband/verbs.h>
+
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <cstdint>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <verbsim/core/detail/spelling.hpp>
+#include <verbsim/core/kind.hpp>
+#include <verbsim/core/units.hpp>
+
+// Values as people type them. Each parser throws std::invalid_argument with an example.
+namespace verbsim::detail {
+
+[[noreturn]] inline void reject(std::string_view text, std::string_view expected) {
+  throw std::invalid_argument(fmt::format("'{}' is not {}", text, expected));
+}
+
+constexpr std::string_view trimmed(std::string_view text) {
+  const std::size_t start = text.find_first_not_of(" \t");
+  if (start == std::string_view::npos) return {};
+  return text.substr(start, text.find_last_not_of(" \t") + 1 - start);
+}
+
+inline std::uint64_t parse_count(std::string_view text, std::uint64_t least = 0,
+                                 std::uint64_t most = unlimited) {
+  std::string_view digits = trimmed(text);
+  const bool hex = digits.starts_with("0x") || digits.starts_with("0X");
+  if (hex) digits.remove_prefix(2);
+  std::uint64_t value = 0;
+  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), value, hex ? 16 : 10);
+  if (error != std::errc{} || end != digits.end() || value < least || value > most) {
+    reject(text, most == unlimited ? fmt::format("a whole number, {} or more", least)
+                                   : fmt::format("a whole number from {} to {}", least, most));
+  }
+  return value;
+}
+
+struct Quantity {
+  double number = 0;
+  std::string unit;
+};
+
+inline std::optional<Quantity> split_quantity(std::string_view text) {
+  text = trimmed(text);
+  double number = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  if (error != std::errc{} || !std::isfinite(number) || number < 0) return std::nullopt;
+  return Quantity{number, folded({end, text.end()})};
+}
+
+/// Every unit is binary, as in ulimit and perftest: 64k, 64KB and 64 KiB are all 65536.
+inline std::uint64_t parse_size(std::string_view text, std::uint64_t most = 1024 * GiB) {
+  constexpr auto units = std::to_array<std::string_view>(
+      {"", "b", "bytes", "k", "kb", "kib", "m", "mb", "mib", "g", "gb", "gib"});
+  const auto quantity = split_quantity(text);
+  const auto* unit = quantity ? std::ranges::find(units, quantity->unit) : units.end();
+  if (!quantity || unit == units.end()) reject(text, "a size such as 4096 or 64KiB");
+  const double bytes =
+      std::ldexp(quantity->number, 10 * static_cast<int>((unit - units.begin()) / 3));
+  if (bytes != std::floor(bytes)) reject(text, "a whole number of bytes");
+  if (bytes > static_cast<double>(most)) reject(text, "within the limit of " + size_text(most));
+  return static_cast<std::uint64_t>(bytes);
+}
+
+inline Duration parse_duration(std::string_view text) {
+  if (folded(text) == "forever") return forever;
+  constexpr auto units = std::to_array<std::pair<std::string_view, double>>(
+      {{"ns", 1}, {"us", 1e3}, {"µs", 1e3}, {"ms", 1e6}, {"s", 1e9}, {"min", 60e9}, {"h", 3600e9}});
+  constexpr double year = 365 * 24 * 3600e9;
+  if (const auto quantity = split_quantity(text)) {
+    if (quantity->number == 0 && quantity->unit.empty()) return {};
+    for (const auto& [unit, ns] : units) {
+      if (unit != quantity->unit) continue;
+      if (quantity->number * ns > year) reject(text, "within the limit of a year");
+      return Duration{std::llround(quantity->number * ns)};
+    }
+  }
+  reject(text, "a time such as 250ms or 2s");
+}
+
+inline double parse_probability(std::string_view text) {
+  if (const auto quantity = split_quantity(text)) {
+    if (quantity->unit.empty() && quantity->number <= 1) return quantity->number;
+    if (quantity->unit == "%" && quantity->number <= 100) return quantity->number / 100;
+  }
+  reject(text, "a probability such as 0.05 or 5%");
+}
+
+inline bool parse_flag(std::string_view text) {
+  const std::string word = folded(text);
+  if (word != "true" && word != "false") reject(text, "true or false");
+  return word == "true";
+}
+
+inline Kind parse_kind(std::string_view text) {
+  return static_cast<Kind>(choose("kind", text, kind_names));
+}
+
+inline ibv_qp_type parse_qp_type(std::string_view text) {
+  constexpr auto names = std::to_array<std::string_view>({"rc", "uc", "ud"});
+  return static_cast<ibv_qp_type>(IBV_QPT_RC + choose("QP type", text, names, "IBV_QPT_"));
+}
+
+}  // namespace verbsim::detail

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <chrono>
+#include <cstdint>
+#include <limits>
+#include <string>
+
+namespace verbsim {
+
+/// A span of time, or a moment counted from the start of a backend's clock.
+using Duration = std::chrono::nanoseconds;
+
+inline constexpr Duration forever = Duration::max();
+inline constexpr std::uint64_t unlimited = std::numeric_limits<std::uint64_t>::max();
+
+inline constexpr std::uint64_t KiB = 1024;
+inline constexpr std::uint64_t MiB = 1024 * KiB;
+inline constexpr std::uint64_t GiB = 1024 * MiB;
+
+/// A machine in a fabric or testbed, counted from 0.
+enum class Host : int {};
+
+namespace detail {
+
+constexpr int index_of(Host host) { return static_cast<int>(host); }
+
+constexpr Duration later_by(Duration start, Duration span) {
+  return span >= forever - start ? forever : start + span;
+}
+
+/// Exact, never rounded: a size near a limit must not print the same as the limit.
+inline std::string size_text(std::uint64_t bytes) {
+  if (bytes == unlimited) return "unlimited";
+  if (bytes == 0) return "0";
+  if (bytes % GiB == 0) return fmt::format("{} GiB", bytes / GiB);
+  if (bytes % MiB == 0) return fmt::format("{} MiB", bytes / MiB);
+  if (bytes % KiB == 0) return fmt::format("{} KiB", bytes / KiB);
+  return fmt::format("{} B", bytes);
+}
+
+inline std::string duration_text(Duration span) {
+  if (span == forever) return "forever";
+  const auto ns = static_cast<double>(span.count());
+  if (ns >= 1e11) return fmt::format("{:.0f} s", ns / 1e9);
+  if (ns >= 999.5e6) return fmt::format("{:.3g} s", ns / 1e9);
+  if (ns >= 999.5e3) return fmt::format("{:.3g} ms", ns / 1e6);
+  return fmt::format("{:.3g} us", ns / 1e3);
+}
+
+}  // namespace detail
+}  // namespace verbsim

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <fmt/format.h>
+#include <infiniband/verbs.h>
+
+#include <cerrno>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <verbsim/core/names.hpp>
+#include <verbsim/profile/detail/queue_layout.hpp>
+#include <verbsim/profile/profile.hpp>
+
+// Which queues an adapter model refuses to create, with the errno and the reason.
+namespace verbsim::detail {
+
+/// Empty if the call is allowed.
+struct Refusal {
+  int code = 0;
+  std::string reason{};
+
+  explicit operator bool() const { return code != 0; }
+};
+
+inline Refusal over_limit(const Profile& profile, std::string_view what, std::uint64_t asked,
+                          std::uint64_t limit) {
+  if (asked <= limit) return {};
+  return {EINVAL, fmt::format("{} allows {} {}, not {}", profile.name, limit, what, asked)};
+}
+
+inline Refusal admit_cq(const Profile& profile, int entries) {
+  if (entries < 1) return {EINVAL, "a CQ needs at least one entry"};
+  return over_limit(profile, "CQ entries", static_cast<std::uint64_t>(entries), profile.max_cqe);
+}
+
+inline Refusal admit_srq(const Profile& profile, const ibv_srq_attr& attr) {
+  if (profile.max_srq == 0) {
+    return {EOPNOTSUPP, fmt::format("{} has no shared receive queues", profile.name)};
+  }
+  if (attr.max_wr == 0) return {EINVAL, "an SRQ needs at least one entry"};
+  if (auto no = over_limit(profile, "SRQ entries", attr.max_wr, profile.max_srq_wr)) return no;
+  return over_limit(profile, "SGEs an SRQ entry", attr.max_sge, profile.max_srq_sge);
+}
+
+/// A QP on an SRQ has no receive queue, whatever was asked.
+inline ibv_qp_cap requested_capacity(const ibv_qp_init_attr& attr) {
+  ibv_qp_cap cap = attr.cap;
+  if (attr.srq != nullptr) cap.max_recv_wr = cap.max_recv_sge = 0;
+  return cap;
+}
+
+inline Refusal admit_capacity(const Profile& profile, ibv_qp_type type, const ibv_qp_cap& cap) {
+  if (auto no = over_limit(profile, "send SGEs", cap.max_send_sge, profile.max_sge)) return no;
+  if (auto no = over_limit(profile, "receive SGEs", cap.max_recv_sge, profile.max_sge)) return no;
+  // rdmavt grants no inline data, but does not mind being asked.
+  if (profile.layout != QueueLayout::rdmavt) {
+    const std::uint32_t limit = type == IBV_QPT_UD ? profile.max_inline_ud : profile.max_inline;
+    if (auto no = over_limit(profile, "inline bytes", cap.max_inline_data, limit)) return no;
+  }
+  if (auto no = over_limit(profile, "queued sends", cap.max_send_wr, profile.max_qp_wr)) return no;
+  if (auto no = over_limit(profile, "queued receives", cap.max_recv_wr, profile.max_qp_wr))
+    return no;
+  const QpSize size = lay_out_qp(profile.layout, type, cap);
+  return over_limit(profile, "blocks in a send queue", size.send_blocks, size.most_send_blocks);
+}
+
+inline Refusal admit_qp(const Profile& profile, const ibv_qp_init_attr& attr) {
+  const ibv_qp_type type = attr.qp_type;
+  const auto unsupported = [&] {
+    return Refusal{EOPNOTSUPP, fmt::format("{} has no {} queue pairs", profile.name, name(type))};
+  };
+  // irdma's provider refuses UC first, then checks capacities; only its kernel half refuses UD.
+  if (type != IBV_QPT_RC && type != IBV_QPT_UD && !(type == IBV_QPT_UC && profile.has_uc)) {
+    return unsupported();
+  }
+  if (auto no = admit_capacity(profile, type, requested_capacity(attr))) return no;
+  return type == IBV_QPT_UD && !profile.has_ud ? unsupported() : Refusal{};
+}
+
+}  // namespace verbsim::detail

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <verbsim/core/units.hpp>
+#include <verbsim/profile/profile.hpp>
+
+// Timers and codes that follow from a profile and a QP's attributes.
+namespace verbsim::detail {
+
+constexpr std::uint32_t mtu_bytes(ibv_mtu mtu) { return 128U << static_cast<unsigned>(mtu); }
+constexpr ibv_mtu mtu_of(std::uint32_t bytes) {
+  return static_cast<ibv_mtu>(std::bit_width(std::clamp(bytes, 256U, 4096U) / 256));
+}
+
+constexpr Duration ack_timeout(const Profile& profile, std::uint8_t code) {
+  if (code == 0) return forever;
+  const std::uint32_t exponent = std::max<std::uint32_t>(code, profile.ack_timeout_floor);
+  return Duration{std::int64_t{4096} << exponent} * profile.ack_timeout_factor.value;
+}
+
+/// How many fruitless tries end a request.
+constexpr std::uint64_t tries_allowed(const Profile& profile, std::uint8_t retry_count) {
+  if (retry_count == 7 && profile.retry_7_is_forever) return unlimited;
+  return profile.retries_include_first_try ? std::max<std::uint64_t>(retry_count, 1)
+                                           : retry_count + 1U;
+}
+
+/// From a request's first packet to RETRY_EXC_ERR, if nothing ever answers.
+constexpr Duration retry_budget(const Profile& profile, std::uint8_t timeout,
+                                std::uint8_t retry_count) {
+  const std::uint64_t tries = tries_allowed(profile, retry_count);
+  if (timeout == 0 || tries == unlimited) return forever;
+  return ack_timeout(profile, timeout) * static_cast<int>(tries);
+}
+
+/// Code 0 is the longest delay, not the shortest.
+constexpr Duration rnr_delay(std::uint8_t code) {
+  constexpr std::array tens_of_us{65536, 1,    2,    3,     4,     6,     8,     12,
+                                  16,    24,   32,   48,    64,    96,    128,   192,
+                                  256,   384,  512,  768,   1024,  1536,  2048,  3072,
+                                  4096,  6144, 8192, 12288, 16384, 24576, 32768, 49152};
+  return std::chrono::microseconds{10 * tens_of_us.at(code % 32)};
+}
+
+/// The codes that Mellanox adapters have shown in the field; 0 where none is known.
+constexpr std::uint32_t vendor_code(const Profile& profile, ibv_wc_status status,
+                                    bool first_error) {
+  if (!profile.has_mellanox_vendor_codes) return 0;
+  switch (status) {
+    case IBV_WC_LOC_LEN_ERR: return 0x69;
+    case IBV_WC_LOC_PROT_ERR: return 0x51;
+    case IBV_WC_WR_FLUSH_ERR: return first_error ? 0xf5 : 0xf9;
+    case IBV_WC_MW_BIND_ERR: return 0x78;
+    case IBV_WC_REM_INV_REQ_ERR: return 0x8a;
+    case IBV_WC_REM_ACCESS_ERR: return 0x88;
+    case IBV_WC_REM_OP_ERR: return 0x89;
+    case IBV_WC_RETRY_EXC_ERR: return 0x81;
+    case IBV_WC_RNR_RETRY_EXC_ERR: return 0x87;
+    default: return 0;
+  }
+}
+
+}  // namespace verbsim::detail

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+#include <verbsim/core/detail/spelling.hpp>
+#include <verbsim/profile/built_in.hpp>
+
+namespace verbsim {
+
+/// A built-in profile. Throws std::invalid_argument, suggesting the nearest name.
+inline const Profile& profile_named(std::string_view name) {
+  std::vector<std::string_view> names;
+  for (const Profile& profile : built_in_profiles()) names.push_back(profile.name);
+  return built_in_profiles()[detail::choose("profile", name, names)];
+}
+
+}  // namespace verbsim

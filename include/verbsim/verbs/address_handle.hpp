@@ -1,0 +1,43 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <cerrno>
+#include <cstdint>
+#include <verbsim/verbs/detail/context.hpp>
+#include <verbsim/verbs/detail/discovery.hpp>
+#include <verbsim/verbs/port.hpp>
+#include <verbsim/verbs/protection_domain.hpp>
+
+namespace verbsim {
+
+/// Every UD receive starts with room for a global route header.
+inline constexpr std::uint32_t grh_size = 40;
+
+/// Where a datagram goes. Its address handle must live until the send completes.
+struct Destination {
+  ibv_ah* path;
+  std::uint32_t qp_number;
+  std::uint32_t qkey;
+};
+
+/// The path to a port, and by default to one UD queue pair there.
+class AddressHandle : public detail::Handle<ibv_ah> {
+ public:
+  AddressHandle(const ProtectionDomain& pd, const QpAddress& peer)
+      : Handle(pd), qp_number_(peer.number), qkey_(peer.qkey) {
+    ibv_ah_attr path = detail::path_to(context().port, peer);
+    ibv_ah* ah = backend().create_ah(pd.native(), &path);
+    if (ah == nullptr) throw context().failed("ibv_create_ah", errno).plain();
+    own(ah, &Backend::destroy_ah, share(&pd));
+  }
+
+  [[nodiscard]] Destination destination() const& { return {native(), qp_number_, qkey_}; }
+  void destination() const&& = delete;
+
+ private:
+  std::uint32_t qp_number_;
+  std::uint32_t qkey_;
+};
+
+}  // namespace verbsim

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <endian.h>
+#include <infiniband/verbs.h>
+
+#include <cstdint>
+#include <optional>
+#include <type_traits>
+
+namespace verbsim {
+
+/// The fields that only a successful completion has.
+struct Success {
+  ibv_wc_opcode opcode{};
+  /// Bytes received, read or fetched. On UD this counts the 40 bytes kept for the GRH.
+  std::uint32_t bytes = 0;
+  std::optional<std::uint32_t> immediate{};  ///< In host byte order.
+  std::uint32_t source_qp = 0;               ///< UD receives only, like the next two.
+  std::uint16_t source_lid = 0;
+  bool has_grh = false;
+};
+
+/// A work completion. Verbs defines four fields of a failed one, and those are all that it shows.
+class Completion {
+ public:
+  [[nodiscard]] std::uint64_t id() const { return native_.wr_id; }
+  [[nodiscard]] ibv_wc_status status() const { return native_.status; }
+  [[nodiscard]] std::uint32_t vendor_error() const { return native_.vendor_err; }
+  [[nodiscard]] std::uint32_t qp_number() const { return native_.qp_num; }
+  [[nodiscard]] bool ok() const { return native_.status == IBV_WC_SUCCESS; }
+
+  [[nodiscard]] std::optional<Success> success() const {
+    if (!ok()) return std::nullopt;
+    const bool immediate =
+        (native_.wc_flags & IBV_WC_WITH_IMM) != 0 && (native_.opcode & IBV_WC_RECV) != 0;
+    return Success{.opcode = native_.opcode,
+                   .bytes = native_.byte_len,
+                   .immediate = immediate ? std::optional{be32toh(native_.imm_data)} : std::nullopt,
+                   .source_qp = native_.src_qp,
+                   .source_lid = native_.slid,
+                   .has_grh = (native_.wc_flags & IBV_WC_GRH) != 0};
+  }
+
+ private:
+  ibv_wc native_{};
+};
+
+static_assert(sizeof(Completion) == sizeof(ibv_wc) && std::is_standard_layout_v<Completion>,
+              "the adapter fills an array of completions in place");
+
+}  // namespace verbsim

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <cerrno>
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <verbsim/verbs/completion.hpp>
+#include <verbsim/verbs/detail/context.hpp>
+#include <verbsim/verbs/device.hpp>
+
+namespace verbsim {
+
+/// Lets a thread sleep until an armed CQ has a completion.
+class CompletionChannel : public detail::Handle<ibv_comp_channel> {
+ public:
+  explicit CompletionChannel(const Device& device) : Handle(device.context_) {
+    ibv_comp_channel* channel = backend().create_comp_channel(device.native());
+    if (channel == nullptr) throw context().failed("ibv_create_comp_channel", errno).plain();
+    own(channel, &Backend::destroy_comp_channel);
+  }
+
+  /// The `native()` of the CQ that fired, or null after `timeout`. The event is acknowledged.
+  ibv_cq* wait(Duration timeout = forever) const {
+    const Duration deadline = detail::later_by(backend().now(), timeout);
+    do {
+      if (!backend().wait({.channel = native()}, deadline).channel) continue;
+      ibv_cq* cq = nullptr;
+      void* unused = nullptr;
+      const int code = backend().get_cq_event(native(), &cq, &unused);
+      if (code == EAGAIN) continue;
+      if (code != 0) throw context().failed("ibv_get_cq_event", code).plain();
+      backend().ack_cq_events(cq, 1);
+      return cq;
+    } while (backend().now() < deadline);
+    return nullptr;
+  }
+};
+
+/// The completions that one poll found.
+struct [[nodiscard]] Polled : std::span<const Completion> {
+  bool failed = false;  ///< The CQ itself is broken.
+};
+
+class CompletionQueue : public detail::Handle<ibv_cq> {
+ public:
+  CompletionQueue(const Device& device, int entries, const CompletionChannel* channel = nullptr)
+      : Handle(device.context_) {
+    ibv_cq* cq = backend().create_cq(device.native(), entries, nullptr,
+                                     channel != nullptr ? channel->native() : nullptr, 0);
+    if (cq == nullptr) throw context().failed("ibv_create_cq", errno).cq(entries);
+    own(cq, &Backend::destroy_cq, share(channel));
+  }
+
+  /// At least what was asked for.
+  [[nodiscard]] int capacity() const { return native()->cqe; }
+
+  /// Fills the front of `into`.
+  Polled poll(std::span<Completion> into) const {
+    const int count = ibv_poll_cq(native(), static_cast<int>(into.size()),
+                                  reinterpret_cast<ibv_wc*>(into.data()));
+    if (count < 0) return {{}, true};
+    return {into.first(static_cast<std::size_t>(count))};
+  }
+
+  /// Polls until there is a completion or `timeout` has passed. Throws if the CQ is broken.
+  [[nodiscard]] std::optional<Completion> wait(Duration timeout = forever) const {
+    const Duration deadline = detail::later_by(backend().now(), timeout);
+    for (Completion completion;; backend().wait({.completion = native()}, deadline)) {
+      const Polled polled = poll({&completion, 1});
+      if (polled.failed) throw context().failed("ibv_poll_cq", EIO).plain();
+      if (!polled.empty()) return completion;
+      if (backend().now() >= deadline) return std::nullopt;
+    }
+  }
+
+  /// Asks for one event on the channel. Returns 0 or an errno value.
+  /// Completions that are already queued give none, so poll again after arming.
+  [[nodiscard]] int arm(bool solicited_only = false) const {
+    return ibv_req_notify_cq(native(), solicited_only ? 1 : 0);
+  }
+};
+
+}  // namespace verbsim

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <memory>
+#include <utility>
+#include <verbsim/core/backend.hpp>
+#include <verbsim/verbs/detail/failure.hpp>
+#include <verbsim/verbs/port.hpp>
+
+namespace verbsim::detail {
+
+/// An open device, shared by everything made from it.
+struct Context {
+  std::shared_ptr<Backend> backend;
+  std::shared_ptr<ibv_context> native;
+  ibv_device_attr limits{};
+  Port port{};
+
+  [[nodiscard]] FailureReport failed(const char* call, int code) const {
+    return {*backend, native.get(), call, code};
+  }
+};
+
+/// A verbs object that keeps the objects it depends on alive, so no order of destruction is wrong.
+template <class Native>
+class Handle {
+ public:
+  Handle(const Handle&) = delete;
+  Handle& operator=(const Handle&) = delete;
+  Handle(Handle&&) noexcept = default;
+  Handle& operator=(Handle&&) noexcept = default;
+
+  /// For the inline calls of verbs.h and for Backend's methods, but no other libibverbs function.
+  [[nodiscard]] Native* native() const noexcept { return native_.get(); }
+
+ protected:
+  Handle() = default;
+  ~Handle() = default;
+
+  template <class Parent>
+  explicit Handle(const Handle<Parent>& parent) : context_(parent.context_) {}
+  explicit Handle(std::shared_ptr<const Context> context) : context_(std::move(context)) {}
+
+  template <class... Parents>
+  void own(Native* object, int (Backend::*destroy)(Native*), Parents... parents) {
+    native_.reset(object, [context = context_, destroy, ... kept = std::move(parents)](
+                              Native* old) { (context->backend.get()->*destroy)(old); });
+  }
+
+  template <class Parent>
+  static std::shared_ptr<void> share(const Handle<Parent>* parent) {
+    return parent != nullptr ? parent->native_ : nullptr;
+  }
+
+  [[nodiscard]] const Context& context() const { return *context_; }
+  [[nodiscard]] Backend& backend() const { return *context_->backend; }
+
+ private:
+  template <class>
+  friend class Handle;
+
+  std::shared_ptr<const Context> context_;
+  std::shared_ptr<Native> native_;
+};
+
+}  // namespace verbsim::detail

@@ -1,0 +1,137 @@
+#pragma once
+
+#include <fmt/format.h>
+#include <infiniband/verbs.h>
+
+#include <cerrno>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+#include <verbsim/core/backend.hpp>
+#include <verbsim/core/error.hpp>
+#include <verbsim/verbs/detail/context.hpp>
+#include <verbsim/verbs/detail/discovery.hpp>
+#include <verbsim/verbs/port.hpp>
+#include <verbsim/verbs/system_backend.hpp>
+
+namespace verbsim {
+
+/// An asynchronous event, already acknowledged.
+struct AsyncEvent {
+  ibv_event_type type{};
+  std::uint32_t qp_number = 0;   ///< 0 unless the event concerns a queue pair.
+  std::uint8_t port = 0;         ///< 0 unless it concerns a port.
+  const void* object = nullptr;  ///< The `native()` of its QP, CQ or SRQ; only for comparing.
+};
+
+inline std::vector<std::string> device_names(Backend& backend) {
+  std::vector<std::string> names;
+  for (const ibv_device* device : backend.devices()) names.emplace_back(std::data(device->name));
+  return names;
+}
+
+/// An open adapter and one of its ports.
+class Device {
+ public:
+  /// One of this machine's own adapters.
+  explicit Device(const DeviceOptions& options = {}) : Device(system_backend(), options) {}
+
+  explicit Device(const std::shared_ptr<Backend>& backend, const DeviceOptions& options = {}) {
+    std::optional<Error> first_failure;
+    for (ibv_device* device : backend->devices()) {
+      if (!options.name.empty() && options.name != std::data(device->name)) continue;
+      try {
+        context_ = open(backend, device, options);
+        return;
+      } catch (const Error& failure) {
+        if (!first_failure) first_failure = failure;
+      }
+    }
+    if (first_failure) throw Error{*first_failure};
+    const auto present = device_names(*backend);
+    throw Error{{.call = "ibv_get_device_list",
+                 .code = ENODEV,
+                 .request = options.name.empty() ? "any device" : "device " + options.name,
+                 .limit = present.empty()
+                              ? "this machine has no RDMA device"
+                              : fmt::format("there is only {}", fmt::join(present, ", "))}};
+  }
+
+  Device(const Device&) = delete;
+  Device& operator=(const Device&) = delete;
+  Device(Device&&) noexcept = default;
+  Device& operator=(Device&&) noexcept = default;
+  ~Device() = default;
+
+  [[nodiscard]] std::string_view name() const { return std::data(native()->device->name); }
+  [[nodiscard]] const ibv_device_attr& limits() const { return context_->limits; }
+  [[nodiscard]] const Port& port() const { return context_->port; }
+  [[nodiscard]] Backend& backend() const { return *context_->backend; }
+  [[nodiscard]] ibv_context* native() const noexcept { return context_->native.get(); }
+
+  /// Use these instead of the system's clock, and waits cost nothing on the simulator.
+  [[nodiscard]] Duration now() const { return backend().now(); }
+  void sleep_for(Duration span) const { backend().sleep_for(span); }
+
+  /// The next event, if one comes within `timeout`.
+  std::optional<AsyncEvent> next_event(Duration timeout = {}) const {
+    const Duration deadline = detail::later_by(now(), timeout);
+    do {
+      if (!backend().wait({.event = native()}, deadline).event) continue;
+      ibv_async_event event{};
+      const int code = backend().get_async_event(native(), &event);
+      if (code == EAGAIN) continue;
+      if (code != 0) throw context_->failed("ibv_get_async_event", code).plain();
+      // Read it first: once it is acknowledged, another thread may destroy the object.
+      const AsyncEvent result = unpack(event);
+      backend().ack_async_event(&event);
+      return result;
+    } while (now() < deadline);
+    return std::nullopt;
+  }
+
+ private:
+  friend class ProtectionDomain;
+  friend class CompletionChannel;
+  friend class CompletionQueue;
+
+  static std::shared_ptr<const detail::Context> open(const std::shared_ptr<Backend>& backend,
+                                                     ibv_device* device,
+                                                     const DeviceOptions& options) {
+    ibv_context* native = backend->open_device(device);
+    if (native == nullptr) {
+      const int code = errno;
+      throw Error{{.call = "ibv_open_device", .code = code, .device = std::data(device->name)}};
+    }
+    auto context = std::make_shared<detail::Context>();
+    context->backend = backend;
+    context->native.reset(native, [backend](ibv_context* old) { backend->close_device(old); });
+    if (const int code = backend->query_device(native, &context->limits)) {
+      throw context->failed("ibv_query_device", code).plain();
+    }
+    context->port = detail::discover_port(*backend, native, context->limits.phys_port_cnt, options);
+    return context;
+  }
+
+  static AsyncEvent unpack(const ibv_async_event& event) {
+    const ibv_event_type type = event.event_type;
+    if (detail::concerns_a_qp(type)) {
+      return {.type = type, .qp_number = event.element.qp->qp_num, .object = event.element.qp};
+    }
+    switch (type) {
+      case IBV_EVENT_CQ_ERR: return {.type = type, .object = event.element.cq};
+      case IBV_EVENT_SRQ_ERR:
+      case IBV_EVENT_SRQ_LIMIT_REACHED: return {.type = type, .object = event.element.srq};
+      case IBV_EVENT_DEVICE_FATAL:
+      case IBV_EVENT_WQ_FATAL: return {.type = type};
+      default: return {.type = type, .port = static_cast<std::uint8_t>(event.element.port_num)};
+    }
+  }
+
+  std::shared_ptr<const detail::Context> context_;
+};
+
+}  // namespace verbsim

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <cerrno>
+#include <verbsim/verbs/detail/context.hpp>
+#include <verbsim/verbs/device.hpp>
+
+namespace verbsim {
+
+class ProtectionDomain : public detail::Handle<ibv_pd> {
+ public:
+  explicit ProtectionDomain(const Device& device) : Handle(device.context_) {
+    ibv_pd* pd = backend().alloc_pd(device.native());
+    if (pd == nullptr) throw context().failed("ibv_alloc_pd", errno).plain();
+    own(pd, &Backend::dealloc_pd);
+  }
+};
+
+}  // namespace verbsim

@@ -1,0 +1,166 @@
+#pragma once
+
+#include <fmt/format.h>
+#include <infiniband/verbs.h>
+
+#include <cerrno>
+#include <concepts>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <verbsim/verbs/completion_queue.hpp>
+#include <verbsim/verbs/detail/context.hpp>
+#include <verbsim/verbs/detail/modification.hpp>
+#include <verbsim/verbs/detail/posting.hpp>
+#include <verbsim/verbs/protection_domain.hpp>
+#include <verbsim/verbs/requests.hpp>
+#include <verbsim/verbs/shared_receive_queue.hpp>
+#include <verbsim/verbs/transitions.hpp>
+
+namespace verbsim {
+
+struct QpCapacity {
+  std::uint32_t sends = 16;
+  std::uint32_t receives = 16;
+  std::uint32_t send_sges = 1;
+  std::uint32_t receive_sges = 1;
+  std::uint32_t inline_bytes = 0;
+
+  bool operator==(const QpCapacity&) const = default;
+};
+
+struct QpOptions {
+  QpCapacity capacity{};
+  /// Where receives complete, if not with the sends.
+  const CompletionQueue* receive_cq = nullptr;
+  /// Receives then come from here, and are posted here.
+  const SharedReceiveQueue* srq = nullptr;
+  /// By default it is derived from the QP number.
+  std::optional<std::uint32_t> first_psn{};
+};
+
+namespace detail {
+
+template <class Request, class... Allowed>
+concept OneOf = (std::same_as<Request, Allowed> || ...);
+
+template <class Request, class Transport>
+concept CarriedBy =
+    (std::same_as<Transport, Rc> && OneOf<Request, Send, Write, Read, FetchAdd, CompareSwap>) ||
+    (std::same_as<Transport, Uc> && OneOf<Request, Send, Write>) ||
+    (std::same_as<Transport, Ud> && OneOf<Request, SendTo>);
+
+}  // namespace detail
+
+/// A queue pair of transport Rc, Uc or Ud. It starts in RESET.
+template <detail::OneOf<Rc, Uc, Ud> Transport>
+class QueuePair : public detail::Handle<ibv_qp> {
+ public:
+  using Init = typename Transport::Init;
+  using ReadyToReceive = typename Transport::ReadyToReceive;
+  using ReadyToSend = typename Transport::ReadyToSend;
+
+  QueuePair(const ProtectionDomain& pd, const CompletionQueue& cq, const QpOptions& options = {})
+      : Handle(pd) {
+    const CompletionQueue& receive_cq = options.receive_cq != nullptr ? *options.receive_cq : cq;
+    const QpCapacity& wanted = options.capacity;
+    const ibv_qp_init_attr request{.qp_context = nullptr,
+                                   .send_cq = cq.native(),
+                                   .recv_cq = receive_cq.native(),
+                                   .srq = options.srq != nullptr ? options.srq->native() : nullptr,
+                                   .cap = {wanted.sends, wanted.receives, wanted.send_sges,
+                                           wanted.receive_sges, wanted.inline_bytes},
+                                   .qp_type = Transport::type,
+                                   .sq_sig_all = 0};
+    // Providers overwrite the request, some of them even as they refuse it.
+    ibv_qp_init_attr granted = request;
+    ibv_qp* qp = backend().create_qp(pd.native(), &granted);
+    if (qp == nullptr) throw context().failed("ibv_create_qp", errno).qp(request);
+    own(qp, &Backend::destroy_qp, share(&pd), share(&cq), share(&receive_cq), share(options.srq));
+    const ibv_qp_cap& cap = granted.cap;
+    capacity_ = {cap.max_send_wr, cap.max_recv_wr, cap.max_send_sge, cap.max_recv_sge,
+                 cap.max_inline_data};
+    first_psn_ = options.first_psn.value_or(qp->qp_num * 0x9e3779U) & 0xffffffU;
+  }
+
+  [[nodiscard]] std::uint32_t number() const { return native()->qp_num; }
+  /// What the adapter granted.
+  [[nodiscard]] const QpCapacity& capacity() const { return capacity_; }
+
+  [[nodiscard]] QpAddress address() const {
+    const Port& port = context().port;
+    return {port.gid, port.lid, static_cast<std::uint16_t>(port.mtu), number(), first_psn_, qkey_};
+  }
+
+  /// Asks the adapter, since errors change the state without the program's doing.
+  [[nodiscard]] ibv_qp_state state() const {
+    ibv_qp_attr attr{};
+    ibv_qp_init_attr init{};
+    if (const int code = backend().query_qp(native(), &attr, IBV_QP_STATE, &init)) {
+      throw context().failed("ibv_query_qp", code).plain();
+    }
+    return attr.qp_state;
+  }
+
+  void modify(const Init& step) {
+    apply(detail::encode(step, context().port));
+    if constexpr (std::same_as<Transport, Ud>) qkey_ = step.qkey;
+  }
+  void modify(const ReadyToReceive& step) { apply(detail::encode(step, context().port)); }
+  void modify(const ReadyToSend& step) { apply(detail::encode(step, context().port)); }
+  void modify(ToError /*step*/) { apply(detail::Modification{IBV_QPS_ERR}); }
+  void modify(ToReset /*step*/) { apply(detail::Modification{IBV_QPS_RESET}); }
+
+  /// From RESET or INIT to RTS, with the default of every attribute not given.
+  void connect(const QpAddress& peer, const ReadyToSend& sending = {})
+    requires(!std::same_as<Transport, Ud>)
+  {
+    reach_rts(ReadyToReceive{.peer = peer}, sending);
+  }
+  void activate()
+    requires std::same_as<Transport, Ud>
+  {
+    reach_rts(ReadyToReceive{}, ReadyToSend{});
+  }
+
+  /// Several requests go as one batch, with one doorbell.
+  template <detail::CarriedBy<Transport> First, detail::CarriedBy<Transport>... More>
+  Posted post(const First& first, const More&... more) const {
+    return detail::post_each(native(), first, more...);
+  }
+
+  template <std::same_as<Receive>... More>
+  Posted post(const Receive& first, const More&... more) const {
+    return detail::post_each(native(), first, more...);
+  }
+
+  /// A batch whose size is known only at run time: an array, vector or span of one request type.
+  template <class Batch, class Request = typename Batch::value_type>
+    requires detail::CarriedBy<Request, Transport> || std::same_as<Request, Receive>
+  Posted post(const Batch& batch) const {
+    return detail::post_all(native(), std::span<const Request>{batch});
+  }
+
+ private:
+  void reach_rts(const ReadyToReceive& receiving, const ReadyToSend& sending) {
+    if (native()->state == IBV_QPS_RESET) modify(Init{});
+    modify(receiving);
+    modify(sending);
+  }
+
+  void apply(detail::Modification change) {
+    change.attr.sq_psn = first_psn_;
+    if (const int code = backend().modify_qp(native(), &change.attr, change.mask)) {
+      throw context()
+          .failed("ibv_modify_qp", code)
+          .plain(fmt::format("{} QP {:#x} from {} to {}", name(Transport::type), number(),
+                             name(state()), name(change.attr.qp_state)));
+    }
+  }
+
+  QpCapacity capacity_;
+  std::uint32_t first_psn_ = 0;
+  std::uint32_t qkey_ = std::same_as<Transport, Ud> ? Ud::Init{}.qkey : 0;
+};
+
+}  // namespace verbsim

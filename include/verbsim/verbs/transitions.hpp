@@ -1,0 +1,71 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <cstdint>
+#include <verbsim/verbs/port.hpp>
+#include <verbsim/verbs/region.hpp>
+
+// The three transports, each with a struct of exactly the attributes of each state transition.
+namespace verbsim {
+
+/// How long an RC requester keeps trying.
+struct Retries {
+  /// The ACK timeout is nominally 4.096 us x 2^timeout; 0 waits forever.
+  std::uint8_t timeout = 14;
+  /// Not the customary 7, which Soft-RoCE takes to mean forever.
+  std::uint8_t count = 6;
+  /// For a peer with no receive posted; 7 means forever on every adapter.
+  std::uint8_t rnr_count = 7;
+};
+
+/// Reliable connection.
+struct Rc {
+  static constexpr ibv_qp_type type = IBV_QPT_RC;
+
+  struct Init {
+    Access remote_access = Access::all;
+  };
+  struct ReadyToReceive {
+    QpAddress peer;
+    std::uint32_t path_mtu = 0;  ///< In bytes; 0 takes the smaller of the two ports' MTUs.
+    std::uint8_t inbound_reads = 4;
+    std::uint8_t rnr_timer = 12;  ///< The code of the delay asked of senders; 12 is 0.64 ms.
+  };
+  struct ReadyToSend {
+    Retries retries{};
+    std::uint8_t outbound_reads = 4;
+  };
+};
+
+/// Unreliable connection.
+struct Uc {
+  static constexpr ibv_qp_type type = IBV_QPT_UC;
+
+  struct Init {
+    Access remote_access = Access::remote_write;
+  };
+  struct ReadyToReceive {
+    QpAddress peer;
+    std::uint32_t path_mtu = 0;
+  };
+  struct ReadyToSend {};
+};
+
+/// Unreliable datagram.
+struct Ud {
+  static constexpr ibv_qp_type type = IBV_QPT_UD;
+
+  struct Init {
+    std::uint32_t qkey = 0x11111111;
+  };
+  struct ReadyToReceive {};
+  struct ReadyToSend {};
+};
+
+/// From any state but RESET. Outstanding requests flush.
+struct ToError {};
+/// From any state. Outstanding requests vanish.
+struct ToReset {};
+
+}  // namespace verbsim
