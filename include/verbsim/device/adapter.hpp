@@ -1,0 +1,166 @@
+#pragma once
+
+#include <fmt/format.h>
+#include <infiniband/verbs.h>
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <vector>
+#include <verbsim/device/adapter_state.hpp>
+#include <verbsim/device/completer.hpp>
+#include <verbsim/device/completions.hpp>
+#include <verbsim/device/modify_qp.hpp>
+#include <verbsim/device/posting.hpp>
+#include <verbsim/device/queries.hpp>
+#include <verbsim/device/resources.hpp>
+#include <verbsim/device/responder.hpp>
+
+namespace verbsim::detail::sim {
+
+/// One host's adapter. It takes work requests, packets and the time; it gives packets,
+/// completions, events and its next deadline.
+class Adapter {
+ public:
+  Adapter(const Profile& profile, int host, Wire& wire, Trace& trace)
+      : state_{.profile = profile, .host = host, .wire = &wire, .trace = &trace} {
+    const bool iwarp = profile.network == Network::iwarp;
+    device_.node_type = iwarp ? IBV_NODE_RNIC : IBV_NODE_CA;
+    device_.transport_type = iwarp ? IBV_TRANSPORT_IWARP : IBV_TRANSPORT_IB;
+    profile.device_name.copy(std::data(device_.name), sizeof device_.name - 1);
+  }
+  Adapter(const Adapter&) = delete;
+  Adapter& operator=(const Adapter&) = delete;
+  ~Adapter() = default;
+
+  /// Call before anything else whenever time has passed.
+  void set_time(Duration now) { state_.now = now; }
+  [[nodiscard]] Duration next_deadline() const {
+    return state_.timers.empty() ? forever : state_.timers.top().first;
+  }
+
+  ibv_device* device() { return &device_; }
+  [[nodiscard]] const AdapterState& state() const { return state_; }
+  Resources& resources() { return resources_; }
+
+  int modify(Qp& qp, const ibv_qp_attr& attr, int mask) {
+    const int code = modify_qp(state_, qp, attr, mask);
+    fail_overrun_qps();
+    return code;
+  }
+
+  int post(Qp& qp, ibv_send_wr* list, ibv_send_wr** bad) {
+    const int code = post_each("ibv_post_send", qp.qp_num, list, bad,
+                               [&](const ibv_send_wr& wr) { return queue_send(state_, qp, wr); });
+    Requester{state_, qp}.run();
+    flush_if_failed(qp);
+    return code;
+  }
+
+  int post(Qp& qp, ibv_recv_wr* list, ibv_recv_wr** bad) {
+    const int code = post_each("ibv_post_recv", qp.qp_num, list, bad, [&](const ibv_recv_wr& wr) {
+      return queue_receive(state_, qp, wr);
+    });
+    flush_if_failed(qp);
+    return code;
+  }
+
+  int post(Srq& srq, ibv_recv_wr* list, ibv_recv_wr** bad) {
+    return post_each("ibv_post_srq_recv", 0, list, bad,
+                     [&](const ibv_recv_wr& wr) { return queue_receive(state_, srq, wr); });
+  }
+
+  void receive(const Packet& packet) {
+    Qp* qp = state_.find_qp(packet.destination_qp);
+    if (qp == nullptr) {
+      state_.drop(packet,
+                  fmt::format("no QP {:#x} on host {}", packet.destination_qp, state_.host));
+    } else if (std::string reason = why_not_for(*qp, packet); !reason.empty()) {
+      state_.drop(packet, std::move(reason));
+    } else if (is_request(packet.operation)) {
+      Responder{state_, *qp, packet}.run();
+    } else {
+      Completer{state_, *qp}.receive(packet);
+    }
+    fail_overrun_qps();
+  }
+
+  /// Fires the timers that are due.
+  void expire() {
+    while (next_deadline() <= state_.now) {
+      const auto [queued, number] = state_.timers.top();
+      state_.timers.pop();
+      Qp* qp = state_.find_qp(number);
+      if (qp == nullptr || qp->timer_queued != queued) continue;
+      qp->timer_queued = forever;
+      if (qp->requester.deadline <= state_.now) {
+        Completer{state_, *qp}.expire();
+      } else {
+        state_.set_deadline(*qp, qp->requester.deadline);
+      }
+    }
+    fail_overrun_qps();
+  }
+
+ private:
+  struct Device : ibv_device {
+    // libmlx5 reads the provider's fields, which lie past the public struct.
+    std::array<std::byte, 256> padding{};
+  };
+
+  template <class Wr, class Queue>
+  int post_each(std::string_view call, std::uint32_t qp, Wr* list, Wr** bad, Queue queue) {
+    for (; list != nullptr; list = list->next) {
+      if (Refusal no = queue(*list)) {
+        if (bad != nullptr) *bad = list;
+        return state_.refuse(call, std::move(no), qp);
+      }
+    }
+    return 0;
+  }
+
+  void flush_if_failed(Qp& qp) {
+    if (qp.attr.qp_state == IBV_QPS_ERR) flush(state_, qp);
+    fail_overrun_qps();
+  }
+
+  static std::string why_not_for(const Qp& qp, const Packet& packet) {
+    const ibv_qp_state state = qp.attr.qp_state;
+    if (state != IBV_QPS_RTS && (state != IBV_QPS_RTR || !is_request(packet.operation))) {
+      return fmt::format("the QP is in {}", name(state));
+    }
+    if (qp.qp_type != packet.transport) {
+      return fmt::format("it is {}, and the QP is {}", name(packet.transport), name(qp.qp_type));
+    }
+    if (qp.qp_type != IBV_QPT_UD && qp.route.host != packet.source) {
+      return fmt::format("it is from host {}, where the QP's path does not lead", packet.source);
+    }
+    return {};
+  }
+
+  /// Done last, so that no QP changes state under the code that overran its CQ.
+  void fail_overrun_qps() {
+    while (!state_.overruns.empty()) {
+      const Cq* cq = state_.overruns.back();
+      state_.overruns.pop_back();
+      std::vector<Qp*> users;
+      for (const auto& [number, qp] : state_.qps) {
+        const bool active = qp->attr.qp_state != IBV_QPS_RESET && qp->attr.qp_state != IBV_QPS_ERR;
+        if (active && (qp->send_cq == cq || qp->recv_cq == cq)) users.push_back(qp.get());
+      }
+      std::ranges::sort(users, {}, &Qp::qp_num);
+      for (Qp* qp : users) {
+        raise(state_, *qp, IBV_EVENT_QP_FATAL, "its CQ overran");
+        enter_error(state_, *qp);
+      }
+    }
+  }
+
+  AdapterState state_;
+  Resources resources_{state_};
+  Device device_{};
+};
+
+}  // namespace verbsim::detail::sim

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <queue>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+#include <verbsim/core/detail/packet.hpp>
+#include <verbsim/core/trace.hpp>
+#include <verbsim/device/memory.hpp>
+#include <verbsim/device/objects.hpp>
+#include <verbsim/profile/detail/admission.hpp>
+#include <verbsim/profile/profile.hpp>
+
+namespace verbsim::detail::sim {
+
+/// Carries packets away. It must copy the payload, and must not call back into the adapter.
+class Wire {
+ public:
+  virtual void transmit(const Packet& packet) = 0;
+  [[nodiscard]] virtual int host_count() const = 0;
+
+ protected:
+  Wire() = default;
+  ~Wire() = default;
+};
+
+/// What the parts of one adapter share.
+struct AdapterState {
+  using Timer = std::pair<Duration, std::uint32_t>;
+
+  Profile profile;
+  int host = 0;
+  Wire* wire = nullptr;
+  Trace* trace = nullptr;
+  Duration now{};
+  Memory memory{host};
+  std::unordered_map<std::uint32_t, std::unique_ptr<Qp>> qps{};
+  std::priority_queue<Timer, std::vector<Timer>, std::greater<>> timers{};
+  std::vector<Cq*> overruns{};        // Whose QPs have yet to fail.
+  std::vector<std::byte> gathered{};  // A payload that spans SGEs.
+
+  [[nodiscard]] Qp* find_qp(std::uint32_t number) const {
+    const auto found = qps.find(number);
+    return found != qps.end() ? found->second.get() : nullptr;
+  }
+
+  /// Most deadlines only move later, so a queued timer is left to notice that when it fires.
+  void set_deadline(Qp& qp, Duration deadline) {
+    qp.requester.deadline = deadline;
+    if (deadline >= qp.timer_queued) return;
+    qp.timer_queued = deadline;
+    timers.emplace(deadline, qp.qp_num);
+  }
+
+  void note(Traced type, std::uint32_t qp, std::string_view what, std::string reason = {},
+            std::uint64_t bytes = 0) const {
+    trace->record({now, host, qp, type, what, 0, bytes, std::move(reason)});
+  }
+
+  [[nodiscard]] int refuse(std::string_view call, Refusal refusal, std::uint32_t qp = 0) const {
+    note(Traced::refusal, qp, call, errno_name(refusal.code) + ", " + refusal.reason);
+    return refusal.code;
+  }
+
+  void drop(const Packet& packet, std::string reason) const {
+    trace->record({now, host, packet.destination_qp, Traced::drop, operation_name(packet.operation),
+                   packet.psn, packet.payload.size(), std::move(reason)});
+  }
+
+  /// A packet from `qp` to the peer it is connected to.
+  [[nodiscard]] Packet packet_from(const Qp& qp, Operation operation, std::uint64_t psn) const {
+    return {.operation = operation,
+            .transport = qp.qp_type,
+            .source = host,
+            .route = qp.route,
+            .source_qp = qp.qp_num,
+            .destination_qp = qp.attr.dest_qp_num,
+            .psn = static_cast<std::uint32_t>(psn & psn_mask)};
+  }
+
+  void transmit(const Packet& packet) const {
+    trace->record({now, host, packet.source_qp, Traced::packet, operation_name(packet.operation),
+                   packet.psn, packet.payload.size()});
+    wire->transmit(packet);
+  }
+};
+
+}  // namespace verbsim::detail::sim

@@ -1,0 +1,167 @@
+#pragma once
+
+#include <fmt/format.h>
+#include <infiniband/verbs.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <utility>
+#include <verbsim/device/adapter_state.hpp>
+#include <verbsim/device/completions.hpp>
+#include <verbsim/device/requester.hpp>
+
+namespace verbsim::detail::sim {
+
+/// The part of an RC requester that listens: acknowledgements, responses, timers and go-back-N.
+class Completer {
+ public:
+  Completer(AdapterState& adapter, Qp& qp)
+      : adapter_(adapter), qp_(qp), sends_(qp.requester), requester_(adapter, qp) {}
+
+  void receive(const Packet& packet) {
+    const std::int32_t ahead = psn_distance(sends_.unacked_psn, packet.psn);
+    const std::uint64_t psn = sends_.unacked_psn + static_cast<std::uint32_t>(ahead);
+    if (ahead < 0 || psn >= sends_.unsent_psn) {
+      adapter_.drop(packet, "it answers no outstanding request");
+      return;
+    }
+    // Every answer acknowledges all that came before the packet it names.
+    const std::uint64_t acknowledged = packet.operation == Operation::ack ? psn + 1 : psn;
+    if (acknowledge_before(acknowledged)) {
+      act_on(packet);
+    } else if (!sends_.went_back) {
+      // An answer from beyond an unanswered read shows that a response was lost.
+      retry("a read or atomic response was lost");
+    }
+    requester_.run();
+  }
+
+  void expire() {
+    if (std::exchange(sends_.awaiting_receiver, false)) {
+      go_back();
+    } else {
+      retry("no ACK came");
+    }
+    requester_.run();
+  }
+
+ private:
+  void act_on(const Packet& packet) {
+    switch (packet.operation) {
+      case Operation::read_response: take_read_response(packet); break;
+      case Operation::atomic_response: take_atomic_response(packet); break;
+      case Operation::nak_not_ready: await_receiver(packet.rnr_timer); break;
+      case Operation::nak_sequence:
+        if (!sends_.awaiting_receiver) retry("the peer missed a packet");
+        break;
+      case Operation::nak_invalid_request: rejected(IBV_WC_REM_INV_REQ_ERR, packet); break;
+      case Operation::nak_access: rejected(IBV_WC_REM_ACCESS_ERR, packet); break;
+      case Operation::nak_operation: rejected(IBV_WC_REM_OP_ERR, packet); break;
+      default: break;
+    }
+  }
+
+  /// False if a read or atomic stands in the way.
+  bool acknowledge_before(std::uint64_t psn) {
+    while (sends_.unacked_psn < psn) {
+      const SendRequest& oldest = sends_.queue.front();
+      if (oldest.fetches()) return false;
+      advance_to(std::min(psn, oldest.end_psn));
+    }
+    return true;
+  }
+
+  /// Progress within the oldest request, which restarts the timer and both retry counts.
+  void advance_to(std::uint64_t psn) {
+    sends_.unacked_psn = psn;
+    sends_.next_psn = std::max(sends_.next_psn, psn);
+    sends_.failed_tries = sends_.rnr_naks = 0;
+    sends_.went_back = sends_.awaiting_receiver = false;
+    sends_.deadline = forever;
+    const SendRequest& oldest = sends_.queue.front();
+    if (psn != oldest.end_psn) return;
+    if (oldest.fetches() && sends_.cursor > 0) --sends_.fetches_in_flight;
+    complete_send(adapter_, qp_);
+  }
+
+  void take_read_response(const Packet& packet) {
+    const SendRequest& read = sends_.queue.front();
+    const std::uint64_t mtu = path_mtu(adapter_, qp_);
+    const std::uint64_t offset = (sends_.unacked_psn - read.first_psn) * mtu;
+    if (read.wr.opcode != IBV_WR_RDMA_READ) {
+      requester_.fail({IBV_WC_BAD_RESP_ERR, "a read response came for another kind of request"});
+    } else if (const std::uint64_t due = std::min(mtu, read.length - offset);
+               packet.payload.size() != due) {
+      requester_.fail({IBV_WC_LOC_LEN_ERR,
+                       fmt::format("a read response of {} bytes came where {} were due; are the "
+                                   "path MTUs equal?",
+                                   packet.payload.size(), due)});
+    } else {
+      store(offset, packet.payload);
+    }
+  }
+
+  void take_atomic_response(const Packet& packet) {
+    if (!sends_.queue.front().is_atomic()) {
+      requester_.fail({IBV_WC_BAD_RESP_ERR, "an atomic response came for another kind of request"});
+      return;
+    }
+    store(0, std::as_bytes(std::span{&packet.operand, 1}));
+  }
+
+  void store(std::uint64_t offset, std::span<const std::byte> bytes) {
+    Violation violation = adapter_.memory.scatter(qp_.pd, sends_.queue.front().sges, offset, bytes);
+    if (violation.empty()) {
+      advance_to(sends_.unacked_psn + 1);
+    } else {
+      requester_.fail({IBV_WC_LOC_PROT_ERR, std::move(violation)});
+    }
+  }
+
+  void await_receiver(std::uint8_t timer) {
+    if (sends_.awaiting_receiver) return;
+    // rnr_retry 7 means retry forever, not seven times.
+    if (qp_.attr.rnr_retry != 7 && sends_.rnr_naks++ == qp_.attr.rnr_retry) {
+      requester_.fail({IBV_WC_RNR_RETRY_EXC_ERR,
+                       fmt::format("the peer had no receive posted in {} tries", sends_.rnr_naks)});
+      return;
+    }
+    // The peer is alive, so earlier timeouts no longer count against it.
+    sends_.failed_tries = 0;
+    sends_.awaiting_receiver = true;
+    adapter_.set_deadline(qp_, adapter_.now + rnr_delay(timer));
+  }
+
+  void retry(std::string_view why) {
+    if (++sends_.failed_tries < tries_allowed(adapter_.profile, qp_.attr.retry_cnt)) {
+      go_back();
+      return;
+    }
+    requester_.fail({IBV_WC_RETRY_EXC_ERR,
+                     fmt::format("{}: {} tries of psn {}, with an ACK timeout of {}", why,
+                                 sends_.failed_tries, sends_.unacked_psn & psn_mask,
+                                 duration_text(ack_timeout(adapter_.profile, qp_.attr.timeout)))});
+  }
+
+  void go_back() {
+    sends_.next_psn = sends_.unacked_psn;
+    sends_.cursor = 0;
+    sends_.fetches_in_flight = 0;
+    sends_.went_back = true;
+    sends_.deadline = forever;
+  }
+
+  void rejected(ibv_wc_status status, const Packet& nak) {
+    requester_.fail({status, fmt::format("QP {:#x} on host {} answered with a {}", nak.source_qp,
+                                         nak.source, operation_name(nak.operation))});
+  }
+
+  AdapterState& adapter_;
+  Qp& qp_;
+  RequesterState& sends_;
+  Requester requester_;
+};
+
+}  // namespace verbsim::detail::sim

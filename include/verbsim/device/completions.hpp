@@ -1,0 +1,172 @@
+#pragma once
+
+#include <fmt/format.h>
+#include <infiniband/verbs.h>
+
+#include <string>
+#include <utility>
+#include <verbsim/core/names.hpp>
+#include <verbsim/device/adapter_state.hpp>
+#include <verbsim/profile/detail/behaviour.hpp>
+
+// How work ends: completions, events, and the error state with its flushes.
+namespace verbsim::detail::sim {
+
+inline void raise(AdapterState& adapter, ibv_context* native, const ibv_async_event& event,
+                  std::uint32_t qp, std::string reason) {
+  adapter.note(Traced::event, qp, name(event.event_type), std::move(reason));
+  Context& context = context_of(native);
+  context.events.extend() = event;
+  context.owner->notify();
+}
+
+inline void raise(AdapterState& adapter, Qp& qp, ibv_event_type type, std::string reason = {}) {
+  if (!adapter.profile.raises_qp_events) return;
+  raise(adapter, qp.context, {.element = {.qp = &qp}, .event_type = type}, qp.qp_num,
+        std::move(reason));
+}
+
+inline void enqueue(AdapterState& adapter, Cq& cq, const Cqe& entry, bool solicited) {
+  if (cq.overrun) return;
+  if (cq.entries.size() == static_cast<std::size_t>(cq.cqe)) {
+    cq.overrun = true;
+    adapter.overruns.push_back(&cq);
+    raise(adapter, cq.context, {.element = {.cq = &cq}, .event_type = IBV_EVENT_CQ_ERR},
+          entry.wc.qp_num, fmt::format("the CQ already holds its {} entries", cq.cqe));
+    return;
+  }
+  cq.entries.extend() = entry;
+  // Errors count as solicited.
+  const bool urgent = solicited || entry.wc.status != IBV_WC_SUCCESS;
+  if (cq.armed == Cq::Armed::any || (cq.armed == Cq::Armed::solicited && urgent)) {
+    cq.armed = Cq::Armed::no;
+    if (cq.channel != nullptr) as<Channel>(cq.channel).fired.extend() = &cq;
+  }
+  context_of(cq.context).owner->notify();
+}
+
+/// Only four fields of a failed completion are defined. The rest hold junk, so that code which
+/// trusts them fails here as it would on hardware.
+inline ibv_wc failed_completion(AdapterState& adapter, Qp& qp, std::uint64_t id, Failure failure) {
+  adapter.note(Traced::completion, qp.qp_num, name(failure.status), std::move(failure.reason));
+  ibv_wc wc{};
+  wc.wr_id = id;
+  wc.status = failure.status;
+  wc.vendor_err =
+      vendor_code(adapter.profile, failure.status, !std::exchange(qp.reported_error, true));
+  wc.qp_num = qp.qp_num;
+  wc.opcode = IBV_WC_TSO;
+  wc.byte_len = wc.imm_data = wc.src_qp = 0xdeadbeef;
+  return wc;
+}
+
+constexpr ibv_wc_opcode completion_opcode(ibv_wr_opcode opcode) {
+  switch (opcode) {
+    case IBV_WR_RDMA_WRITE:
+    case IBV_WR_RDMA_WRITE_WITH_IMM: return IBV_WC_RDMA_WRITE;
+    case IBV_WR_RDMA_READ: return IBV_WC_RDMA_READ;
+    case IBV_WR_ATOMIC_CMP_AND_SWP: return IBV_WC_COMP_SWAP;
+    case IBV_WR_ATOMIC_FETCH_AND_ADD: return IBV_WC_FETCH_ADD;
+    default: return IBV_WC_SEND;
+  }
+}
+
+/// Takes the oldest send off its queue, with the completion `wc` if there is one.
+inline void retire_send(AdapterState& adapter, Qp& qp, const ibv_wc* wc) {
+  RequesterState& sends = qp.requester;
+  sends.queue.pop_front();
+  if (sends.cursor > 0) --sends.cursor;
+  if (adapter.profile.frees_send_slots_on_poll) {
+    ++sends.slots_unreported;
+  } else {
+    --sends.slots_taken;
+  }
+  if (wc == nullptr) return;
+  enqueue(adapter, as<Cq>(qp.send_cq), {*wc, &qp, std::exchange(sends.slots_unreported, 0)}, false);
+}
+
+inline void complete_send(AdapterState& adapter, Qp& qp) {
+  const SendRequest& request = qp.requester.queue.front();
+  if (!qp.signals_all && (request.wr.send_flags & IBV_SEND_SIGNALED) == 0) {
+    retire_send(adapter, qp, nullptr);
+    return;
+  }
+  ibv_wc wc{};
+  wc.wr_id = request.wr.wr_id;
+  wc.opcode = completion_opcode(request.wr.opcode);
+  wc.byte_len = static_cast<std::uint32_t>(request.length);
+  wc.qp_num = qp.qp_num;
+  adapter.note(Traced::completion, qp.qp_num, name(request.wr.opcode), {}, request.length);
+  retire_send(adapter, qp, &wc);
+}
+
+/// A failed send completes even if it was not signalled.
+inline void fail_send(AdapterState& adapter, Qp& qp, Failure failure) {
+  const std::uint64_t id = qp.requester.queue.front().wr.wr_id;
+  const ibv_wc wc = failed_completion(adapter, qp, id, std::move(failure));
+  retire_send(adapter, qp, &wc);
+}
+
+inline void fail_receive(AdapterState& adapter, Qp& qp, std::uint64_t id, Failure failure) {
+  enqueue(adapter, as<Cq>(qp.recv_cq),
+          {failed_completion(adapter, qp, id, std::move(failure)), &qp}, false);
+}
+
+inline void flush(AdapterState& adapter, Qp& qp) {
+  const Failure flushed{IBV_WC_WR_FLUSH_ERR};
+  const auto flush_sends = [&] {
+    while (!qp.requester.queue.empty()) fail_send(adapter, qp, flushed);
+  };
+  if (!adapter.profile.flushes_receives_first) flush_sends();
+  ResponderState& responder = qp.responder;
+  if (std::exchange(responder.holds_receive, false)) {
+    fail_receive(adapter, qp, responder.receive.id, flushed);
+  }
+  for (; !responder.receives.empty(); responder.receives.pop_front()) {
+    fail_receive(adapter, qp, responder.receives.front().id, flushed);
+  }
+  flush_sends();
+}
+
+/// An SRQ's other buffers stay usable; the event says that this QP will take no more of them.
+inline void enter_error(AdapterState& adapter, Qp& qp) {
+  if (qp.attr.qp_state == IBV_QPS_ERR) return;
+  qp.attr.qp_state = IBV_QPS_ERR;
+  qp.requester.deadline = forever;
+  adapter.note(Traced::state, qp.qp_num, name(IBV_QPS_ERR));
+  flush(adapter, qp);
+  if (qp.srq != nullptr) raise(adapter, qp, IBV_EVENT_QP_LAST_WQE_REACHED);
+}
+
+/// Keeps the elements for which `keep` holds, in order.
+template <class T, class Keep>
+void retain(Ring<T>& ring, Keep keep) {
+  std::size_t kept = 0;
+  for (std::size_t i = 0; i < ring.size(); ++i) {
+    if (keep(ring[i])) ring[kept++] = ring[i];
+  }
+  ring.truncate(kept);
+}
+
+/// For a QP that is being reset or destroyed.
+inline void disown_completions(const AdapterState& adapter, Qp& qp) {
+  for (ibv_cq* cq : {qp.send_cq, qp.recv_cq}) {
+    retain(as<Cq>(cq).entries, [&](Cqe& entry) {
+      if (entry.qp != &qp) return true;
+      entry.qp = nullptr;
+      return !adapter.profile.purges_completions;
+    });
+  }
+}
+
+inline int poll(Cq& cq, int wanted, ibv_wc* into) {
+  int count = 0;
+  for (; count < wanted && !cq.entries.empty(); cq.entries.pop_front()) {
+    const Cqe& entry = cq.entries.front();
+    if (entry.qp != nullptr) entry.qp->requester.slots_taken -= entry.send_slots;
+    into[count++] = entry.wc;
+  }
+  return count;
+}
+
+}  // namespace verbsim::detail::sim

@@ -1,0 +1,165 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+#include <verbsim/core/detail/packet.hpp>
+#include <verbsim/core/detail/ring.hpp>
+#include <verbsim/core/units.hpp>
+
+// The simulated adapter's objects. Each extends the verbs struct that programs see.
+namespace verbsim::detail::sim {
+
+/// The process behind a context.
+class Owner {
+ public:
+  /// It has a new completion or event, or a peer wrote to its memory.
+  virtual void notify() = 0;
+
+ protected:
+  Owner() = default;
+  ~Owner() = default;
+};
+
+struct Context : verbs_context {
+  Owner* owner = nullptr;
+  Ring<ibv_async_event> events;
+};
+
+/// The simulated object behind a verbs handle.
+template <class Object, class Native>
+Object& as(Native* native) {
+  return *static_cast<Object*>(native);
+}
+
+inline Context& context_of(ibv_context* native) { return as<Context>(verbs_get_ctx(native)); }
+
+struct Pd : ibv_pd {
+  std::size_t users = 0;
+};
+
+struct Mr : ibv_mr {
+  unsigned access = 0;
+};
+
+struct Ah : ibv_ah {
+  Route route;
+};
+
+struct Channel : ibv_comp_channel {
+  Ring<ibv_cq*> fired;
+};
+
+struct Qp;
+
+struct Cqe {
+  ibv_wc wc{};
+  Qp* qp = nullptr;              // Null once the QP is reset or gone.
+  std::uint32_t send_slots = 0;  // Freed when this entry is polled.
+};
+
+struct Cq : ibv_cq {
+  enum class Armed : std::uint8_t { no, solicited, any };
+
+  Ring<Cqe> entries;
+  Armed armed = Armed::no;
+  bool overrun = false;
+  std::size_t users = 0;
+  std::uint32_t events_taken = 0;
+  std::uint32_t notifications_taken = 0;
+};
+
+struct ReceiveRequest {
+  std::uint64_t id = 0;
+  std::uint64_t length = 0;
+  std::vector<ibv_sge> sges;
+};
+
+struct Srq : ibv_srq {
+  ibv_srq_attr attr{};
+  Ring<ReceiveRequest> receives;
+  std::size_t users = 0;
+  std::uint32_t events_taken = 0;
+};
+
+/// An error status and why it came about.
+struct Failure {
+  ibv_wc_status status = IBV_WC_SUCCESS;
+  std::string reason{};
+};
+
+struct SendRequest {
+  ibv_send_wr wr{};  // Its pointers are not followed.
+  std::uint64_t length = 0;
+  std::vector<ibv_sge> sges;
+  std::vector<std::byte> inlined;
+  Route datagram_route;
+  std::uint64_t first_psn = 0;
+  std::uint64_t end_psn = 0;
+
+  [[nodiscard]] bool is_atomic() const {
+    return wr.opcode == IBV_WR_ATOMIC_CMP_AND_SWP || wr.opcode == IBV_WR_ATOMIC_FETCH_AND_ADD;
+  }
+  /// Only its response can complete it; an ACK cannot.
+  [[nodiscard]] bool fetches() const { return wr.opcode == IBV_WR_RDMA_READ || is_atomic(); }
+};
+
+/// PSNs here count on in 64 bits, and wrap only on the wire.
+struct RequesterState {
+  Ring<SendRequest> queue;
+  std::size_t cursor = 0;  // The request that `next_psn` belongs to.
+  std::uint64_t unacked_psn = 0;
+  std::uint64_t next_psn = 0;
+  std::uint64_t unsent_psn = 0;  // The first that has never been sent.
+  std::uint64_t unassigned_psn = 0;
+  std::uint32_t fetches_in_flight = 0;
+  std::uint32_t slots_taken = 0;
+  std::uint32_t slots_unreported = 0;  // Of finished requests that made no completion.
+  std::uint32_t failed_tries = 0;
+  std::uint32_t rnr_naks = 0;
+  bool awaiting_receiver = false;  // The deadline is the RNR timer's.
+  bool went_back = false;          // And nothing has been acknowledged since.
+  Duration deadline = forever;
+};
+
+struct AtomicResult {
+  std::uint32_t psn = 0;
+  std::uint64_t original = 0;
+};
+
+struct ResponderState {
+  Ring<ReceiveRequest> receives;
+  ReceiveRequest receive;  // Taken by the message in progress, if `holds_receive`.
+  bool holds_receive = false;
+  std::optional<Operation> in_progress;
+  std::uint32_t expected_psn = 0;
+  bool nak_sent = false;  // One NAK a gap: later packets are dropped in silence.
+  bool established = false;
+  std::uint64_t offset = 0;
+  std::uint64_t write_address = 0;
+  std::uint32_t write_length = 0;
+  std::uint32_t write_key = 0;
+  Ring<AtomicResult> atomics;  // To answer duplicates without executing them again.
+};
+
+struct Qp : ibv_qp {
+  // ibv_qp_to_qp_ex reads a flag that lies past ibv_qp_ex.
+  std::array<std::byte, sizeof(ibv_qp_ex) - sizeof(ibv_qp) + 64> padding{};
+
+  // `attr.qp_state` is the true state. As in libibverbs, `state` is only the last one asked for.
+  ibv_qp_attr attr{};
+  bool signals_all = false;
+  bool reported_error = false;
+  Route route;
+  RequesterState requester;
+  ResponderState responder;
+  Duration timer_queued = forever;
+  std::uint32_t events_taken = 0;
+};
+
+}  // namespace verbsim::detail::sim

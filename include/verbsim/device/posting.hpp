@@ -1,0 +1,154 @@
+#pragma once
+
+#include <fmt/format.h>
+#include <infiniband/verbs.h>
+
+#include <cerrno>
+#include <cstdint>
+#include <span>
+#include <verbsim/device/adapter_state.hpp>
+#include <verbsim/device/requester.hpp>
+
+// What a provider checks and copies as one work request is posted.
+namespace verbsim::detail::sim {
+
+template <class Wr>
+std::span<const ibv_sge> sges_of(const Wr& wr) {
+  return {wr.sg_list, static_cast<std::size_t>(wr.num_sge)};
+}
+
+inline std::uint64_t total_length(std::span<const ibv_sge> list) {
+  std::uint64_t length = 0;
+  for (const ibv_sge& sge : list) length += sge.length;
+  return length;
+}
+
+inline Refusal check_opcode(const Profile& profile, ibv_qp_type type, ibv_wr_opcode opcode) {
+  const auto not_on = [&](std::string_view where) {
+    return Refusal{EINVAL, fmt::format("{} has no {}", where, name(opcode))};
+  };
+  switch (opcode) {
+    case IBV_WR_SEND:
+    case IBV_WR_SEND_WITH_IMM: return {};
+    case IBV_WR_RDMA_WRITE:
+    case IBV_WR_RDMA_WRITE_WITH_IMM: return type == IBV_QPT_UD ? not_on(name(type)) : Refusal{};
+    case IBV_WR_ATOMIC_CMP_AND_SWP:
+    case IBV_WR_ATOMIC_FETCH_AND_ADD:
+      if (!profile.has_atomics) return not_on(profile.name);
+      [[fallthrough]];
+    case IBV_WR_RDMA_READ: return type == IBV_QPT_RC ? Refusal{} : not_on(name(type));
+    default:
+      return {EOPNOTSUPP, fmt::format("opcode {} is not simulated", static_cast<int>(opcode))};
+  }
+}
+
+inline Refusal check_keys(const AdapterState& adapter, const ibv_pd* pd,
+                          std::span<const ibv_sge> list, unsigned access) {
+  if (!adapter.profile.checks_keys_when_posting) return {};
+  Violation violation = adapter.memory.walk(pd, list, 0, total_length(list), access, [](auto) {});
+  return violation.empty() ? Refusal{} : Refusal{EINVAL, std::move(violation)};
+}
+
+inline Refusal check_send(const AdapterState& adapter, const Qp& qp, const ibv_send_wr& wr) {
+  const Profile& profile = adapter.profile;
+  const ibv_qp_cap& cap = qp.attr.cap;
+  if (qp.attr.qp_state < IBV_QPS_RTS) {
+    return {profile.bad_send_errno,
+            fmt::format("the QP is in {}, not RTS", name(qp.attr.qp_state))};
+  }
+  if (auto no = check_opcode(profile, qp.qp_type, wr.opcode)) return no;
+  if (static_cast<std::uint32_t>(wr.num_sge) > cap.max_send_sge) {
+    return {profile.bad_send_errno,
+            fmt::format("{} SGEs exceed the QP's {}", wr.num_sge, cap.max_send_sge)};
+  }
+  if (qp.requester.slots_taken >= cap.max_send_wr) {
+    const std::size_t finished = qp.requester.slots_taken - qp.requester.queue.size();
+    return {ENOMEM, fmt::format("all {} send slots are taken, {} of them until a signalled "
+                                "completion is polled",
+                                cap.max_send_wr, finished)};
+  }
+  if (qp.qp_type == IBV_QPT_UD && wr.wr.ud.ah == nullptr)
+    return {EINVAL, "it has no address handle"};
+  return {};
+}
+
+inline Refusal check_buffers(const AdapterState& adapter, const Qp& qp,
+                             const SendRequest& request) {
+  const Profile& profile = adapter.profile;
+  if (request.is_atomic() && profile.checks_alignment_when_posting &&
+      (request.length < 8 || request.wr.wr.atomic.remote_addr % 8 != 0)) {
+    return {EINVAL, "an atomic needs 8 bytes at a multiple of 8"};
+  }
+  if ((request.wr.send_flags & IBV_SEND_INLINE) == 0) {
+    return check_keys(adapter, qp.pd, request.sges, request.fetches() ? IBV_ACCESS_LOCAL_WRITE : 0);
+  }
+  if (request.length <= qp.attr.cap.max_inline_data) return {};
+  return {profile.bad_send_errno, fmt::format("{} inline bytes exceed the QP's {}", request.length,
+                                              qp.attr.cap.max_inline_data)};
+}
+
+inline Refusal queue_send(const AdapterState& adapter, Qp& qp, const ibv_send_wr& wr) {
+  if (auto no = check_send(adapter, qp, wr)) return no;
+  RequesterState& sends = qp.requester;
+  SendRequest& request = sends.queue.extend();
+  request.wr = wr;
+  request.sges.assign(sges_of(wr).begin(), sges_of(wr).end());
+  request.length = total_length(request.sges);
+  if (request.fetches()) request.wr.send_flags &= ~unsigned{IBV_SEND_INLINE};
+  if (auto no = check_buffers(adapter, qp, request)) {
+    sends.queue.truncate(sends.queue.size() - 1);
+    return no;
+  }
+  if ((request.wr.send_flags & IBV_SEND_INLINE) != 0) {
+    request.inlined.clear();
+    for (const ibv_sge& sge : request.sges) {
+      request.inlined.insert(request.inlined.end(), memory_at(sge.addr),
+                             memory_at(sge.addr + sge.length));
+    }
+  }
+  if (qp.qp_type == IBV_QPT_UD) request.datagram_route = as<Ah>(wr.wr.ud.ah).route;
+  const bool single = qp.qp_type == IBV_QPT_UD || request.is_atomic();
+  request.first_psn = sends.unassigned_psn;
+  sends.unassigned_psn += single ? 1 : packets_for(request.length, path_mtu(adapter, qp));
+  request.end_psn = sends.unassigned_psn;
+  ++sends.slots_taken;
+  return {};
+}
+
+struct ReceiveQueue {
+  Ring<ReceiveRequest>* requests;
+  const ibv_pd* pd;
+  std::uint32_t depth;
+  std::uint32_t max_sges;
+};
+
+inline Refusal queue_receive(const AdapterState& adapter, const ReceiveQueue& queue,
+                             const ibv_recv_wr& wr) {
+  if (queue.requests->size() >= queue.depth) {
+    return {ENOMEM, fmt::format("all {} receive slots are taken", queue.depth)};
+  }
+  if (static_cast<std::uint32_t>(wr.num_sge) > queue.max_sges) {
+    return {EINVAL, fmt::format("{} SGEs exceed the queue's {}", wr.num_sge, queue.max_sges)};
+  }
+  if (auto no = check_keys(adapter, queue.pd, sges_of(wr), IBV_ACCESS_LOCAL_WRITE)) return no;
+  ReceiveRequest& request = queue.requests->extend();
+  request.id = wr.wr_id;
+  request.sges.assign(sges_of(wr).begin(), sges_of(wr).end());
+  request.length = total_length(request.sges);
+  return {};
+}
+
+inline Refusal queue_receive(const AdapterState& adapter, Qp& qp, const ibv_recv_wr& wr) {
+  if (qp.srq != nullptr) return {EINVAL, "the QP takes its receives from an SRQ"};
+  if (qp.attr.qp_state == IBV_QPS_RESET) return {EINVAL, "the QP is in RESET"};
+  const ibv_qp_cap& cap = qp.attr.cap;
+  // A receive keeps its slot while a message fills it.
+  const std::uint32_t depth = cap.max_recv_wr - (qp.responder.holds_receive ? 1 : 0);
+  return queue_receive(adapter, {&qp.responder.receives, qp.pd, depth, cap.max_recv_sge}, wr);
+}
+
+inline Refusal queue_receive(const AdapterState& adapter, Srq& srq, const ibv_recv_wr& wr) {
+  return queue_receive(adapter, {&srq.receives, srq.pd, srq.attr.max_wr, srq.attr.max_sge}, wr);
+}
+
+}  // namespace verbsim::detail::sim

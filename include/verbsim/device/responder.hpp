@@ -1,0 +1,179 @@
+#pragma once
+
+#include <fmt/format.h>
+#include <infiniband/verbs.h>
+
+#include <cstdint>
+#include <utility>
+#include <verbsim/device/adapter_state.hpp>
+#include <verbsim/device/completions.hpp>
+#include <verbsim/device/executor.hpp>
+
+namespace verbsim::detail::sim {
+
+/// The receiving half of a QP: keeps packets in sequence, and answers them.
+class Responder {
+ public:
+  Responder(AdapterState& adapter, Qp& qp, const Packet& packet)
+      : adapter_(adapter),
+        qp_(qp),
+        state_(qp.responder),
+        packet_(packet),
+        executor_(adapter, qp, packet) {}
+
+  void run() {
+    if (!admit()) return;
+    if (qp_.qp_type != IBV_QPT_UD && !std::exchange(state_.established, true) &&
+        qp_.attr.qp_state == IBV_QPS_RTR) {
+      raise(adapter_, qp_, IBV_EVENT_COMM_EST);
+    }
+    if (auto rejection = execute()) {
+      reject(std::move(*rejection));
+    } else {
+      accept();
+    }
+  }
+
+ private:
+  [[nodiscard]] bool reliable() const { return qp_.qp_type == IBV_QPT_RC; }
+
+  bool admit() {
+    if (reliable()) return admit_reliable();
+    if (qp_.qp_type == IBV_QPT_UD) {
+      if (packet_.key == qp_.attr.qkey) return true;
+      adapter_.drop(packet_,
+                    fmt::format("its Q_Key is {:#x}, not {:#x}", packet_.key, qp_.attr.qkey));
+      return false;
+    }
+    // UC starts afresh at any first packet. A broken message leaves its receive for the next one.
+    if (packet_.first) state_.in_progress.reset();
+    if (packet_.first ||
+        (state_.in_progress == packet_.operation && packet_.psn == state_.expected_psn)) {
+      return true;
+    }
+    state_.in_progress.reset();
+    adapter_.drop(packet_, "an earlier packet of its message is missing");
+    return false;
+  }
+
+  bool admit_reliable() {
+    const std::int32_t ahead = psn_distance(state_.expected_psn, packet_.psn);
+    if (ahead == 0) {
+      state_.nak_sent = false;
+      return true;
+    }
+    if (ahead < 0) {
+      answer_duplicate();
+      return false;
+    }
+    adapter_.drop(packet_, fmt::format("psn {} was expected", state_.expected_psn));
+    if (!std::exchange(state_.nak_sent, true)) answer(Operation::nak_sequence, state_.expected_psn);
+    return false;
+  }
+
+  /// Reads are done again. Nothing else is: it only gets its answer again.
+  void answer_duplicate() {
+    switch (packet_.operation) {
+      case Operation::read:
+        if (auto rejection = executor_.read()) reject(std::move(*rejection));
+        break;
+      case Operation::compare_swap:
+      case Operation::fetch_add: answer_atomic(); break;
+      default:
+        adapter_.drop(packet_,
+                      fmt::format("it is a duplicate; psn {} is next", state_.expected_psn));
+        if (packet_.ack_requested) answer(Operation::ack, state_.expected_psn - 1);
+    }
+  }
+
+  Executor::Outcome execute() {
+    if (packet_.first ? state_.in_progress.has_value() : state_.in_progress != packet_.operation) {
+      return Executor::invalid("the packet does not continue the message in progress");
+    }
+    switch (packet_.operation) {
+      case Operation::send: return executor_.send();
+      case Operation::write: return executor_.write();
+      case Operation::read: return executor_.read();
+      default: return executor_.atomic();
+    }
+  }
+
+  void accept() {
+    const Operation operation = packet_.operation;
+    const std::uint64_t psns =
+        operation == Operation::read ? packets_for(packet_.length, path_mtu(adapter_, qp_)) : 1;
+    state_.expected_psn = static_cast<std::uint32_t>((packet_.psn + psns) & psn_mask);
+    state_.in_progress = packet_.last ? std::nullopt : std::optional{operation};
+    // The ACK leaves first: a program may exit as soon as it sees the completion.
+    if (operation == Operation::compare_swap || operation == Operation::fetch_add) answer_atomic();
+    if (packet_.ack_requested) answer(Operation::ack, packet_.psn);
+    if (packet_.last && (operation == Operation::send || packet_.has_immediate)) complete_receive();
+  }
+
+  void complete_receive() {
+    state_.holds_receive = false;
+    ibv_wc wc{};
+    wc.wr_id = state_.receive.id;
+    wc.opcode = packet_.operation == Operation::send ? IBV_WC_RECV : IBV_WC_RECV_RDMA_WITH_IMM;
+    wc.byte_len = static_cast<std::uint32_t>(state_.offset);
+    wc.qp_num = qp_.qp_num;
+    if (packet_.has_immediate) {
+      wc.wc_flags |= IBV_WC_WITH_IMM;
+      wc.imm_data = packet_.immediate;
+    }
+    if (qp_.qp_type == IBV_QPT_UD) {
+      if (packet_.route.global) wc.wc_flags |= IBV_WC_GRH;
+      wc.src_qp = packet_.source_qp;
+      wc.slid = lid_of(adapter_.profile, packet_.source);
+      wc.sl = packet_.route.service_level;
+    }
+    adapter_.note(Traced::completion, qp_.qp_num, "RECV", {}, wc.byte_len);
+    enqueue(adapter_, as<Cq>(qp_.recv_cq), {wc, &qp_}, packet_.solicited);
+  }
+
+  void reject(Rejection rejection) {
+    if (reliable()) answer(rejection.nak, packet_.psn);
+    const bool fatal =
+        rejection.receive_status || (reliable() && rejection.nak != Operation::nak_not_ready);
+    if (!fatal) {
+      // RC will send this packet again, and the others lose the message.
+      state_.nak_sent = true;
+      if (!reliable()) state_.in_progress.reset();
+      adapter_.drop(packet_, std::move(rejection.reason));
+      return;
+    }
+    if (rejection.receive_status) {
+      state_.holds_receive = false;
+      fail_receive(adapter_, qp_, state_.receive.id,
+                   {*rejection.receive_status, std::move(rejection.reason)});
+    } else {
+      adapter_.drop(packet_, std::move(rejection.reason));
+      raise(adapter_, qp_, rejection.event);
+    }
+    enter_error(adapter_, qp_);
+  }
+
+  void answer_atomic() {
+    for (std::size_t i = state_.atomics.size(); i-- > 0;) {
+      if (state_.atomics[i].psn != packet_.psn) continue;
+      answer(Operation::atomic_response, packet_.psn, state_.atomics[i].original);
+      return;
+    }
+    adapter_.drop(packet_, "it repeats an atomic whose result is no longer kept");
+  }
+
+  void answer(Operation operation, std::uint32_t psn, std::uint64_t operand = 0) {
+    Packet packet = adapter_.packet_from(qp_, operation, psn);
+    packet.rnr_timer = qp_.attr.min_rnr_timer;
+    packet.operand = operand;
+    adapter_.transmit(packet);
+  }
+
+  AdapterState& adapter_;
+  Qp& qp_;
+  ResponderState& state_;
+  const Packet& packet_;
+  Executor executor_;
+};
+
+}  // namespace verbsim::detail::sim

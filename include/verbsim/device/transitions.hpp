@@ -1,0 +1,96 @@
+#pragma once
+
+#include <fmt/format.h>
+#include <infiniband/verbs.h>
+
+#include <array>
+#include <bit>
+#include <cerrno>
+#include <optional>
+#include <string_view>
+#include <verbsim/core/names.hpp>
+#include <verbsim/profile/detail/admission.hpp>
+
+// Which attributes each QP state transition needs and allows, as Linux enforces for every driver.
+namespace verbsim::detail::sim {
+
+struct AttributeRule {
+  int required = 0;
+  int optional = 0;
+};
+
+inline std::optional<AttributeRule> transition_rule(ibv_qp_type type, ibv_qp_state from,
+                                                    ibv_qp_state to) {
+  const auto by_type = [type](int ud, int connected, int also_rc = 0) {
+    if (type == IBV_QPT_UD) return ud;
+    return type == IBV_QPT_RC ? connected | also_rc : connected;
+  };
+  const auto is = [&](ibv_qp_state start, ibv_qp_state end) { return from == start && to == end; };
+  const int identity = IBV_QP_PKEY_INDEX | IBV_QP_PORT | by_type(IBV_QP_QKEY, IBV_QP_ACCESS_FLAGS);
+  const int while_sending =
+      IBV_QP_CUR_STATE |
+      by_type(IBV_QP_QKEY, IBV_QP_ACCESS_FLAGS | IBV_QP_ALT_PATH | IBV_QP_PATH_MIG_STATE,
+              IBV_QP_MIN_RNR_TIMER);
+
+  if (to == IBV_QPS_RESET || (to == IBV_QPS_ERR && from != IBV_QPS_RESET)) return AttributeRule{};
+  if (is(IBV_QPS_RESET, IBV_QPS_INIT)) return AttributeRule{.required = identity};
+  if (is(IBV_QPS_INIT, IBV_QPS_INIT)) return AttributeRule{.optional = identity};
+  if (is(IBV_QPS_INIT, IBV_QPS_RTR)) {
+    return AttributeRule{
+        by_type(0, IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN,
+                IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER),
+        IBV_QP_PKEY_INDEX | by_type(IBV_QP_QKEY, IBV_QP_ALT_PATH | IBV_QP_ACCESS_FLAGS)};
+  }
+  if (is(IBV_QPS_RTR, IBV_QPS_RTS)) {
+    const int retrying =
+        IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
+    return AttributeRule{IBV_QP_SQ_PSN | by_type(0, 0, retrying), while_sending};
+  }
+  if (is(IBV_QPS_RTS, IBV_QPS_RTS)) return AttributeRule{.optional = while_sending};
+  return std::nullopt;
+}
+
+inline std::string attribute_names(int mask) {
+  constexpr auto by_bit = std::to_array<std::string_view>({"STATE",
+                                                           "CUR_STATE",
+                                                           "EN_SQD_ASYNC_NOTIFY",
+                                                           "ACCESS_FLAGS",
+                                                           "PKEY_INDEX",
+                                                           "PORT",
+                                                           "QKEY",
+                                                           "AV",
+                                                           "PATH_MTU",
+                                                           "TIMEOUT",
+                                                           "RETRY_CNT",
+                                                           "RNR_RETRY",
+                                                           "RQ_PSN",
+                                                           "MAX_QP_RD_ATOMIC",
+                                                           "ALT_PATH",
+                                                           "MIN_RNR_TIMER",
+                                                           "SQ_PSN",
+                                                           "MAX_DEST_RD_ATOMIC",
+                                                           "PATH_MIG_STATE",
+                                                           "CAP",
+                                                           "DEST_QPN"});
+  std::string text;
+  for (auto bits = static_cast<unsigned>(mask); bits != 0; bits &= bits - 1) {
+    text += fmt::format("{}IBV_QP_{}", text.empty() ? "" : ", ",
+                        name_at(by_bit, static_cast<std::size_t>(std::countr_zero(bits))));
+  }
+  return text;
+}
+
+inline Refusal check_transition(ibv_qp_type type, ibv_qp_state from, ibv_qp_state to, int mask) {
+  if (from == IBV_QPS_RTS && to == IBV_QPS_SQD) return {EOPNOTSUPP, "SQD is not simulated"};
+  const auto rule = transition_rule(type, from, to);
+  if (!rule) return {EINVAL, "there is no such transition"};
+  if (const int missing = rule->required & ~mask) {
+    return {EINVAL, "the mask lacks " + attribute_names(missing)};
+  }
+  if (const int extra = mask & ~(rule->required | rule->optional | IBV_QP_STATE)) {
+    return {EINVAL, fmt::format("{} does not take {} here", name(type), attribute_names(extra))};
+  }
+  return {};
+}
+
+}  // namespace verbsim::detail::sim

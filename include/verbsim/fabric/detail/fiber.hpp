@@ -1,0 +1,111 @@
+#pragma once
+
+#include <cxxabi.h>
+#include <sys/mman.h>
+#include <ucontext.h>
+
+#include <cerrno>
+#include <cstddef>
+#include <functional>
+#include <system_error>
+#include <utility>
+
+// Weak, so that they are null unless AddressSanitizer is in the program.
+// NOLINTBEGIN(*-reserved-identifier, *-identifier-naming, cert-dcl*)
+extern "C" {
+[[gnu::weak]] void __sanitizer_start_switch_fiber(void**, const void*, std::size_t);
+[[gnu::weak]] void __sanitizer_finish_switch_fiber(void*, const void**, std::size_t*);
+}
+// NOLINTEND(*-reserved-identifier, *-identifier-naming, cert-dcl*)
+
+namespace verbsim::detail {
+
+/// A function on a stack of its own, which runs only between `resume` and its next `suspend`.
+class Fiber {
+ public:
+  /// `body` must not throw.
+  explicit Fiber(std::function<void()> body)
+      : body_(std::move(body)),
+        stack_(mmap(nullptr, stack_size, PROT_READ | PROT_WRITE,
+                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK | MAP_NORESERVE, -1, 0)) {
+    if (stack_ == MAP_FAILED)
+      throw std::system_error(errno, std::generic_category(), "an actor's stack");
+    mprotect(stack_, guard_size, PROT_NONE);
+    getcontext(&inside_);
+    inside_.uc_stack = {stack_, 0, stack_size};
+    makecontext(&inside_, &Fiber::start, 0);
+    // ASan would otherwise wipe the whole stack's shadow at every switch.
+    inside_.uc_stack = {};
+  }
+  Fiber(const Fiber&) = delete;
+  Fiber& operator=(const Fiber&) = delete;
+  ~Fiber() { munmap(stack_, stack_size); }
+
+  [[nodiscard]] bool finished() const { return finished_; }
+
+  void resume() {
+    resuming = this;
+    swap_thread_state();
+    void* fake_stack = nullptr;
+    leave(&fake_stack, stack_, stack_size);
+    swapcontext(&outside_, &inside_);
+    arrive(fake_stack, nullptr, nullptr);
+    swap_thread_state();
+  }
+
+  void suspend() {
+    void* fake_stack = nullptr;
+    leave(finished_ ? nullptr : &fake_stack, outside_stack_, outside_size_);
+    swapcontext(&inside_, &outside_);
+    arrive(fake_stack, &outside_stack_, &outside_size_);
+  }
+
+ private:
+  // As large as a main thread's; untouched pages cost nothing.
+  static constexpr std::size_t stack_size = 8U << 20U;
+  static constexpr std::size_t guard_size = 64U << 10U;
+
+  /// The Itanium ABI's per-thread record of exceptions in flight.
+  struct ExceptionState {
+    void* caught = nullptr;
+    unsigned uncaught = 0;
+  };
+
+  static void start() {
+    Fiber& self = *resuming;
+    arrive(nullptr, &self.outside_stack_, &self.outside_size_);
+    self.body_();
+    self.finished_ = true;
+    self.suspend();
+  }
+
+  /// Fibers may wait inside catch blocks, so each needs its own exceptions, and its own errno.
+  void swap_thread_state() {
+    std::swap(exceptions_, *reinterpret_cast<ExceptionState*>(abi::__cxa_get_globals()));
+    std::swap(errno_, errno);
+  }
+
+  static void leave(void** fake_stack, const void* to, std::size_t size) {
+    if (__sanitizer_start_switch_fiber != nullptr)
+      __sanitizer_start_switch_fiber(fake_stack, to, size);
+  }
+  static void arrive(void* fake_stack, const void** from, std::size_t* size) {
+    if (__sanitizer_finish_switch_fiber != nullptr)
+      __sanitizer_finish_switch_fiber(fake_stack, from, size);
+  }
+
+  // makecontext cannot pass a pointer.
+  static inline thread_local Fiber* resuming = nullptr;
+
+  std::function<void()> body_;
+  void* stack_;
+  ucontext_t inside_{};
+  ucontext_t outside_{};
+  const void* outside_stack_ = nullptr;
+  std::size_t outside_size_ = 0;
+  ExceptionState exceptions_;
+  int errno_ = 0;
+  bool finished_ = false;
+};
+
+}  // namespace verbsim::detail

@@ -1,0 +1,152 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <queue>
+#include <span>
+#include <string>
+#include <vector>
+#include <verbsim/core/detail/packet.hpp>
+#include <verbsim/core/trace.hpp>
+#include <verbsim/device/adapter.hpp>
+#include <verbsim/fabric/detail/scheduler.hpp>
+
+namespace verbsim::detail {
+
+/// The in-process wire: every host's adapter on one switch, in virtual time.
+/// Links carry 100 Gb/s with 1 us of latency. That orders events; it predicts no performance.
+class Switch final : private sim::Wire, private EventSource {
+ public:
+  Switch(std::span<const Profile> hosts, std::uint64_t seed, Duration time_limit)
+      : scheduler_(this, seed, time_limit) {
+    for (const Profile& profile : hosts) {
+      links_.push_back({std::make_unique<sim::Adapter>(profile, static_cast<int>(links_.size()),
+                                                       static_cast<Wire&>(*this), trace_)});
+    }
+  }
+
+  Scheduler& scheduler() { return scheduler_; }
+  Trace& trace() { return trace_; }
+  void set_filter(std::shared_ptr<PacketFilter> filter) { filter_ = std::move(filter); }
+  [[nodiscard]] int host_count() const override { return static_cast<int>(links_.size()); }
+
+  /// The adapter, with its clock brought up to date.
+  sim::Adapter& adapter(int host) {
+    sim::Adapter& found = *link(host).adapter;
+    found.set_time(scheduler_.now());
+    return found;
+  }
+
+  /// Call after anything that may have started one of the adapter's timers.
+  void watch_timers(int host) {
+    Link& port = link(host);
+    const Duration deadline = port.adapter->next_deadline();
+    if (deadline >= port.timer_queued) return;
+    port.timer_queued = deadline;
+    events_.push({deadline, ++serial_, nullptr, host});
+  }
+
+ private:
+  static constexpr Duration latency{1000};
+  static constexpr std::size_t header_bytes = 30;
+
+  struct Link {
+    std::unique_ptr<sim::Adapter> adapter;
+    Duration busy_until{};
+    Duration timer_queued = forever;
+  };
+
+  struct InFlight {
+    Packet packet;
+    std::vector<std::byte> payload;
+    bool corrupted = false;
+  };
+
+  struct Event {
+    Duration time;
+    std::uint64_t serial;
+    InFlight* arrival;  // Null for a timer.
+    int host;
+
+    bool operator>(const Event& other) const {
+      return time != other.time ? time > other.time : serial > other.serial;
+    }
+  };
+
+  Link& link(int host) { return links_[static_cast<std::size_t>(host)]; }
+
+  void transmit(const Packet& packet) override {
+    const Duration now = scheduler_.now();
+    const PacketFate fate = filter_ ? filter_->judge(packet, now) : PacketFate{};
+    Link& source = link(packet.source);
+    const Duration on_wire{(packet.payload.size() + header_bytes) * 8 / 100};
+    source.busy_until = later_by(std::max(source.busy_until, now) + on_wire, fate.stall);
+    if (!fate.dropped_by.empty()) {
+      lose(packet, std::string{fate.dropped_by});
+    } else if (packet.route.host == no_host) {
+      lose(packet, "no port has its destination LID or GID");
+    } else {
+      const Duration arrival = later_by(source.busy_until, latency + fate.detour);
+      launch(packet, arrival, fate.corrupted);
+      if (fate.duplicated) launch(packet, later_by(arrival, on_wire), false);
+    }
+  }
+
+  void lose(const Packet& packet, std::string reason) {
+    trace_.record({scheduler_.now(), packet.source, packet.source_qp, Traced::drop,
+                   operation_name(packet.operation), packet.psn, packet.payload.size(),
+                   std::move(reason)});
+  }
+
+  void launch(const Packet& packet, Duration arrival, bool corrupted) {
+    if (spare_.empty()) spare_.push_back(&buffers_.emplace_back());
+    InFlight& flight = *spare_.back();
+    spare_.pop_back();
+    flight.payload.assign(packet.payload.begin(), packet.payload.end());
+    flight.packet = packet;
+    flight.packet.payload = flight.payload;
+    flight.corrupted = corrupted;
+    events_.push({arrival, ++serial_, &flight, packet.route.host});
+  }
+
+  [[nodiscard]] Duration next_event() const override {
+    return events_.empty() ? forever : events_.top().time;
+  }
+
+  void fire_next() override {
+    const Event event = events_.top();
+    events_.pop();
+    sim::Adapter& target = adapter(event.host);
+    if (event.arrival == nullptr) {
+      if (link(event.host).timer_queued != event.time) return;
+      link(event.host).timer_queued = forever;
+      target.expire();
+    } else {
+      // Corruption never reaches memory: the packet fails its CRC, and counts as lost.
+      if (event.arrival->corrupted) {
+        target.state().drop(event.arrival->packet, "its ICRC is wrong");
+      } else {
+        target.receive(event.arrival->packet);
+      }
+      spare_.push_back(event.arrival);
+    }
+    watch_timers(event.host);
+  }
+
+  Trace trace_;
+  std::vector<Link> links_;
+  std::shared_ptr<PacketFilter> filter_;
+  std::deque<InFlight> buffers_;
+  std::vector<InFlight*> spare_;
+  std::priority_queue<Event, std::vector<Event>, std::greater<>> events_;
+  std::uint64_t serial_ = 0;
+  Scheduler scheduler_;
+};
+
+}  // namespace verbsim::detail

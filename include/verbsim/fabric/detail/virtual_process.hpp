@@ -1,0 +1,109 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+#include <utility>
+#include <vector>
+#include <verbsim/device/simulated_backend.hpp>
+#include <verbsim/fabric/detail/scheduler.hpp>
+#include <verbsim/fabric/detail/switch.hpp>
+
+namespace verbsim::detail {
+
+/// A process on the in-process wire, whose waits pass in virtual time.
+class VirtualProcess final : public sim::SimulatedBackend {
+ public:
+  VirtualProcess(std::shared_ptr<Switch> network, int host)
+      : network_(std::move(network)), scheduler_(network_->scheduler()), host_(host) {}
+  VirtualProcess(const VirtualProcess&) = delete;
+  VirtualProcess& operator=(const VirtualProcess&) = delete;
+  ~VirtualProcess() override { close_all(); }
+
+  Duration now() override { return scheduler_.now(); }
+
+  Readable wait(const WaitFor& what, Duration deadline) override {
+    if (!satisfied(what)) {
+      if (deadline <= now()) {
+        yield();
+      } else {
+        empty_polls_ = 0;
+        const Waiting waiting{*this, &what};
+        scheduler_.block(deadline, describe(what));
+      }
+    }
+    if (what.completion != nullptr) woken_ = false;
+    return readable(what);
+  }
+
+  void wake() override {
+    woken_ = true;
+    notify();
+  }
+
+  void yield() override {
+    // A short burst of polls stays cheap, so that "poll a few times, expect nothing" sees no
+    // timeout.
+    constexpr std::uint64_t polls_before_idle = 1000;
+    if (empty_polls_++ == 0) idle_since_ = now();
+    const Waiting waiting{*this, nullptr};
+    scheduler_.spin(empty_polls_ < polls_before_idle ? Duration{} : now() - idle_since_);
+  }
+
+ private:
+  /// Lists the running actor as a waiter. With no condition, any notice wakes it.
+  struct Waiting {
+    Waiting(VirtualProcess& owner, const WaitFor* condition)
+        : process(owner), actor(owner.scheduler_.current()), what(condition) {
+      process.waiters_.push_back(this);
+    }
+    Waiting(const Waiting&) = delete;
+    Waiting& operator=(const Waiting&) = delete;
+    ~Waiting() { std::erase(process.waiters_, this); }
+
+    VirtualProcess& process;
+    Scheduler::Actor& actor;
+    const WaitFor* what;
+  };
+
+  sim::Adapter& adapter() override { return network_->adapter(host_); }
+
+  void posted() override { network_->watch_timers(host_); }
+
+  void await_notice(std::string_view waiting_for) override {
+    const Waiting waiting{*this, nullptr};
+    scheduler_.block(forever, waiting_for);
+  }
+
+  void notify() override {
+    empty_polls_ = 0;
+    for (const Waiting* waiting : waiters_) {
+      if (waiting->what == nullptr || satisfied(*waiting->what)) {
+        scheduler_.wake(waiting->actor, now() + Scheduler::quantum);
+      }
+    }
+  }
+
+  [[nodiscard]] bool satisfied(const WaitFor& what) const {
+    const Readable ready = readable(what);
+    return ready.event || ready.channel ||
+           (what.completion != nullptr &&
+            (woken_ || !sim::as<sim::Cq>(what.completion).entries.empty()));
+  }
+
+  static std::string_view describe(const WaitFor& what) {
+    if (what.completion != nullptr) return "a completion";
+    if (what.channel != nullptr) return "a completion channel";
+    return what.event != nullptr ? "an asynchronous event" : "time to pass";
+  }
+
+  std::shared_ptr<Switch> network_;
+  Scheduler& scheduler_;
+  int host_;
+  std::vector<const Waiting*> waiters_;
+  std::uint64_t empty_polls_ = 0;
+  Duration idle_since_{};
+  bool woken_ = false;
+};
+
+}  // namespace verbsim::detail
