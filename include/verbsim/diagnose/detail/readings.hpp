@@ -1,0 +1,108 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <cerrno>
+#include <cstdint>
+#include <initializer_list>
+#include <string_view>
+#include <verbsim/diagnose/detail/explanations.hpp>
+#include <verbsim/diagnose/evidence.hpp>
+#include <verbsim/profile/profile.hpp>
+
+// How one symptom reads when taken alone.
+namespace verbsim::detail {
+
+enum class Weight : std::uint8_t {
+  harmless,   // Events that report no failure.
+  aftermath,  // Never the cause.
+  unknown,    // A failure that has no explanation here.
+  echo,       // A cause, unless the fault behind it was seen too.
+  direct,
+};
+
+struct Reading {
+  Weight weight = Weight::unknown;
+  const Explanation* explanation = nullptr;
+  /// For an echo: the kinds of symptom that would account for it.
+  std::array<Kind, 4> accounted_for_by{Kind::flushed, Kind::flushed, Kind::flushed, Kind::flushed};
+};
+
+inline Reading direct(const Explanation& explanation) { return {Weight::direct, &explanation}; }
+
+inline Reading echo(const Explanation& explanation, std::initializer_list<Kind> sources) {
+  Reading reading{Weight::echo, &explanation};
+  std::ranges::copy(sources, reading.accounted_for_by.begin());
+  return reading;
+}
+
+inline Reading read_symptom(const FailedCall& failure, const Profile* /*adapter*/) {
+  using namespace explanations;
+  const std::string_view call = failure.call;
+  const int code = failure.code;
+  if (call.starts_with("DescriptorPool"))
+    return direct(code == EINVAL ? pool_refused : pool_drained);
+  if (!call.starts_with("ibv_")) return {};
+  if (call.starts_with("ibv_post_")) return code == ENOMEM ? direct(queue_full) : Reading{};
+  if (call == "ibv_modify_qp") return direct(bad_transition);
+  if (memlock_explains(failure)) return direct(code == EPERM ? memlock_zero : memlock_too_low);
+  if (code == ENOMEM || code == EMFILE || code == ENFILE) return direct(out_of_resources);
+  if (code == ENETDOWN) return direct(port_down);
+  if (call == "ibv_create_qp" || call == "ibv_create_srq" || call == "ibv_create_cq") {
+    if (code == EOPNOTSUPP || code == ENOSYS) return direct(missing_qp_type);
+    if (code == EINVAL) return direct(excessive_capacity);
+  }
+  return {};
+}
+
+inline Reading read_symptom(const FailedCompletion& failure, const Profile* adapter) {
+  using namespace explanations;
+  const auto means_short = [&](Profile::Status Profile::* side) {
+    return adapter != nullptr && (adapter->*side).value == failure.status;
+  };
+  switch (failure.status) {
+    case IBV_WC_WR_FLUSH_ERR: return {Weight::aftermath, &only_flushes};
+    case IBV_WC_LOC_LEN_ERR:
+      if (failure.queue == Queue::unknown) return direct(bad_length);
+      return direct(failure.queue == Queue::send ? oversize_send : short_receive);
+    case IBV_WC_LOC_QP_OP_ERR:
+      return direct(means_short(&Profile::short_receive_responder) && failure.queue != Queue::send
+                        ? short_receive_or_bad_key
+                        : local_protection);
+    case IBV_WC_LOC_PROT_ERR: return direct(local_protection);
+    case IBV_WC_LOC_ACCESS_ERR:
+    case IBV_WC_REM_ACCESS_ERR: return direct(remote_access);
+    case IBV_WC_RNR_RETRY_EXC_ERR: return direct(receiver_not_ready);
+    case IBV_WC_FATAL_ERR: return direct(device_fatal);
+    case IBV_WC_REM_INV_REQ_ERR: return echo(invalid_request, {Kind::length_error});
+    case IBV_WC_REM_OP_ERR:
+      return echo(means_short(&Profile::short_receive_requester) ? short_receive_or_bad_key
+                                                                 : peer_protection,
+                  {Kind::length_error, Kind::local_protection});
+    case IBV_WC_RETRY_EXC_ERR:
+      return echo(no_ack,
+                  {Kind::port_down, Kind::gid_change, Kind::device_fatal, Kind::cq_overrun});
+    default: return {};
+  }
+}
+
+inline Reading read_symptom(ibv_event_type event, const Profile* /*adapter*/) {
+  using namespace explanations;
+  switch (event) {
+    case IBV_EVENT_QP_LAST_WQE_REACHED:
+    case IBV_EVENT_QP_FATAL: return {Weight::aftermath, &only_flushes};
+    case IBV_EVENT_QP_ACCESS_ERR:
+      return echo(access_event, {Kind::remote_access, Kind::length_error});
+    case IBV_EVENT_QP_REQ_ERR: return echo(invalid_request, {Kind::length_error});
+    case IBV_EVENT_CQ_ERR: return direct(cq_overrun);
+    case IBV_EVENT_PORT_ERR: return direct(port_down);
+    case IBV_EVENT_GID_CHANGE: return direct(gid_change);
+    case IBV_EVENT_DEVICE_FATAL: return direct(device_fatal);
+    case IBV_EVENT_PATH_MIG_ERR:
+    case IBV_EVENT_SRQ_ERR:
+    case IBV_EVENT_WQ_FATAL: return {};
+    default: return {Weight::harmless};
+  }
+}
+
+}  // namespace verbsim::detail

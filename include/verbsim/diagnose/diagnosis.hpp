@@ -1,0 +1,79 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+#include <verbsim/core/kind.hpp>
+#include <verbsim/diagnose/detail/readings.hpp>
+#include <verbsim/diagnose/evidence.hpp>
+#include <verbsim/profile/profile.hpp>
+
+namespace verbsim {
+
+struct Diagnosis {
+  /// Empty for a failure that fits no known kind.
+  std::optional<Kind> kind;
+  /// The symptom nearest to the cause, whatever flushes and echoes were seen before it.
+  Symptom root;
+  std::vector<std::string> causes;  ///< The likeliest first.
+  std::string remedy;
+};
+
+namespace detail {
+
+/// The first symptom that can be a cause, or the one that accounts for it.
+inline std::size_t root_among(const std::vector<Reading>& readings) {
+  auto root = std::ranges::max_element(
+      readings, {}, [](const Reading& reading) { return std::min(reading.weight, Weight::echo); });
+  if (root->weight == Weight::echo) {
+    const Reading& first = *root;
+    for (auto other = root + 1; other != readings.end() && root->weight != Weight::direct;
+         ++other) {
+      const bool accounts =
+          other->weight >= Weight::echo &&
+          std::ranges::count(first.accounted_for_by, other->explanation->kind) != 0;
+      if (accounts && (other->weight == Weight::direct ||
+                       other->explanation->kind != first.explanation->kind)) {
+        root = other;
+      }
+    }
+  }
+  return static_cast<std::size_t>(root - readings.begin());
+}
+
+}  // namespace detail
+
+/// Empty if nothing failed. `adapter`, from Backend::profile, settles statuses that differ by
+/// model.
+inline std::optional<Diagnosis> diagnose(const Evidence& evidence,
+                                         const Profile* adapter = nullptr) {
+  std::vector<detail::Reading> readings;
+  for (const Symptom& symptom : evidence.symptoms()) {
+    readings.push_back(std::visit(
+        [&](const auto& what) { return detail::read_symptom(what, adapter); }, symptom.what));
+  }
+  if (readings.empty()) return std::nullopt;
+  const std::size_t root = detail::root_among(readings);
+  if (readings[root].weight == detail::Weight::harmless) return std::nullopt;
+  Diagnosis diagnosis{std::nullopt, evidence.symptoms()[root], {}, {}};
+  if (const detail::Explanation* explanation = readings[root].explanation) {
+    diagnosis.kind = explanation->kind;
+    diagnosis.remedy = explanation->remedy;
+    for (const std::string_view cause : explanation->causes) {
+      if (!cause.empty()) diagnosis.causes.emplace_back(cause);
+    }
+  }
+  return diagnosis;
+}
+
+/// The kind of one failed call, if it has one.
+inline std::optional<Kind> kind_of(const Error& error) {
+  const detail::Explanation* explanation =
+      detail::read_symptom(error.failure(), nullptr).explanation;
+  return explanation != nullptr ? std::optional{explanation->kind} : std::nullopt;
+}
+
+}  // namespace verbsim

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <cstdint>
+#include <optional>
+#include <random>
+#include <string_view>
+#include <unordered_map>
+#include <utility>
+#include <verbsim/inject/detail/rule_keys.hpp>
+#include <verbsim/inject/rule.hpp>
+
+namespace verbsim::detail {
+
+/// Where and when an operation happens.
+struct Site {
+  int process = 0;
+  Host host{};
+  Duration now{};
+  std::uint32_t qp = 0;
+  std::optional<Opcode> opcode{};
+  std::string_view call{};
+};
+
+/// A rule with its counters.
+class ArmedRule {
+ public:
+  ArmedRule(RuleSpec rule, std::uint64_t seed)
+      : spec(std::move(rule)), random_(spec.seed.value_or(seed)) {
+    const bool repeats = spec.every || spec.probability || contains(standing_kinds, spec.kind);
+    most_ = spec.count.value_or(repeats ? unlimited : 1);
+  }
+
+  [[nodiscard]] bool covers(Host host, Duration now) const {
+    return active && (!spec.host || spec.host == host) && now >= spec.from && now < spec.until;
+  }
+
+  [[nodiscard]] bool selects(const Site& site) const {
+    return covers(site.host, site.now) && (!spec.qp || spec.qp == site.qp) &&
+           (!spec.opcode || spec.opcode == site.opcode) && (!spec.call || spec.call == site.call);
+  }
+
+  /// Counts the operation if it matches, and says whether the schedule picks it.
+  bool triggers(const Site& site) {
+    if (!selects(site)) return false;
+    Counts& counts = counts_[site.process];
+    if (++counts.seen <= spec.after || counts.used >= most_) return false;
+    if (spec.every && (counts.seen - spec.after) % *spec.every != 0) return false;
+    // Not a std distribution, whose results differ between libraries.
+    if (spec.probability && static_cast<double>(random_() >> 11U) * 0x1p-53 >= *spec.probability) {
+      return false;
+    }
+    ++counts.used;
+    return true;
+  }
+
+  /// A trigger came to nothing, so it does not use up `count`.
+  void refund(int process) { --counts_[process].used; }
+  /// An operation that did not trigger was refused anyway, so it does not use up `after`.
+  void uncount(const Site& site) {
+    if (selects(site) && counts_[site.process].seen > 0) --counts_[site.process].seen;
+  }
+
+  RuleSpec spec;
+  bool active = true;
+  std::uint64_t fired = 0;
+  bool emulated = false;
+  /// The type that an `unsupported-qp` rule with no keys met first, and goes on refusing.
+  std::optional<ibv_qp_type> refused_type;
+
+ private:
+  struct Counts {
+    std::uint64_t seen = 0;
+    std::uint64_t used = 0;
+  };
+
+  std::mt19937_64 random_;
+  std::uint64_t most_ = 1;
+  std::unordered_map<int, Counts> counts_;
+};
+
+}  // namespace verbsim::detail

@@ -1,0 +1,274 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdint>
+#include <mutex>
+#include <string_view>
+#include <system_error>
+#include <unordered_map>
+#include <utility>
+#include <verbsim/core/detail/forwarding_backend.hpp>
+#include <verbsim/inject/detail/data_path.hpp>
+#include <verbsim/inject/detail/limit_faults.hpp>
+#include <verbsim/inject/detail/process.hpp>
+#include <verbsim/profile/detail/admission.hpp>
+
+namespace verbsim::detail {
+
+/// The control path of one process under an injector.
+class InjectingBackend final : public ForwardingBackend {
+ public:
+  explicit InjectingBackend(InjectedProcess process)
+      : ForwardingBackend(process.inner), process_(std::move(process)), book_(*process_.book) {
+    const Lock lock{book_.mutex};
+    book_.watchers[process_.id] = [this] {
+      for (auto& [context, path] : paths_) path.intercept();
+    };
+  }
+  InjectingBackend(const InjectingBackend&) = delete;
+  InjectingBackend& operator=(const InjectingBackend&) = delete;
+  ~InjectingBackend() override {
+    const Lock lock{book_.mutex};
+    book_.watchers.erase(process_.id);
+  }
+
+  ibv_context* open_device(ibv_device* device) override {
+    const Lock lock{book_.mutex};
+    ibv_context* context = inner().open_device(device);
+    if (context == nullptr) return nullptr;
+    Persona persona{.actual = inner().profile(context)};
+    if (process_.guise && !(persona.actual != nullptr && *persona.actual == *process_.guise)) {
+      persona.guise = &*process_.guise;
+    }
+    try {
+      paths_.try_emplace(context, process_, context, persona);
+    } catch (const std::system_error& failure) {
+      inner().close_device(context);
+      errno = failure.code().value();
+      return nullptr;
+    }
+    return context;
+  }
+
+  int close_device(ibv_context* context) override {
+    const Lock lock{book_.mutex};
+    paths_.erase(context);
+    return inner().close_device(context);
+  }
+
+  int query_device(ibv_context* context, ibv_device_attr* attr) override {
+    const int code = inner().query_device(context, attr);
+    const Profile* guise = persona(context).guise;
+    if (code != 0 || guise == nullptr) return code;
+    for (auto [field, limit] : {std::pair{&attr->max_qp_wr, guise->max_qp_wr},
+                                {&attr->max_sge, guise->max_sge},
+                                {&attr->max_cqe, guise->max_cqe},
+                                {&attr->max_srq, guise->max_srq},
+                                {&attr->max_srq_wr, guise->max_srq_wr},
+                                {&attr->max_srq_sge, guise->max_srq_sge}}) {
+      *field = static_cast<int>(std::min<std::int64_t>(*field, limit.value));
+    }
+    return 0;
+  }
+
+  int query_port(ibv_context* context, std::uint8_t port, ibv_port_attr* attr) override {
+    const int code = inner().query_port(context, port, attr);
+    const Profile* guise = persona(context).guise;
+    if (code != 0 || guise == nullptr) return code;
+    attr->active_mtu = std::min(attr->active_mtu, mtu_of(guise->active_mtu));
+    attr->max_msg_sz = std::min(attr->max_msg_sz, guise->max_message.value);
+    return 0;
+  }
+
+  ibv_mr* reg_mr(ibv_pd* pd, void* address, std::size_t length, unsigned access) override {
+    const Lock lock{book_.mutex};
+    const bool pins = length != 0 && (access & IBV_ACCESS_ON_DEMAND) == 0;
+    const Charge charge{pins ? pages_touched(reinterpret_cast<std::uintptr_t>(address), length)
+                             : 0};
+    ibv_mr* mr = create(
+        "ibv_reg_mr", pd->context, {}, [&] { return charge; },
+        [&] { return inner().reg_mr(pd, address, length, access); });
+    if (mr != nullptr) paths_.at(pd->context).registered(mr, access);
+    return mr;
+  }
+
+  int dereg_mr(ibv_mr* mr) override {
+    const std::uint32_t key = mr->lkey;
+    return destroy(mr, &Backend::dereg_mr, [key](DataPath& path) { path.deregistered(key); });
+  }
+
+  ibv_cq* create_cq(ibv_context* context, int entries, void* cq_context, ibv_comp_channel* channel,
+                    int vector) override {
+    const Profile& model = persona(context).model();
+    return create(
+        "ibv_create_cq", context, admit_cq(model, entries),
+        [&] {
+          return queue_charge(context,
+                              lay_out_cq(model.layout, static_cast<std::uint32_t>(entries)).pinned);
+        },
+        [&] { return inner().create_cq(context, entries, cq_context, channel, vector); });
+  }
+
+  int destroy_cq(ibv_cq* cq) override {
+    return destroy(cq, &Backend::destroy_cq, [cq](DataPath& path) { path.destroyed_cq(cq); });
+  }
+
+  ibv_srq* create_srq(ibv_pd* pd, ibv_srq_init_attr* attr) override {
+    const Profile& model = persona(pd->context).model();
+    return create(
+        "ibv_create_srq", pd->context, admit_srq(model, attr->attr),
+        [&] { return queue_charge(pd->context, lay_out_srq(model, attr->attr).pinned); },
+        [&] { return inner().create_srq(pd, attr); });
+  }
+
+  int destroy_srq(ibv_srq* srq) override {
+    return destroy(srq, &Backend::destroy_srq, [srq](DataPath& path) { path.destroyed_srq(srq); });
+  }
+
+  ibv_qp* create_qp(ibv_pd* pd, ibv_qp_init_attr* attr) override {
+    const Lock lock{book_.mutex};
+    if (const int code = limits_.check_qp(*attr)) return refuse(code);
+    const Profile& model = persona(pd->context).model();
+    ibv_qp* qp = create(
+        "ibv_create_qp", pd->context, admit_qp(model, *attr),
+        [&] {
+          return queue_charge(
+              pd->context,
+              lay_out_qp(model.layout, attr->qp_type, requested_capacity(*attr)).pinned);
+        },
+        [&] { return inner().create_qp(pd, attr); });
+    if (qp == nullptr) return nullptr;
+    paths_.at(pd->context).created(qp, *attr);
+    if (book_.owns_wire) book_.wire_qps[wire_key(qp)] = {process_.id};
+    return qp;
+  }
+
+  int modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int mask) override {
+    const Lock lock{book_.mutex};
+    if (const int code = inner().modify_qp(qp, attr, mask)) return code;
+    paths_.at(qp->context).modified(qp, *attr, mask);
+    if (book_.owns_wire && qp->state == IBV_QPS_RESET) book_.wire_qps[wire_key(qp)].cut.reset();
+    return 0;
+  }
+
+  int destroy_qp(ibv_qp* qp) override {
+    return destroy(qp, &Backend::destroy_qp,
+                   [this, qp, number = qp->qp_num, key = wire_key(qp)](DataPath& path) {
+                     path.destroyed_qp(qp, number);
+                     book_.wire_qps.erase(key);
+                   });
+  }
+
+  int get_async_event(ibv_context* context, ibv_async_event* event) override {
+    const Lock lock{book_.mutex};
+    DataPath& path = paths_.at(context);
+    const int code = path.with_device_fd([&] { return inner().get_async_event(context, event); });
+    if (code != EAGAIN || path.events() == nullptr || !path.events()->pending()) return code;
+    *event = path.events()->take();
+    return 0;
+  }
+
+  void ack_async_event(ibv_async_event* event) override {
+    // An acknowledgement that the kernel does not expect would make ibv_destroy_qp wait forever.
+    if (event->event_type == IBV_EVENT_QP_LAST_WQE_REACHED) {
+      const Lock lock{book_.mutex};
+      if (paths_.at(event->element.qp->context).events() != nullptr) return;
+    }
+    inner().ack_async_event(event);
+  }
+
+  Readable wait(const WaitFor& what, Duration deadline) override {
+    {
+      const Lock lock{book_.mutex};
+      const AddedEvents* events = what.event != nullptr ? paths_.at(what.event).events() : nullptr;
+      if (events != nullptr && events->pending()) return {.event = true};
+      const ibv_cq* cq = what.completion;
+      if (cq != nullptr && paths_.at(cq->context).holds_completions(cq)) return {};
+    }
+    return inner().wait(what, deadline);
+  }
+
+  Memlock memlock() override {
+    const Lock lock{book_.mutex};
+    return limits_.memlock();
+  }
+
+  const Profile* profile(ibv_context* context) override {
+    const Persona seen = persona(context);
+    return seen.guise != nullptr ? seen.guise : seen.actual;
+  }
+
+  std::uint64_t pool_capacity(std::string_view pool, std::uint64_t configured) override {
+    const Lock lock{book_.mutex};
+    return limits_.pool_capacity(pool, configured);
+  }
+  std::uint64_t pool_acquiring(std::string_view pool, std::uint64_t configured,
+                               std::uint64_t in_use) override {
+    const Lock lock{book_.mutex};
+    return limits_.pool_acquiring(pool, configured, in_use);
+  }
+  void pool_held_back(std::string_view pool) override {
+    const Lock lock{book_.mutex};
+    limits_.pool_held_back(pool);
+  }
+
+ private:
+  using Lock = std::scoped_lock<std::recursive_mutex>;
+
+  static std::nullptr_t refuse(int code) {
+    errno = code;
+    return nullptr;
+  }
+
+  Persona persona(ibv_context* context) {
+    const Lock lock{book_.mutex};
+    return paths_.at(context).persona();
+  }
+
+  [[nodiscard]] std::uint64_t wire_key(const ibv_qp* qp) const {
+    return RuleBook::key(index_of(process_.host), qp->qp_num);
+  }
+
+  Charge queue_charge(ibv_context* context, std::uint64_t bytes) {
+    return {bytes, uses_doorbells(persona(context).model().layout) ? context : nullptr};
+  }
+
+  /// A device that is itself is left to refuse for itself; `price` needs a request that it admits.
+  template <class Price, class Make>
+  auto create(std::string_view call, ibv_context* context, const Refusal& by_model, Price price,
+              Make make) -> decltype(make()) {
+    const Lock lock{book_.mutex};
+    DataPath& path = paths_.at(context);
+    if (by_model && path.persona().guise != nullptr) {
+      book_.trace->record({now(), index_of(process_.host), 0, Traced::refusal, call, 0, 0,
+                           errno_name(by_model.code) + ", " + by_model.reason});
+      return refuse(by_model.code);
+    }
+    const Charge charge = by_model ? Charge{} : price();
+    if (const int code = limits_.check_memlock(call, charge)) return refuse(code);
+    auto* object = path.with_device_fd(make);
+    if (object != nullptr) limits_.ledger().add(object, charge);
+    return object;
+  }
+
+  /// Destroying may wait for another thread to acknowledge an event, so it runs unlocked.
+  template <class Object, class Forget>
+  int destroy(Object* object, int (Backend::*destroy_inner)(Object*), Forget forget) {
+    ibv_context* context = object->context;
+    if (const int code = (inner().*destroy_inner)(object)) return code;
+    const Lock lock{book_.mutex};
+    limits_.ledger().remove(object);
+    forget(paths_.at(context));
+    return 0;
+  }
+
+  InjectedProcess process_;
+  RuleBook& book_;
+  LimitFaults limits_{process_};
+  std::unordered_map<const ibv_context*, DataPath> paths_;
+};
+
+}  // namespace verbsim::detail

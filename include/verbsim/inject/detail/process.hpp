@@ -1,0 +1,37 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <memory>
+#include <optional>
+#include <verbsim/core/backend.hpp>
+#include <verbsim/inject/detail/rule_book.hpp>
+#include <verbsim/profile/built_in.hpp>
+
+namespace verbsim::detail {
+
+/// One process under an injector.
+struct InjectedProcess {
+  std::shared_ptr<RuleBook> book;
+  std::shared_ptr<Backend> inner;
+  int id = 0;
+  Host host{};
+  /// The model that a real device is to pass for.
+  std::optional<Profile> guise;
+
+  [[nodiscard]] Site site(std::uint32_t qp = 0) const { return {id, host, inner->now(), qp}; }
+};
+
+/// What one open device is, and what it passes for.
+struct Persona {
+  const Profile* actual = nullptr;  // Null for a model with no profile.
+  const Profile* guise = nullptr;   // Null if it is itself.
+
+  /// Whose pins, timers and statuses faults should have.
+  [[nodiscard]] const Profile& model() const {
+    if (guise != nullptr) return *guise;
+    return actual != nullptr ? *actual : default_profile;
+  }
+};
+
+}  // namespace verbsim::detail

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <cstdint>
+#include <unordered_map>
+#include <verbsim/inject/detail/process.hpp>
+#include <verbsim/profile/detail/behaviour.hpp>
+
+namespace verbsim::detail {
+
+/// Gives a real device's error completions the status and vendor code of the model it passes for.
+///
+/// Soft-RoCE has one pair of statuses for short receives and for bad keys. So keys are watched,
+/// and once any is in doubt those statuses are left as the device gave them.
+class StatusTranslator {
+ public:
+  StatusTranslator(RuleBook& book, Persona persona) : book_(book), persona_(persona) {}
+
+  void registered(const ibv_mr* mr, unsigned access) { regions_[mr->lkey] = {mr, access}; }
+
+  void deregistered(std::uint32_t key, bool qps_running) {
+    const auto entry = regions_.extract(key);
+    if (!entry.empty() && entry.mapped().used && qps_running) book_.keys_in_doubt = true;
+  }
+
+  template <class Wr>
+  void posted(const ibv_pd* pd, const Wr& wr, unsigned access) {
+    if (!ambiguous()) return;
+    for (int i = 0; i < wr.num_sge; ++i) book_.keys_in_doubt |= !use(pd, wr.sg_list[i], access);
+  }
+
+  void translate(ibv_wc& wc) const {
+    const Profile* guise = persona_.guise;
+    if (guise == nullptr) return;
+    const Profile* actual = persona_.actual;
+    if (actual != nullptr && !(ambiguous() && book_.keys_in_doubt)) {
+      if (wc.status == actual->short_receive_responder) {
+        wc.status = guise->short_receive_responder;
+      } else if (wc.status == actual->short_receive_requester) {
+        wc.status = guise->short_receive_requester;
+      }
+    }
+    wc.vendor_err = vendor_code(*guise, wc.status, false);
+  }
+
+ private:
+  struct Known {
+    const ibv_mr* mr = nullptr;
+    unsigned access = 0;
+    bool used = false;
+  };
+
+  [[nodiscard]] bool ambiguous() const {
+    const Profile* actual = persona_.actual;
+    return persona_.guise != nullptr && actual != nullptr &&
+           actual->short_receive_responder.value == actual->bad_receive_key.value;
+  }
+
+  bool use(const ibv_pd* pd, const ibv_sge& sge, unsigned access) {
+    const auto found = regions_.find(sge.lkey);
+    if (found == regions_.end()) return false;
+    Known& region = found->second;
+    region.used = true;
+    const std::uint64_t offset = sge.addr - reinterpret_cast<std::uintptr_t>(region.mr->addr);
+    return region.mr->pd == pd && (region.access & access) == access &&
+           offset <= region.mr->length && sge.length <= region.mr->length - offset;
+  }
+
+  RuleBook& book_;
+  Persona persona_;
+  std::unordered_map<std::uint32_t, Known> regions_;
+};
+
+}  // namespace verbsim::detail

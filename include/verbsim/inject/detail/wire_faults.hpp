@@ -1,0 +1,134 @@
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <utility>
+#include <verbsim/core/detail/packet.hpp>
+#include <verbsim/inject/detail/rule_book.hpp>
+
+namespace verbsim::detail {
+
+/// Faults on the simulated fabric. They only touch packets; the adapters do the rest.
+class WireFaults final : public PacketFilter {
+ public:
+  explicit WireFaults(std::shared_ptr<RuleBook> book) : book_(std::move(book)) {}
+
+  PacketFate judge(const Packet& packet, Duration now) override {
+    PacketFate fate;
+    if (std::ranges::none_of(book_->rules, acts_on_packets)) return fate;
+    WireQp* sender = find(packet.source, packet.source_qp);
+    const Site site{sender != nullptr ? sender->process : -1, static_cast<Host>(packet.source), now,
+                    packet.source_qp, opcode_of(packet.operation)};
+    for (ArmedRule& rule : book_->rules) {
+      if (is_wire_fault(rule.spec.kind)) apply(rule, packet, site, fate);
+    }
+    if (sender != nullptr) start_cut(*sender, packet, site);
+
+    const Side side =
+        std::max(outbound_side(sender, packet, now),
+                 inbound_side(find(packet.route.host, packet.destination_qp), packet, now));
+    if (side == Side::lost) fate.dropped_by = "a retry-exceeded rule cut the QP off";
+    if (side == Side::unaffected &&
+        (book_->link_up_at(site.host, now) > now ||
+         book_->link_up_at(static_cast<Host>(packet.route.host), now) > now)) {
+      fate.dropped_by = "the link is down";
+    }
+    return fate;
+  }
+
+ private:
+  /// How a packet stands to a cut. Requests from before it are let finish, outage or not.
+  enum class Side : std::uint8_t { unaffected, earlier, lost };
+
+  static bool acts_on_packets(const ArmedRule& rule) {
+    return rule.active && (is_wire_fault(rule.spec.kind) || rule.spec.kind == Kind::retry_exceeded);
+  }
+
+  static Opcode opcode_of(Operation operation) {
+    switch (operation) {
+      case Operation::send: return Opcode::send;
+      case Operation::write: return Opcode::write;
+      case Operation::read: return Opcode::read;
+      default: return is_request(operation) ? Opcode::atomic : Opcode::response;
+    }
+  }
+
+  WireQp* find(int host, std::uint32_t qp) {
+    const auto found = book_->wire_qps.find(RuleBook::key(host, qp));
+    return found != book_->wire_qps.end() ? &found->second : nullptr;
+  }
+
+  void apply(ArmedRule& rule, const Packet& packet, Site site, PacketFate& fate) {
+    using namespace std::chrono_literals;
+    const RuleSpec& spec = rule.spec;
+    // A host that only listens is cut off too, when a packet is on its way there.
+    if (spec.kind == Kind::partition && spec.host == static_cast<Host>(packet.route.host))
+      site.host = *spec.host;
+    if (!rule.triggers(site)) return;
+    book_->fire(rule, site, false, {});
+    switch (spec.kind) {
+      case Kind::drop: fate.dropped_by = "a drop rule took it"; break;
+      case Kind::duplicate: fate.duplicated = true; break;
+      case Kind::corrupt: fate.corrupted = true; break;
+      case Kind::reorder: fate.detour = spec.duration.value_or(5us); break;
+      case Kind::delay: fate.stall = spec.duration.value_or(1ms); break;
+      default:
+        book_->outages.push_back(
+            {&rule, spec.host,
+             std::min(spec.until, later_by(site.now, spec.duration.value_or(forever)))});
+    }
+  }
+
+  static Cut* cut_of(WireQp* qp, Duration now) {
+    if (qp == nullptr || !qp->cut) return nullptr;
+    if (qp->cut->rule->active && now < qp->cut->until) return &*qp->cut;
+    qp->cut.reset();
+    return nullptr;
+  }
+
+  void start_cut(WireQp& sender, const Packet& packet, const Site& site) {
+    const bool new_request = is_request(packet.operation) && packet.first && !packet.retransmitted;
+    if (packet.transport != IBV_QPT_RC || !new_request || cut_of(&sender, site.now) != nullptr)
+      return;
+    ArmedRule* rule = book_->first_triggered(Kind::retry_exceeded, site);
+    if (rule == nullptr) return;
+    const RuleSpec& spec = rule->spec;
+    sender.cut = Cut{rule, later_by(site.now, spec.duration.value_or(forever)), packet.psn};
+    const bool delivered = spec.delivered.value_or(false);
+    const bool outage = spec.duration && !delivered;
+    if (outage) book_->outages.push_back({rule, site.host, sender.cut->until});
+    book_->fire(*rule, site, false,
+                outage ? "the host's link is down for " + duration_text(*spec.duration)
+                       : fmt::format("{} psn {} on are lost",
+                                     delivered ? "ACKs from" : "requests from", packet.psn));
+  }
+
+  static Side outbound_side(WireQp* sender, const Packet& packet, Duration now) {
+    Cut* cut = cut_of(sender, now);
+    if (cut == nullptr || !is_request(packet.operation)) return Side::unaffected;
+    if (psn_distance(cut->first_psn, packet.psn) < 0) return Side::earlier;
+    if (!cut->rule->spec.delivered.value_or(false)) return Side::lost;
+    if (!cut->last_psn && packet.last) cut->last_psn = packet.psn;
+    return cut->last_psn && psn_distance(*cut->last_psn, packet.psn) > 0 ? Side::lost
+                                                                         : Side::unaffected;
+  }
+
+  /// Once a message is out whose ACK is to be lost, its sender hears nothing more of the peer.
+  static Side inbound_side(WireQp* receiver, const Packet& packet, Duration now) {
+    const Cut* cut = cut_of(receiver, now);
+    if (cut == nullptr) return Side::unaffected;
+    if (is_request(packet.operation)) return cut->last_psn ? Side::lost : Side::unaffected;
+    if (psn_distance(cut->first_psn, packet.psn) < 0) return Side::earlier;
+    const bool confirms = cut->last_psn && psn_distance(*cut->last_psn, packet.psn) >= 0;
+    // The message must still arrive, so a NAK that asks for it again gets through.
+    const bool asks_again =
+        packet.operation == Operation::nak_not_ready || packet.operation == Operation::nak_sequence;
+    return confirms && !(asks_again && packet.psn == cut->last_psn) ? Side::lost : Side::unaffected;
+  }
+
+  std::shared_ptr<RuleBook> book_;
+};
+
+}  // namespace verbsim::detail

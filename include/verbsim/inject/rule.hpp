@@ -1,0 +1,105 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+#include <verbsim/core/kind.hpp>
+#include <verbsim/core/units.hpp>
+
+namespace verbsim {
+
+/// The operations that a rule can be narrowed to. `response` is any ACK, NAK or returned data.
+enum class Opcode : std::uint8_t { send, write, read, atomic, response };
+
+namespace detail {
+
+/// Whatever is unset was not given, and takes its kind's default.
+struct RuleSpec {
+  Kind kind{};
+
+  std::optional<Host> host{};
+  std::optional<std::uint32_t> qp{};
+  std::optional<std::string> call{};
+  std::optional<Opcode> opcode{};
+
+  std::uint64_t after = 0;
+  std::optional<std::uint64_t> every{};
+  std::optional<std::uint64_t> count{};
+  std::optional<double> probability{};
+  std::optional<std::uint64_t> seed{};
+  Duration from{};
+  Duration until = forever;
+  bool optional = false;
+
+  std::optional<std::uint64_t> limit{};
+  std::optional<Duration> duration{};
+  std::optional<bool> delivered{};
+  std::optional<ibv_qp_type> qp_type{};
+  std::optional<std::uint32_t> max_sge{};
+  std::optional<std::uint32_t> max_inline{};
+  std::optional<std::string> pool{};
+};
+
+}  // namespace detail
+
+/// A kind of fault, where it strikes and when. Each method is the scenario key of the same name,
+/// but for `on` (host), and returns a changed copy. docs/faults.md says which kinds take which.
+class [[nodiscard]] Rule {
+  using Spec = detail::RuleSpec;
+
+ public:
+  explicit Rule(Kind kind) : spec_{.kind = kind} {}
+  explicit Rule(Spec spec) : spec_(std::move(spec)) {}
+
+  Rule on(Host host) const { return with(&Spec::host, host); }
+  Rule qp(std::uint32_t number) const { return with(&Spec::qp, number); }
+  Rule call(std::string verb) const { return with(&Spec::call, std::move(verb)); }
+  Rule opcode(Opcode operation) const { return with(&Spec::opcode, operation); }
+
+  /// Lets this many matching operations succeed first, in each process.
+  Rule after(std::uint64_t operations) const { return with(&Spec::after, operations); }
+  Rule every(std::uint64_t nth) const { return with(&Spec::every, nth); }
+  /// Fires at most this often in each process.
+  Rule count(std::uint64_t times) const { return with(&Spec::count, times); }
+  Rule probability(double chance) const { return with(&Spec::probability, chance); }
+  Rule seed(std::uint64_t value) const { return with(&Spec::seed, value); }
+  Rule from(Duration time) const { return with(&Spec::from, time); }
+  Rule until(Duration time) const { return with(&Spec::until, time); }
+  /// It is no failure if the rule never fires.
+  Rule optional() const { return with(&Spec::optional, true); }
+
+  Rule limit(std::uint64_t amount) const { return with(&Spec::limit, amount); }
+  Rule duration(Duration span) const { return with(&Spec::duration, span); }
+  /// The message arrives, although its sender sees it fail.
+  Rule delivered() const { return with(&Spec::delivered, true); }
+  Rule qp_type(ibv_qp_type type) const { return with(&Spec::qp_type, type); }
+  Rule max_sge(std::uint32_t sges) const { return with(&Spec::max_sge, sges); }
+  Rule max_inline(std::uint32_t bytes) const { return with(&Spec::max_inline, bytes); }
+  Rule pool(std::string name) const { return with(&Spec::pool, std::move(name)); }
+
+ private:
+  friend class Injector;
+  friend class Testbed;
+
+  template <class Field, class Value>
+  Rule with(Field Spec::* field, Value value) const {
+    Rule changed = *this;
+    changed.spec_.*field = std::move(value);
+    return changed;
+  }
+
+  Spec spec_;
+};
+
+inline Rule unsupported_qp() { return Rule{Kind::unsupported_qp}; }
+inline Rule memlock(std::uint64_t bytes) { return Rule{Kind::memlock}.limit(bytes); }
+inline Rule retry_exceeded() { return Rule{Kind::retry_exceeded}; }
+inline Rule length_error() { return Rule{Kind::length_error}; }
+inline Rule descriptor_exhaustion(std::uint64_t descriptors) {
+  return Rule{Kind::descriptor_exhaustion}.limit(descriptors);
+}
+
+}  // namespace verbsim
