@@ -1,0 +1,51 @@
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <verbsim/core/units.hpp>
+
+namespace verbsim::transport {
+
+struct BackoffPolicy {
+  Duration first = std::chrono::milliseconds{1};
+  Duration longest = std::chrono::seconds{1};
+  /// Counted from the first failure since the last success.
+  Duration give_up_after = std::chrono::seconds{30};
+};
+
+/// Doubling delays between attempts, within a bound. It has no clock: pass it Device::now().
+class Backoff {
+ public:
+  explicit Backoff(const BackoffPolicy& policy = {}) : policy_(policy) {}
+
+  /// When to try again after a failure at `now`; empty if it is time to give up.
+  std::optional<Duration> failed(Duration now) {
+    if (failures_++ == 0) {
+      deadline_ = verbsim::detail::later_by(now, policy_.give_up_after);
+      delay_ = policy_.first;
+    } else {
+      delay_ = delay_ > policy_.longest / 2 ? policy_.longest : 2 * delay_;
+    }
+    if (now >= deadline_) return std::nullopt;
+    return std::min(verbsim::detail::later_by(now, delay_), deadline_);
+  }
+
+  void succeeded() {
+    failures_ = 0;
+    deadline_ = forever;
+  }
+
+  [[nodiscard]] std::uint64_t failures() const { return failures_; }
+  /// When to give up on an attempt that neither fails nor succeeds.
+  [[nodiscard]] Duration deadline() const { return deadline_; }
+
+ private:
+  BackoffPolicy policy_;
+  std::uint64_t failures_ = 0;
+  Duration delay_{};
+  Duration deadline_ = forever;
+};
+
+}  // namespace verbsim::transport

@@ -1,0 +1,201 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <utility>
+#include <verbsim/transport/descriptor_pool.hpp>
+#include <verbsim/transport/side_channel.hpp>
+
+namespace verbsim::transport {
+
+using Tag = std::uint64_t;
+inline constexpr Rank any_source = std::numeric_limits<Rank>::max();
+inline constexpr Tag any_tag = std::numeric_limits<Tag>::max();
+
+namespace detail {
+
+/// A posted receive, a message that came before its receive, or the two once they have met.
+struct Descriptor {
+  struct Links {
+    Descriptor* previous = nullptr;
+    Descriptor* next = nullptr;
+  };
+
+  Tag tag = 0;
+  Rank source = 0;
+  bool has_receive = false;
+  bool has_message = false;
+  bool abandoned = false;  // Its receive was cancelled while the message was arriving.
+  std::uint64_t size = 0;
+  std::uint64_t arrived = 0;
+  std::uint64_t posting_order = 0;
+  std::span<std::byte> target{};
+  std::string stash{};  // A string, because short ones need no allocation.
+  std::array<Links, 4> links{};
+
+  [[nodiscard]] bool complete() const { return has_message && arrived == size; }
+
+  /// What does not fit the receive's buffer is left out.
+  void append(std::span<const std::byte> piece) {
+    if (!has_receive) {
+      stash.append(reinterpret_cast<const char*>(piece.data()), piece.size());
+    } else if (arrived < target.size()) {
+      std::copy_n(piece.begin(), std::min(piece.size(), target.size() - arrived), &target[arrived]);
+    }
+    arrived += piece.size();
+  }
+};
+
+/// The posted and unexpected queues. Matching is in order and takes constant time: a receive is in
+/// the list of its own pattern, and a message in the lists of all four patterns that it fits.
+class Matcher {
+ public:
+  Matcher(FaultPoints& points, std::uint64_t descriptors)
+      : pool_(points, "receive-requests", descriptors) {}
+
+  /// If the result `has_message`, an unexpected message has just been consumed.
+  Descriptor* post(Rank source, Tag tag, std::span<std::byte> target) {
+    const Pattern pattern{source, tag};
+    const auto found = unexpected_.find(pattern);
+    Descriptor* descriptor = found != unexpected_.end() ? found->second.first : pool_.acquire();
+    descriptor->has_receive = true;
+    descriptor->target = target;
+    if (descriptor->has_message) {
+      for (const Pattern& fit : patterns_for(descriptor->source, descriptor->tag))
+        unlink(unexpected_, fit, descriptor);
+      --unexpected_count_;
+      descriptor->arrived = 0;
+      descriptor->append(std::as_bytes(std::span{descriptor->stash}));
+      std::string{}.swap(descriptor->stash);
+      return descriptor;
+    }
+    descriptor->source = source;
+    descriptor->tag = tag;
+    descriptor->posting_order = ++postings_;
+    link(posted_, pattern, descriptor);
+    ++posted_count_;
+    ++awaited_[source];
+    return descriptor;
+  }
+
+  /// A message begins. If the result `has_receive`, it was expected.
+  Descriptor* arrive(Rank source, Tag tag, std::uint64_t size) {
+    const auto patterns = patterns_for(source, tag);
+    Descriptor* descriptor = oldest_posted(patterns);
+    if (descriptor != nullptr) {
+      withdraw(descriptor);
+    } else {
+      descriptor = pool_.acquire();
+      for (const Pattern& fit : patterns) link(unexpected_, fit, descriptor);
+      ++unexpected_count_;
+    }
+    descriptor->has_message = true;
+    descriptor->source = source;
+    descriptor->tag = tag;
+    descriptor->size = size;
+    return descriptor;
+  }
+
+  void append(Descriptor* descriptor, std::span<const std::byte> piece) {
+    descriptor->append(piece);
+    if (descriptor->abandoned && descriptor->complete()) pool_.release(descriptor);
+  }
+
+  /// The receive's owner is done with it, whether or not it has completed.
+  void release(Descriptor* descriptor) {
+    if (!descriptor->has_message) withdraw(descriptor);
+    if (descriptor->has_message && !descriptor->complete()) {
+      descriptor->abandoned = true;
+      descriptor->target = {};
+    } else {
+      pool_.release(descriptor);
+    }
+  }
+
+  /// Whether a receive is posted for exactly this source, which may be `any_source`.
+  [[nodiscard]] bool awaits(Rank source) const {
+    const auto found = awaited_.find(source);
+    return found != awaited_.end() && found->second != 0;
+  }
+  [[nodiscard]] std::uint64_t posted() const { return posted_count_; }
+  [[nodiscard]] std::uint64_t unexpected() const { return unexpected_count_; }
+  [[nodiscard]] const DescriptorPool<Descriptor>& pool() const { return pool_; }
+
+ private:
+  struct Pattern {
+    Rank source;
+    Tag tag;
+
+    bool operator==(const Pattern&) const = default;
+    [[nodiscard]] Descriptor::Links& links_of(Descriptor* descriptor) const {
+      return descriptor->links.at((source == any_source ? 2U : 0U) + (tag == any_tag ? 1U : 0U));
+    }
+  };
+
+  struct PatternHash {
+    std::size_t operator()(const Pattern& pattern) const noexcept {
+      return pattern.tag * 0x9e3779b97f4a7c15U + pattern.source;
+    }
+  };
+
+  struct List {
+    Descriptor* first = nullptr;
+    Descriptor* last = nullptr;
+  };
+
+  using Lists = std::unordered_map<Pattern, List, PatternHash>;
+
+  static std::array<Pattern, 4> patterns_for(Rank source, Tag tag) {
+    return {{{source, tag}, {source, any_tag}, {any_source, tag}, {any_source, any_tag}}};
+  }
+
+  static void link(Lists& lists, const Pattern& pattern, Descriptor* descriptor) {
+    List& list = lists[pattern];
+    pattern.links_of(descriptor) = {list.last, nullptr};
+    (list.last != nullptr ? pattern.links_of(list.last).next : list.first) = descriptor;
+    list.last = descriptor;
+  }
+
+  static void unlink(Lists& lists, const Pattern& pattern, Descriptor* descriptor) {
+    const auto entry = lists.find(pattern);
+    List& list = entry->second;
+    const auto [previous, next] = pattern.links_of(descriptor);
+    (previous != nullptr ? pattern.links_of(previous).next : list.first) = next;
+    (next != nullptr ? pattern.links_of(next).previous : list.last) = previous;
+    if (list.first == nullptr) lists.erase(entry);
+  }
+
+  [[nodiscard]] Descriptor* oldest_posted(const std::array<Pattern, 4>& patterns) const {
+    Descriptor* oldest = nullptr;
+    for (const Pattern& pattern : patterns) {
+      const auto found = posted_.find(pattern);
+      if (found == posted_.end()) continue;
+      Descriptor* candidate = found->second.first;
+      if (oldest == nullptr || candidate->posting_order < oldest->posting_order) oldest = candidate;
+    }
+    return oldest;
+  }
+
+  void withdraw(Descriptor* receive) {
+    unlink(posted_, {receive->source, receive->tag}, receive);
+    --posted_count_;
+    --awaited_[receive->source];
+  }
+
+  DescriptorPool<Descriptor> pool_;
+  Lists posted_;
+  Lists unexpected_;
+  std::unordered_map<Rank, std::uint64_t> awaited_;
+  std::uint64_t posted_count_ = 0;
+  std::uint64_t unexpected_count_ = 0;
+  std::uint64_t postings_ = 0;
+};
+
+}  // namespace detail
+}  // namespace verbsim::transport

@@ -1,0 +1,227 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <chrono>
+#include <cstring>
+#include <deque>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+#include <verbsim/transport/detail/peer.hpp>
+#include <verbsim/transport/detail/shared_state.hpp>
+
+namespace verbsim::transport::detail {
+
+/// Hands letters, completions, events and timers to the peers that they concern.
+class ProgressEngine {
+ public:
+  ProgressEngine(const Device& device, SideChannel& channel, const EndpointOptions& options,
+                 Journal& journal)
+      : device_(device), shared_(device, channel, options, journal), queues_(*shared_.queues) {
+    for (std::uint64_t slot = 0; queues_.srq && slot < queues_.receive_count; ++slot)
+      replenish_srq(slot);
+    for (std::size_t index = 0; index < options.peers.size(); ++index) {
+      peers_.emplace_back(shared_, index);
+      index_of_rank_[options.peers[index]] = index;
+    }
+    is_due_.resize(peers_.size());
+    channel.on_arrival([&backend = shared_.backend] { backend.wake(); });
+  }
+  ProgressEngine(const ProgressEngine&) = delete;
+  ProgressEngine& operator=(const ProgressEngine&) = delete;
+  ~ProgressEngine() { shared_.side_channel.on_arrival({}); }
+
+  SharedState& shared() { return shared_; }
+  std::deque<Peer>& peers() { return peers_; }
+
+  Peer& peer(Rank rank) { return peers_[index_of(rank)]; }
+  /// Also marks the peer as due for attention, for callers that change it.
+  Peer& touch(Rank rank) { return touch_index(index_of(rank)); }
+
+  /// Does what can be done without polling.
+  void tend() {
+    guarded([&] { tend_due(); });
+  }
+
+  /// Waits for news until `deadline`, and acts on it.
+  void step(Duration deadline) {
+    guarded([&] {
+      read_letters();
+      const bool busy = !due_.empty() || backlog_;
+      tend_due();
+      if (!busy) await(std::min(deadline, next_timer_));
+      read_letters();
+      poll();
+      tend_due();
+    });
+  }
+
+  /// Throws when nothing has been delivered or acknowledged for the endpoint's timeout.
+  template <class Done>
+  void step_until(std::string_view waiting_for, Done done) {
+    std::uint64_t headway = unlimited;
+    Duration deadline{};
+    while (!done()) {
+      const Duration now = shared_.backend.now();
+      if (std::exchange(headway, shared_.headway) != shared_.headway) {
+        deadline = verbsim::detail::later_by(now, shared_.options.timeout);
+      } else if (now >= deadline) {
+        throw shared_.error(
+            ETIMEDOUT,
+            fmt::format("waited {} for {}, and nothing moved",
+                        verbsim::detail::duration_text(shared_.options.timeout), waiting_for));
+      }
+      step(deadline);
+    }
+  }
+
+ private:
+  template <class Work>
+  void guarded(Work work) {
+    if (shared_.fatal) throw Error{*shared_.fatal};
+    try {
+      work();
+    } catch (const Error& error) {
+      shared_.journal.evidence.add(error, shared_.where);
+      if (!shared_.fatal) shared_.fatal = error;
+    }
+    if (!shared_.fatal) return;
+    collect_aftermath();
+    throw Error{*shared_.fatal};
+  }
+
+  /// The first error seen is often only a flush, so the rest is gathered before giving up.
+  void collect_aftermath() {
+    const Duration deadline = shared_.backend.now() + std::chrono::milliseconds{20};
+    Evidence& evidence = shared_.journal.evidence;
+    do {
+      const bool event =
+          shared_.backend
+              .wait({.event = device_.native(), .completion = queues_.cq.native()}, deadline)
+              .event;
+      const Polled polled = queues_.cq.poll(batch_);
+      for (const Completion& completion : polled) {
+        const bool receive = RequestId::unpack(completion.id()).use == RequestId::Use::receive;
+        if (!completion.ok())
+          evidence.add(completion, receive ? Queue::receive : Queue::send, shared_.where);
+      }
+      if (const auto next = event && polled.empty() ? device_.next_event() : std::nullopt) {
+        evidence.add(next->type, shared_.where);
+      }
+    } while (shared_.backend.now() < deadline);
+  }
+
+  [[nodiscard]] std::size_t index_of(Rank rank) const {
+    const auto found = index_of_rank_.find(rank);
+    if (found != index_of_rank_.end()) return found->second;
+    throw std::invalid_argument(fmt::format("rank {} is not a peer of {}", rank, shared_.where));
+  }
+
+  Peer& touch_index(std::size_t index) {
+    if (!is_due_[index]) due_.push_back(index);
+    is_due_[index] = true;
+    return peers_[index];
+  }
+
+  Peer* touch_qp(std::uint32_t number) {
+    const auto found = shared_.peer_of_qp.find(number);
+    return found != shared_.peer_of_qp.end() ? &touch_index(found->second) : nullptr;
+  }
+
+  void await(Duration deadline) {
+    if (!shared_.backend
+             .wait({.event = device_.native(), .completion = queues_.cq.native()}, deadline)
+             .event)
+      return;
+    // Completions first: they came before the event that follows from them.
+    do {
+      poll();
+    } while (backlog_ && !shared_.fatal);
+    if (const auto event = device_.next_event()) take(*event);
+  }
+
+  void take(const AsyncEvent& event) {
+    Peer* peer = touch_qp(event.qp_number);
+    if (event.type == IBV_EVENT_COMM_EST) return;
+    if (peer == nullptr || !peer->connection().expects_flushes())
+      shared_.journal.evidence.add(event.type, shared_.where);
+    if (event.type == IBV_EVENT_CQ_ERR && event.object == queues_.cq.native()) {
+      shared_.fatal = shared_.error(
+          EOVERFLOW, fmt::format("overran its CQ of {} entries", queues_.cq.capacity()));
+    }
+    if (peer == nullptr) return;
+    if (event.type == IBV_EVENT_QP_LAST_WQE_REACHED) peer->connection().link().last_wqe_reached();
+    peer->connection().broke(fmt::format("its QP raised {}", name(event.type)));
+  }
+
+  void read_letters() {
+    while (const auto letter = shared_.side_channel.receive()) {
+      Handshake handshake;
+      if (letter->bytes.size() != sizeof handshake || !index_of_rank_.contains(letter->from)) {
+        throw shared_.error(
+            EPROTO, fmt::format("got a letter that it cannot use from rank {}", letter->from),
+            "Ranks must list each other as peers, and run the same release.");
+      }
+      std::memcpy(&handshake, letter->bytes.data(), sizeof handshake);
+      touch(letter->from).take(handshake);
+    }
+  }
+
+  void poll() {
+    const Polled polled = queues_.cq.poll(batch_);
+    if (polled.failed) throw Error{{.call = "ibv_poll_cq", .code = EIO}};
+    backlog_ = polled.size() == batch_.size();
+    for (const Completion& completion : polled) {
+      if (Peer* peer = touch_qp(completion.qp_number())) peer->completed(completion);
+      const RequestId id = RequestId::unpack(completion.id());
+      if (queues_.srq && id.use == RequestId::Use::receive) replenish_srq(id.slot);
+    }
+  }
+
+  void replenish_srq(std::uint64_t slot) const {
+    check(queues_.srq.value().post(queues_.receive(slot, queues_.qp_type)), "ibv_post_srq_recv");
+  }
+
+  void tend_due() {
+    const Duration now = shared_.backend.now();
+    if (now >= next_timer_) {
+      next_timer_ = forever;
+      for (std::size_t index = 0; index < peers_.size(); ++index) touch_index(index);
+    }
+    for (const std::size_t index : due_) {
+      is_due_[index] = false;
+      next_timer_ = std::min(next_timer_, peers_[index].tend(now));
+    }
+    due_.clear();
+    lend_to_the_starved(now);
+  }
+
+  /// A receive from any source may be waiting for any sender that is out of credits.
+  void lend_to_the_starved(Duration now) {
+    const Matcher& matcher = shared_.matcher;
+    if (!shared_.options.recovery.credits || !matcher.awaits(any_source)) return;
+    for (std::size_t tried = 0; tried < peers_.size() && shared_.overdrafts < matcher.posted();
+         ++tried) {
+      Peer& peer = peers_[next_borrower_++ % peers_.size()];
+      if (peer.inbox().starved()) next_timer_ = std::min(next_timer_, peer.tend(now));
+    }
+  }
+
+  const Device& device_;
+  SharedState shared_;
+  Queues& queues_;
+  std::deque<Peer> peers_;
+  std::unordered_map<Rank, std::size_t> index_of_rank_;
+  std::vector<std::size_t> due_;
+  std::vector<bool> is_due_;
+  Duration next_timer_ = forever;
+  std::size_t next_borrower_ = 0;
+  bool backlog_ = false;
+  std::array<Completion, 64> batch_{};
+};
+
+}  // namespace verbsim::transport::detail

@@ -1,0 +1,172 @@
+#pragma once
+
+#include <fmt/format.h>
+#include <infiniband/verbs.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+#include <verbsim/transport/detail/protocol.hpp>
+#include <verbsim/transport/memlock_fit.hpp>
+#include <verbsim/transport/negotiation.hpp>
+#include <verbsim/transport/options.hpp>
+#include <verbsim/verbs.hpp>
+
+namespace verbsim::transport::detail {
+
+/// `first`, and then the other types from the most reliable down, less those in `refused`.
+inline std::vector<ibv_qp_type> types_to_try(ibv_qp_type first, std::uint32_t refused) {
+  std::vector<ibv_qp_type> types;
+  for (const ibv_qp_type type : {first, IBV_QPT_RC, IBV_QPT_UC, IBV_QPT_UD}) {
+    if ((refused & type_bit(type)) == 0) types.push_back(type);
+    refused |= type_bit(type);
+  }
+  return types;
+}
+
+/// Everything that an endpoint pins. All of it is made at the start, so that what fits then, fits.
+///
+/// Each peer has `depth` send buffers and one for control frames, and twice `depth` receive
+/// buffers: for its data, and for the acknowledgements of ours.
+class Queues {
+ public:
+  static std::unique_ptr<Queues> make(const Device& device, const EndpointOptions& options,
+                                      Journal& journal) {
+    const Footprint wanted = plan(device, options, journal);
+    // A failed attempt's changes are not worth reporting, but its refusals are.
+    const auto actions_before = journal.actions;
+    const auto build = [&](const Footprint& sizes) {
+      journal.actions = actions_before;
+      return std::make_unique<Queues>(device, options, sizes, journal);
+    };
+    return options.recovery.fit_memlock ? fit_to_memlock(wanted, journal, build) : build(wanted);
+  }
+
+  Queues(const Device& device, const EndpointOptions& options, const Footprint& sizes,
+         Journal& journal)
+      : pd(device),
+        cq(device, static_cast<int>(sizes.cq_entries)),
+        qp_type(options.qp_type),
+        depth(sizes.depth),
+        send_size(std::min(options.message_size, sizes.buffer_size)),
+        receive_size(std::min(options.receive_size, sizes.buffer_size)),
+        peers_(options.peers.size()) {
+    if (options.shared_receive_queue) make_srq(device, options, journal);
+    qp_options = {
+        .capacity = {depth + 1, 2 * depth, options.sges, options.sges, options.inline_bytes},
+        .srq = srq ? &*srq : nullptr};
+    if (options.recovery.negotiate) negotiate(journal);
+    while (first_qps.size() < peers_)
+      first_qps.push_back(make_queue_pair(pd, cq, qp_type, qp_options));
+    receive_count =
+        srq ? std::min<std::uint64_t>(srq->depth(), peers_ * 2 * depth) : peers_ * 2 * depth;
+    region_.emplace(pd, receives_start() + receive_count * receive_stride());
+  }
+
+  [[nodiscard]] Slice control_buffer(std::size_t peer) const {
+    return region_->slice(peer * header_size, header_size);
+  }
+
+  [[nodiscard]] Slice send_buffer(std::size_t peer, std::uint64_t slot, std::size_t payload) const {
+    return region_->slice(peers_ * header_size + (peer * depth + slot) * send_stride(),
+                          header_size + payload);
+  }
+
+  [[nodiscard]] Receive receive(std::uint64_t slot, ibv_qp_type type) const {
+    const std::uint64_t length = (type == IBV_QPT_UD ? grh_size : 0) + header_size + receive_size;
+    return {region_->slice(receives_start() + slot * receive_stride(), length),
+            RequestId{RequestId::Use::receive, slot}.packed()};
+  }
+
+  [[nodiscard]] std::span<const std::byte> received(std::uint64_t slot, std::size_t length) const {
+    return region_->bytes().subspan(receives_start() + slot * receive_stride(), length);
+  }
+
+ private:
+  // Declared first so as to be deregistered last.
+  std::optional<Region<>> region_;
+
+ public:
+  ProtectionDomain pd;
+  CompletionQueue cq;
+  std::optional<SharedReceiveQueue> srq;
+  std::vector<AnyQueuePair> first_qps;
+  QpOptions qp_options;
+  ibv_qp_type qp_type;
+  std::uint32_t refused_types = 0;
+  std::uint32_t depth;
+  std::uint64_t send_size;
+  std::uint64_t receive_size;
+  std::uint64_t receive_count = 0;
+
+ private:
+  static Footprint plan(const Device& device, const EndpointOptions& options, Journal& journal) {
+    constexpr std::uint64_t usual_depth = 32;
+    constexpr std::uint64_t buffer_budget = 16 * MiB;
+    const std::uint64_t peers = options.peers.size();
+    const std::uint64_t buffer = std::max(options.message_size, options.receive_size);
+    // At most: the data frames, as many again for the control frame, and the receives.
+    const std::uint64_t per_depth = 4 * peers;
+    const auto most_entries = static_cast<std::uint64_t>(device.limits().max_cqe);
+    std::uint64_t entries = options.cq_entries;
+    if (entries > most_entries && options.recovery.negotiate)
+      entries = refused_cq(device, entries, journal);
+    std::uint64_t depth = options.depth;
+    if (depth == 0) {
+      const std::uint64_t by_cq = (entries != 0 ? entries : most_entries) / per_depth;
+      depth = std::clamp<std::uint64_t>(std::min(by_cq, buffer_budget / (peers * buffer)), 1,
+                                        usual_depth);
+    }
+    if (entries == 0) entries = std::min(depth * per_depth, most_entries);
+    return {static_cast<std::uint32_t>(entries), static_cast<std::uint32_t>(depth), buffer,
+            static_cast<std::uint32_t>(per_depth)};
+  }
+
+  static std::uint64_t refused_cq(const Device& device, std::uint64_t entries, Journal& journal) {
+    try {
+      const CompletionQueue trial{device, static_cast<int>(entries)};
+      return entries;
+    } catch (const Error& refusal) {
+      journal.evidence.add(refusal);
+      journal.did(
+          fmt::format("lowered CQ entries from {} to {}", entries, device.limits().max_cqe));
+      return static_cast<std::uint64_t>(device.limits().max_cqe);
+    }
+  }
+
+  void make_srq(const Device& device, const EndpointOptions& options, Journal& journal) {
+    const auto most = static_cast<std::uint64_t>(std::max(device.limits().max_srq_wr, 1));
+    try {
+      srq.emplace(pd, static_cast<std::uint32_t>(std::min(peers_ * 2 * depth, most)));
+    } catch (const Error& refusal) {
+      if (!options.recovery.negotiate || kind_of(refusal) != Kind::unsupported_qp) throw;
+      journal.evidence.add(refusal);
+      journal.did("gave each QP its own receive queue in place of the SRQ");
+    }
+  }
+
+  void negotiate(Journal& journal) {
+    const auto types = types_to_try(qp_type, 0);
+    Negotiated result = negotiate_queue_pair(pd, cq, types, qp_options, journal);
+    for (auto type = types.begin(); *type != result.type; ++type) refused_types |= type_bit(*type);
+    qp_type = result.type;
+    qp_options.capacity = result.accepted;
+    depth =
+        std::max(1U, std::min({depth, result.accepted.sends - 1, result.accepted.receives / 2}));
+    first_qps.push_back(std::move(result.qp));
+  }
+
+  [[nodiscard]] std::uint64_t send_stride() const { return header_size + send_size; }
+  [[nodiscard]] std::uint64_t receive_stride() const {
+    return grh_size + header_size + receive_size;
+  }
+  [[nodiscard]] std::uint64_t receives_start() const {
+    return peers_ * (header_size + depth * send_stride());
+  }
+
+  std::uint64_t peers_;
+};
+
+}  // namespace verbsim::transport::detail

@@ -1,0 +1,129 @@
+#pragma once
+
+#include <fmt/format.h>
+#include <infiniband/verbs.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <stdexcept>
+#include <string_view>
+#include <variant>
+#include <verbsim/diagnose/diagnosis.hpp>
+#include <verbsim/transport/journal.hpp>
+#include <verbsim/verbs/queue_pair.hpp>
+
+namespace verbsim::transport {
+
+using AnyQueuePair = std::variant<QueuePair<Rc>, QueuePair<Uc>, QueuePair<Ud>>;
+
+struct Negotiated {
+  AnyQueuePair qp;
+  ibv_qp_type type;
+  /// What to ask for next time. The adapter may have granted more.
+  QpCapacity accepted;
+};
+
+namespace detail {
+
+inline AnyQueuePair make_queue_pair(const ProtectionDomain& pd, const CompletionQueue& cq,
+                                    ibv_qp_type type, const QpOptions& options) {
+  switch (type) {
+    case IBV_QPT_RC: return QueuePair<Rc>{pd, cq, options};
+    case IBV_QPT_UC: return QueuePair<Uc>{pd, cq, options};
+    case IBV_QPT_UD: return QueuePair<Ud>{pd, cq, options};
+    default: throw std::invalid_argument("the QP type must be RC, UC or UD");
+  }
+}
+
+struct Dimension {
+  std::uint32_t QpCapacity::* field;
+  std::uint32_t least;
+  std::string_view name;
+};
+
+/// Depth is settled first: a program can do without SGEs and inline data more easily.
+inline constexpr auto dimensions =
+    std::to_array<Dimension>({{&QpCapacity::sends, 1, "queued sends"},
+                              {&QpCapacity::receives, 1, "queued receives"},
+                              {&QpCapacity::send_sges, 1, "send SGEs"},
+                              {&QpCapacity::receive_sges, 1, "receive SGEs"},
+                              {&QpCapacity::inline_bytes, 0, "inline bytes"}});
+
+/// Advertised limits mislead and the inline limit is not advertised, so this finds them by trying.
+template <class Accepts>
+QpCapacity search_downward(const QpCapacity& wanted, Accepts accepts) {
+  QpCapacity best;
+  for (const Dimension& dimension : dimensions) {
+    best.*dimension.field = std::min(wanted.*dimension.field, dimension.least);
+  }
+  for (const Dimension& dimension : dimensions) {
+    std::uint32_t& good = best.*dimension.field;
+    std::uint32_t most = wanted.*dimension.field;
+    for (QpCapacity trial = best; good < most;) {
+      trial.*dimension.field = most - (most - good) / 2;
+      if (accepts(trial)) {
+        good = trial.*dimension.field;
+      } else {
+        most = trial.*dimension.field - 1;
+      }
+    }
+  }
+  return best;
+}
+
+inline Negotiated negotiate_capacity(const ProtectionDomain& pd, const CompletionQueue& cq,
+                                     ibv_qp_type type, QpOptions options, Journal& journal) {
+  const QpCapacity wanted = options.capacity;
+  const auto attempt = [&](const QpCapacity& capacity) {
+    options.capacity = capacity;
+    return Negotiated{make_queue_pair(pd, cq, type, options), type, capacity};
+  };
+  try {
+    return attempt(wanted);
+  } catch (const Error& refusal) {
+    if (refusal.code() != EINVAL) throw;
+    journal.evidence.add(refusal);
+  }
+  Negotiated result = attempt(search_downward(wanted, [&](const QpCapacity& capacity) {
+    try {
+      attempt(capacity);
+      return true;
+    } catch (const Error& refusal) {
+      if (refusal.code() != EINVAL) throw;
+      return false;
+    }
+  }));
+  for (const Dimension& dimension : dimensions) {
+    if (result.accepted.*dimension.field == wanted.*dimension.field) continue;
+    journal.did(fmt::format("lowered {} from {} to {}", dimension.name, wanted.*dimension.field,
+                            result.accepted.*dimension.field));
+  }
+  return result;
+}
+
+}  // namespace detail
+
+/// The first of `types` that the adapter has, with as much of the wanted capacity as it takes.
+/// Refusals and changes go in `journal`. Throws the last refusal if no type will do.
+inline Negotiated negotiate_queue_pair(const ProtectionDomain& pd, const CompletionQueue& cq,
+                                       std::span<const ibv_qp_type> types, const QpOptions& options,
+                                       Journal& journal) {
+  for (std::size_t i = 0; i < types.size(); ++i) {
+    try {
+      Negotiated result = detail::negotiate_capacity(pd, cq, types[i], options, journal);
+      if (i > 0)
+        journal.did(fmt::format("fell back from {} to {}", name(types[0]), name(types[i])));
+      return result;
+    } catch (const Error& refusal) {
+      if (kind_of(refusal) != Kind::unsupported_qp || i + 1 == types.size()) throw;
+      journal.evidence.add(refusal);
+    }
+  }
+  throw std::invalid_argument("there is no QP type to try");
+}
+
+}  // namespace verbsim::transport

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <chrono>
+#include <cstdint>
+#include <vector>
+#include <verbsim/transport/backoff.hpp>
+#include <verbsim/transport/descriptor_pool.hpp>
+#include <verbsim/transport/journal.hpp>
+#include <verbsim/transport/side_channel.hpp>
+#include <verbsim/verbs/transitions.hpp>
+
+namespace verbsim::transport {
+
+/// Each piece can be switched on alone. All ranks should choose alike.
+struct Recovery {
+  /// Lower capacities or change the QP type until the adapter agrees.
+  bool negotiate = false;
+  /// Shrink queues and buffers into RLIMIT_MEMLOCK. Implies `split`.
+  bool fit_memlock = false;
+  /// Reconnect with backoff, and resend what failed or was lost.
+  bool reconnect = false;
+  /// Agree on buffer size and MTU with each peer, and split longer messages.
+  bool split = false;
+  /// Hold senders to their share of the descriptor pool.
+  bool credits = false;
+
+  static constexpr Recovery all() { return {true, true, true, true, true}; }
+};
+
+struct EndpointOptions {
+  Recovery recovery = Recovery::all();
+  /// The ranks that this one talks to, which must list it too. Empty means all others.
+  std::vector<Rank> peers{};
+
+  ibv_qp_type qp_type = IBV_QPT_RC;
+  bool shared_receive_queue = false;
+  /// The longest message that is sent in one piece.
+  std::uint64_t message_size = 8 * KiB;
+  /// The longest that is received in one piece; 0 means `message_size`.
+  std::uint64_t receive_size = 0;
+  /// Unacknowledged pieces for each peer. 0 means 32, or fewer if buffers or the CQ call for it.
+  std::uint32_t depth = 0;
+  /// 0 means as many as the queues can fill.
+  std::uint32_t cq_entries = 0;
+  std::uint32_t sges = 1;
+  std::uint32_t inline_bytes = 0;
+  /// For posted receives and unexpected messages together.
+  std::uint64_t descriptors = normal_pool;
+
+  Retries retries{};
+  BackoffPolicy backoff{};
+  /// A blocking call throws when nothing has been delivered or acknowledged for this long.
+  Duration timeout = std::chrono::minutes{5};
+  /// Where to record symptoms and recovery, if not in the endpoint's own journal. Unlike that one,
+  /// it can be read after a constructor has thrown.
+  Journal* journal = nullptr;
+};
+
+}  // namespace verbsim::transport

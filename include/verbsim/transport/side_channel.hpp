@@ -1,0 +1,89 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <utility>
+#include <vector>
+
+namespace verbsim::transport {
+
+using Rank = std::uint32_t;
+
+struct Letter {
+  Rank from = 0;
+  std::vector<std::byte> bytes;
+};
+
+/// The reliable, ordered route beside RDMA over which ranks set up connections, as real jobs do
+/// over TCP or their launcher. Implement it to use Endpoint across processes.
+class SideChannel {
+ public:
+  SideChannel() = default;
+  SideChannel(const SideChannel&) = delete;
+  SideChannel& operator=(const SideChannel&) = delete;
+  virtual ~SideChannel() = default;
+
+  [[nodiscard]] virtual Rank rank() const = 0;
+  [[nodiscard]] virtual Rank size() const = 0;
+  /// A letter to a rank that has gone is lost, in silence.
+  virtual void send(Rank to, std::span<const std::byte> bytes) = 0;
+  /// Must not block.
+  virtual std::optional<Letter> receive() = 0;
+  /// On the simulator a waiting rank sleeps, so call `wake` (unless empty) when a letter arrives.
+  virtual void on_arrival(std::function<void()> /*wake*/) {}  // NOLINT(performance-*)
+};
+
+/// Side channels among ranks in one process, on any threads.
+class LocalSideChannels {
+ public:
+  explicit LocalSideChannels(Rank size) {
+    for (Rank rank = 0; rank < size; ++rank) mailboxes_.emplace_back(*this, rank);
+  }
+
+  SideChannel& operator[](Rank rank) { return mailboxes_.at(rank); }
+
+ private:
+  class Mailbox final : public SideChannel {
+   public:
+    Mailbox(LocalSideChannels& group, Rank rank) : group_(group), rank_(rank) {}
+
+    [[nodiscard]] Rank rank() const override { return rank_; }
+    [[nodiscard]] Rank size() const override { return static_cast<Rank>(group_.mailboxes_.size()); }
+
+    void send(Rank to, std::span<const std::byte> bytes) override {
+      const std::scoped_lock lock{group_.mutex_};
+      Mailbox& target = group_.mailboxes_.at(to);
+      target.letters_.push_back({rank_, {bytes.begin(), bytes.end()}});
+      if (target.wake_) target.wake_();
+    }
+
+    std::optional<Letter> receive() override {
+      const std::scoped_lock lock{group_.mutex_};
+      if (letters_.empty()) return std::nullopt;
+      Letter letter = std::move(letters_.front());
+      letters_.pop_front();
+      return letter;
+    }
+
+    void on_arrival(std::function<void()> wake) override {
+      const std::scoped_lock lock{group_.mutex_};
+      wake_ = std::move(wake);
+    }
+
+   private:
+    LocalSideChannels& group_;
+    Rank rank_;
+    std::deque<Letter> letters_;
+    std::function<void()> wake_;
+  };
+
+  std::mutex mutex_;
+  std::deque<Mailbox> mailboxes_;
+};
+
+}  // namespace verbsim::transport
