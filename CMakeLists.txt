@@ -1,0 +1,65 @@
+cmake_minimum_required(VERSION 3.25)
+project(verbsim VERSION 0.1.0 LANGUAGES CXX)
+
+option(VERBSIM_BUILD_CLI "Build the verbsim command" ${PROJECT_IS_TOP_LEVEL})
+option(VERBSIM_WARNINGS_AS_ERRORS "Fail the build on any warning" OFF)
+option(VERBSIM_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+
+if(PROJECT_IS_TOP_LEVEL)
+  option(BUILD_TESTING "Build the tests, examples and benchmarks" ON)
+  if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+  endif()
+  set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+  set(CMAKE_CXX_STANDARD 20)
+  set(CMAKE_CXX_EXTENSIONS OFF)
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+  set(CMAKE_COMPILE_WARNING_AS_ERROR ${VERBSIM_WARNINGS_AS_ERRORS})
+  add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion)
+  if(VERBSIM_SANITIZE)
+    add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
+    add_link_options(-fsanitize=address,undefined)
+  endif()
+endif()
+
+find_package(fmt 9 REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(VERBSIM_IBVERBS REQUIRED IMPORTED_TARGET GLOBAL libibverbs)
+
+add_library(verbsim INTERFACE)
+add_library(verbsim::verbsim ALIAS verbsim)
+target_compile_features(verbsim INTERFACE cxx_std_20)
+target_include_directories(verbsim INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(verbsim INTERFACE fmt::fmt PkgConfig::VERBSIM_IBVERBS)
+
+if(VERBSIM_BUILD_CLI)
+  find_package(nlohmann_json 3 REQUIRED)
+  find_package(range-v3 REQUIRED)
+  find_package(tomlplusplus 3 REQUIRED)
+  # What the headers in scenario/detail need besides.
+  add_library(verbsim_scenario_files INTERFACE)
+  target_link_libraries(verbsim_scenario_files INTERFACE
+    verbsim nlohmann_json::nlohmann_json range-v3::range-v3 tomlplusplus::tomlplusplus)
+  add_subdirectory(sim)
+endif()
+
+if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING AND VERBSIM_BUILD_CLI)
+  enable_testing()
+  add_subdirectory(tests)
+  add_subdirectory(examples)
+endif()
+
+set(package_dir ${CMAKE_INSTALL_DATADIR}/cmake/verbsim)
+write_basic_package_version_file(verbsim-config-version.cmake
+  COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
+install(TARGETS verbsim EXPORT verbsim-targets)
+install(EXPORT verbsim-targets NAMESPACE verbsim:: DESTINATION ${package_dir})
+install(FILES sim/verbsim-config.cmake ${PROJECT_BINARY_DIR}/verbsim-config-version.cmake
+  DESTINATION ${package_dir})
+install(DIRECTORY include/verbsim TYPE INCLUDE)
+install(DIRECTORY scenarios DESTINATION ${CMAKE_INSTALL_DATADIR}/verbsim)

@@ -1,0 +1,193 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <range/v3/range/conversion.hpp>
+#include <range/v3/view/transform.hpp>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+#include <verbsim/core/detail/parse.hpp>
+#include <verbsim/scenario/detail/observation.hpp>
+#include <verbsim/scenario/detail/scenario.hpp>
+
+// The keys of an `expect` table: how each is read, and how it is compared with an observation.
+namespace verbsim::detail {
+
+struct Check {
+  std::string key;
+  std::string expected;
+  std::string observed;
+  bool passed = false;
+};
+
+namespace expect {
+
+inline constexpr auto outcomes = std::to_array<std::string_view>({"completed", "failed"});
+
+inline Expectation read_text(std::string_view text) {
+  if (trimmed(text).empty()) reject(text, "text to look for");
+  return {{}, std::string{trimmed(text)}};
+}
+
+inline Expectation read_diagnosis(std::string_view text) {
+  std::vector<std::string_view> names{"none", "unrecognised"};
+  std::ranges::copy_if(kind_names, std::back_inserter(names),
+                       [](std::string_view kind) { return !is_wire_fault(parse_kind(kind)); });
+  return {{}, std::string{names[choose("diagnosis", text, names)]}};
+}
+
+inline Expectation read_errno(std::string_view text) {
+  constexpr int last_errno = EHWPOISON;
+  if (folded(text) == "enotsup") return {{}, errno_name(ENOTSUP)};
+  if (const auto number = split_quantity(text); number && number->unit.empty()) {
+    return {{}, errno_name(static_cast<int>(parse_count(text, 1, last_errno)))};
+  }
+  std::vector<std::string_view> names;
+  for (int code = 1; code <= last_errno; ++code) {
+    if (const char* known = strerrorname_np(code)) names.emplace_back(known);
+  }
+  return {{}, std::string{names[choose("errno", text, names)]}};
+}
+
+inline Expectation read_delivered(std::string_view text) {
+  if (folded(text) == "all") return {{}, "all"};
+  if (!split_quantity(text)) reject(text, "\"all\" or a count");
+  const std::uint64_t count = parse_count(text);
+  return {{}, fmt::to_string(count), count};
+}
+
+inline Expectation read_within(std::string_view text) {
+  const Duration bound = parse_duration(text);
+  return {{}, duration_text(bound), static_cast<std::uint64_t>(bound.count())};
+}
+
+struct Finding {
+  std::string observed;
+  bool passed;
+};
+
+inline Finding equal(const Expectation& expected, std::string observed) {
+  const bool same = folded(observed) == folded(expected.value);
+  return {std::move(observed), same};
+}
+
+template <class Matches>
+Finding among(const std::vector<std::string>& observed, Matches matches) {
+  return {observed.empty() ? "none" : fmt::to_string(fmt::join(observed, "; ")),
+          std::ranges::any_of(observed, matches)};
+}
+
+/// Whether any symptom of one sort, described by `describe`, is the expected one.
+template <class What, class Describe>
+Finding any_symptom(const Expectation& expected, const Observation& seen, Describe describe) {
+  std::vector<std::string> observed;
+  for (const Symptom& symptom : seen.journal.evidence.symptoms()) {
+    if (const auto* what = std::get_if<What>(&symptom.what)) observed.emplace_back(describe(*what));
+  }
+  return among(observed, [&](const std::string& one) { return one == expected.value; });
+}
+
+inline std::string diagnosis_name(const Observation& seen) {
+  if (!seen.diagnosis) return "none";
+  return std::string{seen.diagnosis->kind ? name(*seen.diagnosis->kind) : "unrecognised"};
+}
+
+inline std::string_view outcome_name(const Observation& seen) {
+  return outcomes.at(seen.error.empty() ? 0 : 1);
+}
+
+inline Finding check_delivered(const Expectation& expected, const Observation& seen) {
+  const bool all = expected.value == "all";
+  const bool passed =
+      seen.tally.delivered == (all ? seen.total : expected.number) && (!all || seen.error.empty());
+  return {fmt::format("{} of {}{}", seen.tally.delivered, seen.total,
+                      seen.error.empty() ? "" : ", and the run failed"),
+          passed};
+}
+
+inline Finding check_recovery(const Expectation& expected, const Observation& seen) {
+  const auto actions = seen.journal.actions |
+                       ranges::views::transform(&transport::Journal::Action::what) |
+                       ranges::to<std::vector>;
+  return among(actions, [&](const std::string& action) {
+    return action.find(expected.value) != std::string::npos;
+  });
+}
+
+}  // namespace expect
+
+struct ExpectKey {
+  using Text = std::string_view;
+
+  std::string_view name;
+  bool takes_list;
+  Expectation (*read)(Text);
+  expect::Finding (*check)(const Expectation&, const Observation&);
+};
+
+// clang-format off
+inline constexpr auto expect_keys = std::to_array<ExpectKey>({
+  {"diagnosis", false, expect::read_diagnosis,
+   [](const Expectation& e, const Observation& o) { return expect::equal(e, expect::diagnosis_name(o)); }},
+  {"call", false, expect::read_text,
+   [](const Expectation& e, const Observation& o) {
+     return expect::equal(e, o.first_failed_call ? o.first_failed_call->call : "no failed call");
+   }},
+  {"errno", false, expect::read_errno,
+   [](const Expectation& e, const Observation& o) {
+     const auto& call = o.first_failed_call;
+     return expect::equal(e, call ? errno_name(call->code) : "no failed call");
+   }},
+  {"status", true,
+   [](ExpectKey::Text t) {
+     return Expectation{{}, std::string{status_names.at(choose("status", t, status_names, "IBV_WC_"))}};
+   },
+   [](const Expectation& e, const Observation& o) {
+     return expect::any_symptom<FailedCompletion>(e, o, [](const auto& c) { return name(c.status); });
+   }},
+  {"vendor_error", true,
+   [](ExpectKey::Text t) { return Expectation{{}, fmt::format("{:#x}", parse_count(t))}; },
+   [](const Expectation& e, const Observation& o) {
+     return expect::any_symptom<FailedCompletion>(
+         e, o, [](const auto& c) { return fmt::format("{:#x}", c.vendor_error); });
+   }},
+  {"event", true,
+   [](ExpectKey::Text t) {
+     return Expectation{{}, std::string{event_names.at(choose("event", t, event_names, "IBV_EVENT_"))}};
+   },
+   [](const Expectation& e, const Observation& o) {
+     return expect::any_symptom<ibv_event_type>(e, o, [](auto event) { return name(event); });
+   }},
+  {"delivered", false, expect::read_delivered, expect::check_delivered},
+  {"outcome", false,
+   [](ExpectKey::Text t) {
+     return Expectation{{}, std::string{expect::outcomes.at(choose("outcome", t, expect::outcomes))}};
+   },
+   [](const Expectation& e, const Observation& o) {
+     return expect::equal(e, std::string{expect::outcome_name(o)});
+   }},
+  {"error", true, expect::read_text,
+   [](const Expectation& e, const Observation& o) {
+     return expect::Finding{o.error.empty() ? "none" : o.error, o.error.find(e.value) != std::string::npos};
+   }},
+  {"recovery", true, expect::read_text, expect::check_recovery},
+  {"within", false, expect::read_within,
+   [](const Expectation& e, const Observation& o) {
+     return expect::Finding{duration_text(o.elapsed),
+                            static_cast<std::uint64_t>(o.elapsed.count()) <= e.number};
+   }},
+});
+// clang-format on
+
+inline Check compare(const Expectation& expected, const Observation& seen) {
+  auto [observed, passed] =
+      std::ranges::find(expect_keys, expected.key, &ExpectKey::name)->check(expected, seen);
+  return {expected.key, expected.value, std::move(observed), passed};
+}
+
+}  // namespace verbsim::detail

@@ -1,0 +1,252 @@
+#pragma once
+
+#include <fmt/format.h>
+#include <toml++/toml.h>
+
+#include <array>
+#include <cerrno>
+#include <filesystem>
+#include <fstream>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <vector>
+#include <verbsim/core/detail/parse.hpp>
+#include <verbsim/inject/detail/rule_keys.hpp>
+#include <verbsim/profile/lookup.hpp>
+#include <verbsim/scenario/detail/expectations.hpp>
+#include <verbsim/scenario/detail/limits.hpp>
+#include <verbsim/scenario/detail/scenario.hpp>
+#include <verbsim/scenario/detail/table_reader.hpp>
+
+// The scenario format, which docs/scenarios.md describes.
+namespace verbsim::detail {
+
+inline constexpr std::uint64_t scenario_format = 1;
+
+/// Its message reads "FILE:LINE: cause".
+class BadFile : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+class ScenarioReader {
+ public:
+  explicit ScenarioReader(Scenario& scenario) : scenario_(scenario), workload_(scenario.workload) {}
+
+  void read(const toml::table& document) {
+    check_format(document);
+    read_table(document, "the file",
+               {{"format", [](const toml::node&) {}},
+                scalar("title", [&](Text text) { scenario_.title = text; }),
+                scalar("simulator_only", [&](Text text) { read_reason(text); }),
+                scalar("seed", [&](Text text) { scenario_.seed = parse_count(text); }),
+                {"fabric", [&](const toml::node& node) { read_fabric(node); }},
+                {"workload", [&](const toml::node& node) { read_workload(node); }},
+                {"fault",
+                 [&](const toml::node& node) {
+                   for (const toml::node* fault : one_or_more(node)) read_fault(*fault);
+                 }},
+                {"expect", [&](const toml::node& node) { read_runs(node); }}});
+    if (scenario_.runs.empty()) {
+      throw BadLine{
+          {}, "there is nothing to run: add [expect.without_recovery] or [expect.with_recovery]"};
+    }
+    try {
+      check_limits(scenario_);
+    } catch (const std::invalid_argument& complaint) {
+      throw BadLine{workload_line_, complaint.what()};
+    }
+  }
+
+ private:
+  using Text = std::string_view;
+
+  /// First of all, since a later format's keys would only draw misleading suggestions.
+  static void check_format(const toml::table& document) {
+    for (const auto& [key, value] : document) {
+      if (folded(key.str()) != "format") continue;
+      if (value.value<std::int64_t>() == 1 || value.value<std::string>() == "1") return;
+      throw BadLine{value.source(),
+                    fmt::format("this release reads only format = {}", scenario_format)};
+    }
+    throw BadLine{{}, fmt::format("the file must start with 'format = {}'", scenario_format)};
+  }
+
+  void read_reason(Text text) {
+    if (text == "true" || text == "false" || trimmed(text).empty())
+      reject(text, "a reason why a real device cannot run it");
+    scenario_.simulator_only = text;
+  }
+
+  void read_fabric(const toml::node& node) {
+    read_table(
+        node, "[fabric]",
+        {scalar("hosts",
+                [&](Text text) {
+                  workload_.ranks = static_cast<std::uint32_t>(parse_count(text, 1, most_hosts));
+                  scenario_.hosts = static_cast<int>(workload_.ranks);
+                }),
+         scalar("ranks",
+                [&](Text text) {
+                  workload_.ranks = static_cast<std::uint32_t>(parse_count(text, 2, most_ranks));
+                }),
+         scalar("profile", [&](Text text) { scenario_.profile = profile_named(text); }),
+         scalar("max_message",
+                [&](Text text) {
+                  const auto bytes =
+                      static_cast<std::uint32_t>(parse_size(text, most_message_bytes));
+                  if (bytes < 256) reject(text, "at least 256 bytes");
+                  scenario_.profile.max_message = {bytes};
+                }),
+         {"mtu", [&](const toml::node& mtus) { read_mtus(mtus); }}});
+    // One host is enough, as long as it has someone to talk to.
+    workload_.ranks = std::max(workload_.ranks, 2U);
+  }
+
+  void read_mtus(const toml::node& node) {
+    for (const toml::node* element : one_or_more(node)) {
+      const auto bytes = static_cast<std::uint32_t>(parse_size(text_of(*element), GiB));
+      if (mtu_bytes(mtu_of(bytes)) != bytes)
+        reject(text_of(*element), "256, 512, 1024, 2048 or 4096");
+      scenario_.mtus.push_back(bytes);
+    }
+    if (scenario_.mtus.size() != 1 && std::ssize(scenario_.mtus) != scenario_.hosts) {
+      throw std::invalid_argument(
+          fmt::format("give one MTU, or one for each of the {} hosts", scenario_.hosts));
+    }
+  }
+
+  static std::uint64_t parse_pool(Text text) {
+    constexpr auto names = std::to_array<Text>({"min", "normal", "large"});
+    constexpr std::array sizes{transport::min_pool, transport::normal_pool, transport::large_pool};
+    return split_quantity(text) ? parse_size(text) : sizes.at(choose("pool size", text, names));
+  }
+
+  void read_workload(const toml::node& node) {
+    static constexpr auto patterns =
+        std::to_array<Text>({"stream", "ping-pong", "all-to-all", "incast"});
+    transport::EndpointOptions& endpoint = workload_.endpoint;
+    const auto count = []<class T>(Text name, T& field, std::uint64_t least, std::uint64_t most) {
+      return scalar(name, [&field, least, most](Text text) {
+        field = static_cast<T>(parse_count(text, least, most));
+      });
+    };
+    const auto size = []<class T>(Text name, T& field) {
+      return scalar(name, [&field](Text text) {
+        field = static_cast<T>(parse_size(text, most_message_bytes));
+      });
+    };
+    workload_line_ = node.source();
+    read_table(node, "[workload]",
+               {scalar("pattern",
+                       [&](Text text) {
+                         workload_.pattern =
+                             static_cast<Pattern>(choose("pattern", text, patterns));
+                       }),
+                scalar("qp_type", [&](Text text) { endpoint.qp_type = parse_qp_type(text); }),
+                count("messages", workload_.messages, 1, most_messages),
+                size("size", workload_.size), size("receive_size", endpoint.receive_size),
+                scalar("srq", [&](Text text) { endpoint.shared_receive_queue = parse_flag(text); }),
+                count("cq_entries", endpoint.cq_entries, 1, 1U << 30U),
+                count("depth", endpoint.depth, 1, 1U << 20U),
+                count("sges", endpoint.sges, 1, 1U << 20U), size("inline", endpoint.inline_bytes),
+                scalar("descriptors", [&](Text text) { endpoint.descriptors = parse_pool(text); }),
+                count("ack_timeout", endpoint.retries.timeout, 0, 31),
+                count("retry_count", endpoint.retries.count, 0, 7),
+                scalar("give_up_after",
+                       [&](Text text) {
+                         endpoint.backoff.give_up_after = parse_duration(text);
+                         if (endpoint.backoff.give_up_after > std::chrono::hours{24})
+                           reject(text, "within the limit of a day");
+                       }),
+                scalar("receiver_exits_after",
+                       [&](Text text) { workload_.receiver_exits_after = parse_count(text); })});
+  }
+
+  void read_fault(const toml::node& node) {
+    RuleSpec rule;
+    bool has_kind = false;
+    std::vector<Field> fields{scalar("kind", [&](Text text) {
+      rule.kind = parse_kind(text);
+      has_kind = true;
+      check_rule(rule);
+    })};
+    for (const RuleKey& key : rule_keys) {
+      fields.push_back(scalar(key.name, [&](Text text) {
+        if (!has_kind) return;
+        key.read(rule, text);
+        check_rule(rule);
+        if (rule.host && index_of(*rule.host) >= scenario_.hosts)
+          reject(text, fmt::format("a host from 0 to {}", scenario_.hosts - 1));
+      }));
+    }
+    read_table(node, "[[fault]]", fields);
+    if (!has_kind) throw BadLine{node.source(), "a [[fault]] needs a kind"};
+    scenario_.faults.push_back(rule);
+  }
+
+  void read_runs(const toml::node& node) {
+    read_table(node, "[expect]",
+               {{"without_recovery",
+                 [&](const toml::node& run) { read_run(run, false, "[expect.without_recovery]"); }},
+                {"with_recovery",
+                 [&](const toml::node& run) { read_run(run, true, "[expect.with_recovery]"); }}});
+  }
+
+  void read_run(const toml::node& node, bool recovery, Text title) {
+    PlannedRun run{recovery, {}};
+    std::vector<Field> fields;
+    fields.reserve(expect_keys.size());
+    for (const ExpectKey& key : expect_keys) {
+      fields.push_back({key.name, [&](const toml::node& value) {
+                          for (const toml::node* one :
+                               key.takes_list ? one_or_more(value) : std::vector{&value}) {
+                            run.expectations.emplace_back(key.read(text_of(*one))).key = key.name;
+                          }
+                        }});
+    }
+    read_table(node, title, fields);
+    if (run.expectations.empty())
+      throw BadLine{node.source(), fmt::format("{} expects nothing", title)};
+    scenario_.runs.push_back(std::move(run));
+  }
+
+  Scenario& scenario_;
+  Workload& workload_;
+  toml::source_region workload_line_{};
+};
+
+/// Throws BadFile.
+inline Scenario parse_scenario(std::string_view text, const std::string& file) {
+  Scenario scenario;
+  scenario.file = file;
+  scenario.title = std::filesystem::path{file}.stem().string();
+  try {
+    ScenarioReader{scenario}.read(toml::parse(text));
+  } catch (const toml::parse_error& error) {
+    throw BadFile{fmt::format("{}:{}: {}", file, std::max(error.source().begin.line, 1U),
+                              error.description())};
+  } catch (const BadLine& error) {
+    throw BadFile{fmt::format("{}:{}: {}", file, error.line(), error.what())};
+  }
+  return scenario;
+}
+
+/// Throws BadFile.
+inline Scenario load_scenario(const std::string& file) {
+  std::ifstream stream{file, std::ios::binary};
+  std::string text(most_file_bytes + 1, '\0');
+  stream.read(text.data(), std::ssize(text));
+  if (!stream && !stream.eof())
+    throw BadFile{fmt::format("{}: {}", file, std::generic_category().message(errno))};
+  text.resize(static_cast<std::size_t>(stream.gcount()));
+  if (text.size() > most_file_bytes) {
+    throw BadFile{
+        fmt::format("{}: a scenario file may be at most {}", file, size_text(most_file_bytes))};
+  }
+  return parse_scenario(text, file);
+}
+
+}  // namespace verbsim::detail

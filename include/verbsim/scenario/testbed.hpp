@@ -1,0 +1,126 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+#include <verbsim/fabric/fabric.hpp>
+#include <verbsim/inject/injector.hpp>
+#include <verbsim/scenario/detail/taking_turns.hpp>
+#include <verbsim/verbs/device.hpp>
+
+namespace verbsim {
+
+struct TestbedOptions {
+  /// "sim", or the name of a real device, on which all hosts then talk over its loopback.
+  std::string device = "sim";
+  int hosts = 2;
+  /// The model to simulate, or for a real device to pass for. Empty leaves a real device as it is.
+  std::optional<Profile> profile = detail::default_profile;
+  /// For hosts that differ from the rest.
+  std::map<Host, Profile> host_profiles{};
+  std::uint64_t seed = 1;
+  /// By default an hour of virtual time, or five minutes on a real device.
+  std::optional<Duration> time_limit{};
+  std::optional<std::uint8_t> port{};
+  std::optional<std::uint8_t> gid_index{};
+};
+
+/// Hosts, actors and an injector, on the simulator or a real device. It needs no test framework.
+/// Everything runs on the calling thread, and actors take turns inside waits and empty polls.
+class Testbed {
+ public:
+  /// Throws Error if the device is not there.
+  explicit Testbed(TestbedOptions options = {})
+      : options_(std::move(options)), injector_(options_.seed) {
+    using namespace std::chrono_literals;
+    detail::check_host_count(options_.hosts);
+    for (const auto& [odd_one, profile] : options_.host_profiles)
+      detail::check_host(odd_one, options_.hosts);
+    if (!simulated()) {
+      scheduler_ = std::make_shared<detail::Scheduler>(nullptr, options_.seed,
+                                                       options_.time_limit.value_or(5min));
+      static_cast<void>(open(Host{}));
+      return;
+    }
+    FabricOptions fabric{{}, options_.seed, options_.time_limit.value_or(1h)};
+    for (int i = 0; i < options_.hosts; ++i)
+      fabric.hosts.push_back(profile_of(Host{i}).value_or(detail::default_profile));
+    const auto& network = fabric_.emplace(fabric).network_;
+    scheduler_ = {network, &network->scheduler()};
+    injector_.book_->owns_wire = true;
+    injector_.book_->trace = &network->trace();
+    network->set_filter(std::make_shared<detail::WireFaults>(injector_.book_));
+  }
+  Testbed(const Testbed&) = delete;
+  Testbed& operator=(const Testbed&) = delete;
+  ~Testbed() { scheduler_->cancel_all(); }
+
+  [[nodiscard]] bool simulated() const { return options_.device == "sim"; }
+  [[nodiscard]] const TestbedOptions& options() const { return options_; }
+
+  /// Throws std::out_of_range.
+  [[nodiscard]] Host host(int index) const {
+    detail::check_host(Host{index}, options_.hosts);
+    return Host{index};
+  }
+
+  /// The adapter of `host`, opened by a new process with a memlock ledger of its own.
+  [[nodiscard]] Device open(Host host) const {
+    detail::check_host(host, options_.hosts);
+    const auto backend = fabric_ ? injector_.wrap(fabric_->process(host), host)
+                                 : injector_.wrap(std::make_shared<detail::TakingTurns>(scheduler_),
+                                                  host, profile_of(host));
+    return Device{backend, {fabric_ ? "" : options_.device, options_.port, options_.gid_index}};
+  }
+
+  /// Runs ordinary blocking code as an actor, in a new process on `host`.
+  void spawn(Host host, std::function<void(Device&)> body) const {
+    detail::check_host(host, options_.hosts);
+    scheduler_->spawn(fmt::format("an actor on host {}", detail::index_of(host)),
+                      [this, host, body = std::move(body)] {
+                        Device device = open(host);
+                        body(device);
+                      });
+  }
+
+  /// Until every actor has returned. Throws Stalled, or the first exception from an actor; the
+  /// others are then unwound by an exception that only `catch (...)` sees, and must rethrow.
+  void run() const { scheduler_->run(); }
+
+  /// For one actor to wait for what another puts in a shared variable.
+  void wait_until(const std::function<bool()>& condition) const {
+    for (const Duration start = now(); !condition();)
+      scheduler_->spin(now() - start, "a condition");
+  }
+
+  Fault inject(const Rule& rule) const {
+    if (rule.spec_.host) detail::check_host(*rule.spec_.host, options_.hosts);
+    return injector_.inject(rule);
+  }
+
+  [[nodiscard]] std::vector<std::string> unfired() const { return injector_.unfired(); }
+  [[nodiscard]] Duration now() const { return scheduler_->now(); }
+  /// On a real device it holds only what the injector did.
+  [[nodiscard]] const Trace& trace() const { return *injector_.book_->trace; }
+
+ private:
+  [[nodiscard]] std::optional<Profile> profile_of(Host host) const {
+    const auto own = options_.host_profiles.find(host);
+    return own != options_.host_profiles.end() ? own->second : options_.profile;
+  }
+
+  TestbedOptions options_;
+  Injector injector_;
+  std::optional<Fabric> fabric_;
+  std::shared_ptr<detail::Scheduler> scheduler_;
+};
+
+}  // namespace verbsim

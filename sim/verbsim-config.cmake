@@ -1,0 +1,11 @@
+include(CMakeFindDependencyMacro)
+find_dependency(fmt 9)
+find_dependency(PkgConfig)
+pkg_check_modules(VERBSIM_IBVERBS QUIET IMPORTED_TARGET libibverbs)
+if(NOT VERBSIM_IBVERBS_FOUND)
+  set(verbsim_FOUND FALSE)
+  set(verbsim_NOT_FOUND_MESSAGE "verbsim needs libibverbs (Debian: libibverbs-dev)")
+  return()
+endif()
+
+include(${CMAKE_CURRENT_LIST_DIR}/verbsim-targets.cmake)
