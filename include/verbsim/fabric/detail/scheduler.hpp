@@ -135,9 +135,8 @@ class Scheduler {
     graveyard_.remove_if([](const Actor& actor) { return actor.fiber->finished(); });
   }
 
-  static constexpr Duration quantum{100};
-
  private:
+  static constexpr Duration quantum{100};
   // Enough that a loop with a bound of its own ends first.
   static constexpr std::uint64_t idle_poll_limit = 1U << 21U;
 

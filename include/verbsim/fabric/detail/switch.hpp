@@ -11,6 +11,7 @@
 #include <queue>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 #include <verbsim/core/detail/packet.hpp>
 #include <verbsim/core/trace.hpp>
@@ -56,16 +57,21 @@ class Switch final : private sim::Wire, private EventSource {
   static constexpr Duration latency{1000};
   static constexpr std::size_t header_bytes = 30;
 
-  struct Link {
-    std::unique_ptr<sim::Adapter> adapter;
-    Duration busy_until{};
-    Duration timer_queued = forever;
-  };
-
   struct InFlight {
     Packet packet;
     std::vector<std::byte> payload;
     bool corrupted = false;
+    Duration arrival{};
+    InFlight* follower = nullptr;
+  };
+
+  struct Link {
+    std::unique_ptr<sim::Adapter> adapter;
+    Duration busy_until{};
+    Duration timer_queued = forever;
+    /// The latest of a chain of packets in order of arrival. Only a chain's first is in `events_`,
+    /// which keeps that heap as small as the fabric.
+    InFlight* last_sent = nullptr;
   };
 
   struct Event {
@@ -112,7 +118,31 @@ class Switch final : private sim::Wire, private EventSource {
     flight.packet = packet;
     flight.packet.payload = flight.payload;
     flight.corrupted = corrupted;
-    events_.push({arrival, ++serial_, &flight, packet.route.host});
+    flight.arrival = arrival;
+    flight.follower = nullptr;
+    InFlight* ahead = std::exchange(link(packet.source).last_sent, &flight);
+    if (ahead != nullptr && ahead->arrival <= arrival) {
+      ahead->follower = &flight;
+    } else {
+      schedule(flight);
+    }
+  }
+
+  void schedule(InFlight& flight) {
+    events_.push({flight.arrival, ++serial_, &flight, flight.packet.route.host});
+  }
+
+  void land(InFlight& flight, sim::Adapter& target) {
+    if (flight.follower != nullptr) schedule(*flight.follower);
+    if (Link& source = link(flight.packet.source); source.last_sent == &flight)
+      source.last_sent = nullptr;
+    // Corruption never reaches memory: the packet fails its CRC, and counts as lost.
+    if (flight.corrupted) {
+      target.state().drop(flight.packet, "its ICRC is wrong");
+    } else {
+      target.receive(flight.packet);
+    }
+    spare_.push_back(&flight);
   }
 
   [[nodiscard]] Duration next_event() const override {
@@ -128,13 +158,7 @@ class Switch final : private sim::Wire, private EventSource {
       link(event.host).timer_queued = forever;
       target.expire();
     } else {
-      // Corruption never reaches memory: the packet fails its CRC, and counts as lost.
-      if (event.arrival->corrupted) {
-        target.state().drop(event.arrival->packet, "its ICRC is wrong");
-      } else {
-        target.receive(event.arrival->packet);
-      }
-      spare_.push_back(event.arrival);
+      land(*event.arrival, target);
     }
     watch_timers(event.host);
   }

@@ -76,10 +76,12 @@ class VirtualProcess final : public sim::SimulatedBackend {
   }
 
   void notify() override {
+    // Completions that come close together are then handled in one turn.
+    constexpr Duration wake_latency{1000};
     empty_polls_ = 0;
     for (const Waiting* waiting : waiters_) {
       if (waiting->what == nullptr || satisfied(*waiting->what)) {
-        scheduler_.wake(waiting->actor, now() + Scheduler::quantum);
+        scheduler_.wake(waiting->actor, now() + wake_latency);
       }
     }
   }

@@ -9,6 +9,7 @@
 #include <string>
 #include <unordered_map>
 #include <utility>
+#include <vector>
 #include <verbsim/transport/descriptor_pool.hpp>
 #include <verbsim/transport/side_channel.hpp>
 
@@ -53,7 +54,7 @@ struct Descriptor {
 };
 
 /// The posted and unexpected queues. Matching is in order and takes constant time: a receive is in
-/// the list of its own pattern, and a message in the lists of all four patterns that it fits.
+/// the list of its own pattern, and a message in a list for each shape of pattern in use.
 class Matcher {
  public:
   Matcher(FaultPoints& points, std::uint64_t descriptors)
@@ -62,13 +63,14 @@ class Matcher {
   /// If the result `has_message`, an unexpected message has just been consumed.
   Descriptor* post(Rank source, Tag tag, std::span<std::byte> target) {
     const Pattern pattern{source, tag};
+    index_by(pattern.shape());
     const auto found = unexpected_.find(pattern);
     Descriptor* descriptor = found != unexpected_.end() ? found->second.first : pool_.acquire();
     descriptor->has_receive = true;
     descriptor->target = target;
     if (descriptor->has_message) {
-      for (const Pattern& fit : patterns_for(descriptor->source, descriptor->tag))
-        unlink(unexpected_, fit, descriptor);
+      for (const std::size_t shape : shapes_)
+        unlink(unexpected_, Pattern::fitting(*descriptor, shape), descriptor);
       --unexpected_count_;
       descriptor->arrived = 0;
       descriptor->append(std::as_bytes(std::span{descriptor->stash}));
@@ -86,19 +88,21 @@ class Matcher {
 
   /// A message begins. If the result `has_receive`, it was expected.
   Descriptor* arrive(Rank source, Tag tag, std::uint64_t size) {
-    const auto patterns = patterns_for(source, tag);
-    Descriptor* descriptor = oldest_posted(patterns);
-    if (descriptor != nullptr) {
+    Descriptor* descriptor = oldest_posted(source, tag);
+    const bool expected = descriptor != nullptr;
+    if (expected) {
       withdraw(descriptor);
     } else {
       descriptor = pool_.acquire();
-      for (const Pattern& fit : patterns) link(unexpected_, fit, descriptor);
-      ++unexpected_count_;
     }
     descriptor->has_message = true;
     descriptor->source = source;
     descriptor->tag = tag;
     descriptor->size = size;
+    if (expected) return descriptor;
+    for (const std::size_t shape : shapes_)
+      link(unexpected_, Pattern::fitting(*descriptor, shape), descriptor);
+    ++unexpected_count_;
     return descriptor;
   }
 
@@ -133,10 +137,22 @@ class Matcher {
     Tag tag;
 
     bool operator==(const Pattern&) const = default;
+    /// Which of its two fields are wildcards.
+    [[nodiscard]] std::size_t shape() const {
+      return (source == any_source ? 2U : 0U) + (tag == any_tag ? 1U : 0U);
+    }
+    [[nodiscard]] Pattern widened(std::size_t to_shape) const {
+      return {to_shape / 2 != 0 ? any_source : source, to_shape % 2 != 0 ? any_tag : tag};
+    }
+    static Pattern fitting(const Descriptor& message, std::size_t shape) {
+      return Pattern{message.source, message.tag}.widened(shape);
+    }
     [[nodiscard]] Descriptor::Links& links_of(Descriptor* descriptor) const {
-      return descriptor->links.at((source == any_source ? 2U : 0U) + (tag == any_tag ? 1U : 0U));
+      return descriptor->links.at(shape());
     }
   };
+
+  static constexpr Pattern anything{any_source, any_tag};
 
   struct PatternHash {
     std::size_t operator()(const Pattern& pattern) const noexcept {
@@ -151,8 +167,14 @@ class Matcher {
 
   using Lists = std::unordered_map<Pattern, List, PatternHash>;
 
-  static std::array<Pattern, 4> patterns_for(Rank source, Tag tag) {
-    return {{{source, tag}, {source, any_tag}, {any_source, tag}, {any_source, any_tag}}};
+  /// The first receive of a shape sorts the waiting messages by it.
+  void index_by(std::size_t shape) {
+    if (std::ranges::count(shapes_, shape) != 0) return;
+    shapes_.push_back(shape);
+    const auto all = unexpected_.find(anything);
+    Descriptor* message = all != unexpected_.end() ? all->second.first : nullptr;
+    for (; message != nullptr; message = anything.links_of(message).next)
+      link(unexpected_, Pattern::fitting(*message, shape), message);
   }
 
   static void link(Lists& lists, const Pattern& pattern, Descriptor* descriptor) {
@@ -171,10 +193,10 @@ class Matcher {
     if (list.first == nullptr) lists.erase(entry);
   }
 
-  [[nodiscard]] Descriptor* oldest_posted(const std::array<Pattern, 4>& patterns) const {
+  [[nodiscard]] Descriptor* oldest_posted(Rank source, Tag tag) const {
     Descriptor* oldest = nullptr;
-    for (const Pattern& pattern : patterns) {
-      const auto found = posted_.find(pattern);
+    for (const std::size_t shape : shapes_) {
+      const auto found = posted_.find(Pattern{source, tag}.widened(shape));
       if (found == posted_.end()) continue;
       Descriptor* candidate = found->second.first;
       if (oldest == nullptr || candidate->posting_order < oldest->posting_order) oldest = candidate;
@@ -189,6 +211,7 @@ class Matcher {
   }
 
   DescriptorPool<Descriptor> pool_;
+  std::vector<std::size_t> shapes_{anything.shape()};
   Lists posted_;
   Lists unexpected_;
   std::unordered_map<Rank, std::uint64_t> awaited_;

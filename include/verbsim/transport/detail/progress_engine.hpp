@@ -106,11 +106,11 @@ class ProgressEngine {
       const Polled polled = queues_.cq.poll(batch_);
       for (const Completion& completion : polled) {
         const bool receive = RequestId::unpack(completion.id()).use == RequestId::Use::receive;
-        if (!completion.ok())
+        if (!completion.ok() && !closed_by_choice(completion.qp_number()))
           evidence.add(completion, receive ? Queue::receive : Queue::send, shared_.where);
       }
       if (const auto next = event && polled.empty() ? device_.next_event() : std::nullopt) {
-        evidence.add(next->type, shared_.where);
+        if (!closed_by_choice(next->qp_number)) evidence.add(next->type, shared_.where);
       }
     } while (shared_.backend.now() < deadline);
   }
@@ -132,6 +132,11 @@ class ProgressEngine {
     return found != shared_.peer_of_qp.end() ? &touch_index(found->second) : nullptr;
   }
 
+  bool closed_by_choice(std::uint32_t qp) {
+    Peer* peer = touch_qp(qp);
+    return peer != nullptr && peer->connection().expects_flushes();
+  }
+
   void await(Duration deadline) {
     if (!shared_.backend
              .wait({.event = device_.native(), .completion = queues_.cq.native()}, deadline)
@@ -147,8 +152,7 @@ class ProgressEngine {
   void take(const AsyncEvent& event) {
     Peer* peer = touch_qp(event.qp_number);
     if (event.type == IBV_EVENT_COMM_EST) return;
-    if (peer == nullptr || !peer->connection().expects_flushes())
-      shared_.journal.evidence.add(event.type, shared_.where);
+    if (!closed_by_choice(event.qp_number)) shared_.journal.evidence.add(event.type, shared_.where);
     if (event.type == IBV_EVENT_CQ_ERR && event.object == queues_.cq.native()) {
       shared_.fatal = shared_.error(
           EOVERFLOW, fmt::format("overran its CQ of {} entries", queues_.cq.capacity()));
