@@ -137,6 +137,7 @@ class Endpoint {
     do {
       engine_->step(deadline);
     } while (shared.headway == before && shared.backend.now() < deadline);
+    if (shared.headway == before && shared.fatal) throw Error{*shared.fatal};
     return shared.headway != before;
   }
 

@@ -80,6 +80,7 @@ class ProgressEngine {
   }
 
  private:
+  /// A failure is thrown by the next step, so that messages which came before it can be received.
   template <class Work>
   void guarded(Work work) {
     if (shared_.fatal) throw Error{*shared_.fatal};
@@ -89,9 +90,7 @@ class ProgressEngine {
       shared_.journal.evidence.add(error, shared_.where);
       if (!shared_.fatal) shared_.fatal = error;
     }
-    if (!shared_.fatal) return;
-    collect_aftermath();
-    throw Error{*shared_.fatal};
+    if (shared_.fatal) collect_aftermath();
   }
 
   /// The first error seen is often only a flush, so the rest is gathered before giving up.

@@ -1,0 +1,12 @@
+find_package(Boost 1.74 REQUIRED COMPONENTS unit_test_framework)
+add_compile_options(-O0)
+
+add_executable(hello hello.cpp)
+target_link_libraries(hello PRIVATE verbsim::verbsim)
+add_test(NAME example.hello COMMAND hello sim)
+
+foreach(example first_test recovery_test)
+  add_executable(${example} ${example}.cpp)
+  target_link_libraries(${example} PRIVATE verbsim::verbsim Boost::unit_test_framework)
+  add_test(NAME example.${example} COMMAND ${example})
+endforeach()

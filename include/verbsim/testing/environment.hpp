@@ -1,0 +1,53 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <cstdint>
+#include <cstdlib>
+#include <stdexcept>
+#include <string_view>
+#include <verbsim/core/detail/parse.hpp>
+#include <verbsim/profile/lookup.hpp>
+#include <verbsim/scenario/testbed.hpp>
+
+namespace verbsim {
+namespace detail {
+
+template <class Read>
+void read_variable(const char* variable, Read read) {
+  const char* value =
+      std::getenv(variable);  // NOLINT(concurrency-mt-unsafe): nothing here sets any.
+  if (value == nullptr || trimmed(value).empty()) return;
+  try {
+    read(trimmed(value));
+  } catch (const std::invalid_argument& complaint) {
+    throw std::invalid_argument(fmt::format("{}: {}", variable, complaint.what()));
+  }
+}
+
+}  // namespace detail
+
+namespace testing {
+
+/// What VERBSIM_DEVICE, VERBSIM_PROFILE, VERBSIM_SEED, VERBSIM_PORT and VERBSIM_GID_INDEX ask for.
+/// This header needs no Boost, so it serves other test frameworks too.
+inline TestbedOptions options_from_environment() {
+  using detail::read_variable;
+  using Text = std::string_view;
+  const auto byte = [](Text text) {
+    return static_cast<std::uint8_t>(detail::parse_count(text, 0, 255));
+  };
+  TestbedOptions options;
+  read_variable("VERBSIM_DEVICE", [&](Text text) { options.device = text; });
+  read_variable("VERBSIM_SEED", [&](Text text) { options.seed = detail::parse_count(text); });
+  read_variable("VERBSIM_PORT", [&](Text text) { options.port = byte(text); });
+  read_variable("VERBSIM_GID_INDEX", [&](Text text) { options.gid_index = byte(text); });
+  read_variable("VERBSIM_PROFILE", [&](Text text) {
+    options.profile =
+        detail::folded(text) == "native" ? std::nullopt : std::optional{profile_named(text)};
+  });
+  return options;
+}
+
+}  // namespace testing
+}  // namespace verbsim

@@ -1,0 +1,83 @@
+find_package(benchmark REQUIRED)
+find_package(Boost 1.74 REQUIRED COMPONENTS unit_test_framework)
+
+set(scenarios ${PROJECT_SOURCE_DIR}/scenarios)
+
+# Tests run for less time than optimising them would take.
+function(verbsim_test_program name)
+  add_executable(${name} ${ARGN})
+  target_compile_options(${name} PRIVATE -O0)
+  target_include_directories(${name} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(${name} PRIVATE verbsim_scenario_files Boost::unit_test_framework)
+endfunction()
+
+verbsim_test_program(verbsim_tests
+  main.cpp
+  conformance/failures_test.cpp
+  conformance/refusals_test.cpp
+  conformance/transfers_test.cpp
+  device/adapter_test.cpp
+  fabric/fabric_test.cpp
+  inject/injector_test.cpp
+  inject/rule_test.cpp
+  verbs/wrapper_test.cpp
+  core/parse_test.cpp
+  diagnose/diagnosis_test.cpp
+  profile/layout_test.cpp
+  scenario/file_test.cpp
+  scenario/property_test.cpp
+  transport/endpoint_test.cpp
+  transport/pieces_test.cpp)
+# Most of the time goes into the headers, so files share a compilation.
+set_target_properties(verbsim_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 9)
+
+foreach(suite adapter diagnosis endpoint fabric injector layout parsing pieces properties rules
+              scenario_files wrapper)
+  add_test(NAME ${suite} COMMAND verbsim_tests --run_test=${suite})
+endforeach()
+foreach(profile connectx-3 connectx-5 connectx-6 x722 qle7340 rxe)
+  add_test(NAME conformance.${profile} COMMAND verbsim_tests --run_test=conformance)
+  set_tests_properties(conformance.${profile} PROPERTIES ENVIRONMENT VERBSIM_PROFILE=${profile})
+endforeach()
+
+file(GLOB_RECURSE scenario_files CONFIGURE_DEPENDS RELATIVE ${scenarios} ${scenarios}/*.toml)
+foreach(file ${scenario_files})
+  add_test(NAME scenario.${file} COMMAND verbsim_cli run ${scenarios}/${file})
+endforeach()
+add_test(NAME programs.run
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/programs/run_test.sh $<TARGET_FILE:verbsim_cli> ${scenarios})
+
+# What is left gains nothing from sanitizers, or cannot be built with them.
+if(VERBSIM_SANITIZE)
+  return()
+endif()
+
+verbsim_test_program(allocation_test verbs/allocation_test.cpp)
+add_test(NAME allocation COMMAND allocation_test)
+
+verbsim_test_program(failing_tests testing/failing_tests.cpp)
+add_test(NAME fixtures
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/testing/fixture_test.sh $<TARGET_FILE:failing_tests>)
+
+add_test(NAME programs.install
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/programs/install_test.sh
+          ${PROJECT_BINARY_DIR} ${PROJECT_SOURCE_DIR} ${CMAKE_CXX_COMPILER})
+
+set(misuse ${CMAKE_CURRENT_SOURCE_DIR}/verbs/misuse.cpp)
+add_library(misuse_corrected OBJECT ${misuse})
+target_link_libraries(misuse_corrected PRIVATE verbsim)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${misuse})
+file(STRINGS ${misuse} mistakes REGEX "if defined")
+foreach(line ${mistakes})
+  string(REGEX MATCH "defined\\((.*)\\) +// (.*)" line "${line}")
+  add_test(NAME misuse.${CMAKE_MATCH_1}
+    COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only -Werror=unused-result -D${CMAKE_MATCH_1}
+            "-I$<JOIN:$<TARGET_PROPERTY:misuse_corrected,INCLUDE_DIRECTORIES>,;-I>" ${misuse}
+    COMMAND_EXPAND_LISTS)
+  set_tests_properties(misuse.${CMAKE_MATCH_1} PROPERTIES
+    PASS_REGULAR_EXPRESSION "misuse.cpp:[0-9:]+ error: [^\n]*(${CMAKE_MATCH_2})")
+endforeach()
+
+add_executable(scenario_bench bench/scenario_bench.cpp)
+target_compile_definitions(scenario_bench PRIVATE VERBSIM_SCENARIOS="${scenarios}")
+target_link_libraries(scenario_bench PRIVATE verbsim_scenario_files benchmark::benchmark)

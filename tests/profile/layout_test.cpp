@@ -1,0 +1,58 @@
+#include <verbsim/profile.hpp>
+
+#include <verbsim/inject/detail/memlock_ledger.hpp>
+
+#include "support.hpp"
+
+BOOST_AUTO_TEST_SUITE(layout)
+using namespace support;
+
+BOOST_AUTO_TEST_CASE(mlx5_rounds_and_pins_as_its_provider_does) {
+  BOOST_TEST(detail::lay_out_cq(QueueLayout::mlx5, 5080).entries == 8191U);
+  BOOST_TEST(detail::lay_out_cq(QueueLayout::mlx5, 5080).pinned == 512 * KiB);
+  // 100 sends of 256 bytes round to 32 KiB, and 128 receives of 16 bytes add half a page.
+  const auto qp = detail::lay_out_qp(QueueLayout::mlx5, IBV_QPT_RC, {100, 100, 1, 1, 0});
+  BOOST_TEST(qp.pinned == 36 * KiB);
+  BOOST_TEST(qp.granted.max_send_wr == 128U);
+  BOOST_TEST(qp.granted.max_inline_data == 60U);
+  BOOST_TEST(detail::lay_out_qp(QueueLayout::mlx5, IBV_QPT_UD, {100, 0, 1, 0, 0}).pinned ==
+             16 * KiB);
+  const Profile& mlx5 = profile_named("connectx-5");
+  BOOST_TEST(detail::lay_out_srq(mlx5, {500, 1, 0}).pinned == 32 * KiB);
+  BOOST_TEST(detail::lay_out_srq(mlx5, {32767, 1, 0}).pinned == MiB);
+}
+
+BOOST_AUTO_TEST_CASE(mlx5_stops_short_of_its_advertised_depth) {
+  const Profile& mlx5 = profile_named("connectx-5");
+  BOOST_TEST(detail::admit_capacity(mlx5, IBV_QPT_RC, {8192, 1, 1, 1, 0}).code == 0);
+  BOOST_TEST(detail::admit_capacity(mlx5, IBV_QPT_RC, {8193, 1, 1, 1, 0}).code == EINVAL);
+}
+
+BOOST_AUTO_TEST_CASE(every_profile_grants_at_least_the_depth_asked_for) {
+  for (const Profile& profile : built_in_profiles()) {
+    for (const std::uint32_t depth : {1U, 7U, 8U, 500U, 895U}) {
+      const ibv_qp_cap cap{depth, depth, 3, 3, 0};
+      BOOST_TEST(detail::admit_capacity(profile, IBV_QPT_RC, cap).code == 0);
+      const ibv_qp_cap granted = detail::lay_out_qp(profile.layout, IBV_QPT_RC, cap).granted;
+      BOOST_TEST(std::min(granted.max_send_wr, granted.max_recv_wr) >= depth, profile.name);
+    }
+  }
+}
+
+BOOST_AUTO_TEST_CASE(only_soft_roce_claims_to_have_been_measured) {
+  for (const Profile& profile : built_in_profiles()) {
+    BOOST_TEST((profile.max_cqe.basis == Basis::measured) == (profile.name == "rxe"));
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_page_holds_64_doorbell_records) {
+  detail::MemlockLedger ledger;
+  const ibv_context context{};
+  const std::array<char, 65> objects{};
+  for (const char& object : objects) ledger.add(&object, {0, &context});
+  BOOST_TEST(ledger.in_use() == 8192U);
+  ledger.remove(objects.data());
+  BOOST_TEST(ledger.in_use() == 4096U);
+}
+
+BOOST_AUTO_TEST_SUITE_END()

@@ -1,0 +1,101 @@
+#include <verbsim/scenario/detail/scenario_file.hpp>
+
+#include <verbsim/scenario/detail/verdict.hpp>
+
+#include "support.hpp"
+
+BOOST_AUTO_TEST_SUITE(scenario_files)
+using namespace support;
+
+constexpr std::string_view clean_run = "[expect.with_recovery]\ndelivered = 'all'\n";
+
+std::string complaint_about(const std::string& text) {
+  try {
+    detail::parse_scenario(text, "f.toml");
+  } catch (const detail::BadFile& error) {
+    return error.what();
+  }
+  return "none";
+}
+
+std::vector<detail::Check> mismatches(const std::string& body) {
+  const detail::Scenario scenario = detail::parse_scenario("format = 1\n" + body, "f.toml");
+  std::vector<detail::Check> failed;
+  for (const detail::RunResult& run : detail::run_scenario(scenario, {}).runs) {
+    std::ranges::copy_if(run.checks, std::back_inserter(failed),
+                         [](const auto& check) { return !check.passed; });
+  }
+  return failed;
+}
+
+BOOST_AUTO_TEST_CASE(each_mistake_gets_its_line_and_cause) {
+  for (const auto& [body, complaint] : std::initializer_list<std::pair<std::string, std::string>>{
+           {"[workload]\nmesages = 1",
+            "f.toml:3: in [workload]: unknown key 'mesages'; did you mean 'messages'?"},
+           {"[worklod]", "f.toml:2: in the file: unknown key 'worklod'; did you mean 'workload'?"},
+           {"[[fault]]\nkind = 'retry'",
+            "f.toml:3: kind: unknown kind 'retry'; did you mean 'retry-exceeded'?"},
+           {"[[fault]]\nafter = 1", "f.toml:2: a [[fault]] needs a kind"},
+           {"[[fault]]\nkind = 'drop'\nlimit = 1", "f.toml:4: limit: drop does not take 'limit'"},
+           {"[[fault]]\nkind = 'drop'\nhost = 2", "f.toml:4: host: '2' is not a host from 0 to 1"},
+           {"[[fault]]\nkind = 'flushed'",
+            "f.toml:3: kind: flushed is diagnosed but cannot be injected"},
+           {"[fabric]\nhosts = -1", "f.toml:3: hosts: '-1' is not a whole number from 1 to 4096"},
+           {"[fabric]\nhosts = 2\nHosts = 3", "is given twice"},
+           {"[fabric]\nmtu = [1024, 1500]", "f.toml:3: mtu: '1500' is not 256"},
+           {"[workload]\nsize = [1]", "f.toml:3: size: it must be a single"},
+           {"[workload]\nsize = 4KiB", "f.toml:3: "},
+           {"[expect.without_recovery]", "f.toml:2: [expect.without_recovery] expects nothing"},
+           {"[fabric]\nhosts = 4096\n[workload]\npattern = 'all-to-all'",
+            "f.toml:4: the workload comes to 16773120 QPs"},
+           {"[workload]\npattern = 'incast'\nmessages = 100000\nsize = '1MiB'", "GiB of memory"}}) {
+    const std::string said = complaint_about(fmt::format("format = 1\n{}\n{}", body, clean_run));
+    BOOST_TEST(mentions(said, complaint), said);
+  }
+  BOOST_TEST(mentions(complaint_about(""), "f.toml:1: the file must start with 'format = 1'"));
+  BOOST_TEST(mentions(complaint_about("novel = 1\nformat = 2"),
+                      "f.toml:2: this release reads only format = 1"));
+  BOOST_TEST(mentions(complaint_about("format = 1"), "nothing to run"));
+}
+
+BOOST_AUTO_TEST_CASE(a_file_may_be_saved_and_typed_as_people_do) {
+  BOOST_TEST(mismatches("\r\n[Workload]\r\nSize='2 k'\r\nQP-Type = "
+                        "'RC'\r\nmessages='10'\r\n[[FAULT]]\r\nKind='Length_Error'\r\n"
+                        "[Expect.Without-Recovery]\r\nstatus='ibv_wc_loc_len_err'\r\n")
+                 .empty());
+  BOOST_TEST(complaint_about(fmt::format("\xef\xbb\xbf"
+                                         "format = 1\n{}",
+                                         clean_run)) == "none");
+}
+
+BOOST_AUTO_TEST_CASE(every_key_can_be_false) {
+  const auto failed = mismatches(R"(
+    [expect.without_recovery]
+    diagnosis = "memlock"
+    call = "ibv_reg_mr"
+    errno = "ENOMEM"
+    status = "LOC_LEN_ERR"
+    vendor_error = 0x81
+    event = "CQ_ERR"
+    delivered = 99
+    outcome = "failed"
+    error = "anything"
+    recovery = "anything"
+    within = "1ns")");
+  BOOST_TEST_REQUIRE(failed.size() == detail::expect_keys.size());
+  BOOST_TEST(failed[0].observed == "none");
+  BOOST_TEST(failed[6].observed == "100 of 100");
+}
+
+BOOST_AUTO_TEST_CASE(a_fault_must_fire_unless_it_is_optional_or_another_came_first) {
+  const std::string late = "[[fault]]\nkind = 'retry-exceeded'\nafter = 100000\n";
+  BOOST_TEST(mismatches(late + std::string{clean_run}).at(0).observed == "it never fired");
+  BOOST_TEST(mismatches(late + "optional = true\n" + std::string{clean_run}).empty());
+  BOOST_TEST(
+      mismatches(fmt::format("[[fault]]\nkind = 'memlock'\n[[fault]]\nkind = 'retry-exceeded'\n"
+                             "[expect.without_recovery]\ndiagnosis = 'memlock'\n{}",
+                             clean_run))
+          .empty());
+}
+
+BOOST_AUTO_TEST_SUITE_END()

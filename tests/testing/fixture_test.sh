@@ -1,0 +1,17 @@
+#!/bin/bash
+# What a user sees when a test fails. The argument is the program built from failing_tests.cpp.
+# shellcheck source=tests/programs/check.sh
+source "$(dirname "$0")/../programs/check.sh"
+tests=$1
+
+check 201 "expected SUCCESS for request 4, observed RETRY_EXC_ERR" "$tests" -t wrong_status
+check 201 "expected RTS, observed ERR" "$tests" -t wrong_status
+check 201 "drops SEND psn" "$tests" -t wrong_status
+check 201 "VERBSIM_PROFILE=rxe VERBSIM_SEED=77" env VERBSIM_SEED=77 VERBSIM_PROFILE=rxe "$tests" -t wrong_status
+check 201 "the fault retry-exceeded:after=3 never fired" "$tests" -t idle_fault
+check 201 "host 1 waits for an asynchronous event" "$tests" -t deadlock
+check 201 "VERBSIM_SEED=1" "$tests" -t deadlock
+check 201 "ENODEV" env VERBSIM_DEVICE=nonesuch0 "$tests" -t passes
+check 201 "VERBSIM_PROFILE: unknown profile" env VERBSIM_PROFILE=x72 "$tests" -t passes
+check 1 "0" grep -c verbsim: <("$tests" -t passes 2>&1)
+finish
