@@ -41,6 +41,10 @@ foreach(profile connectx-3 connectx-5 connectx-6 x722 qle7340 rxe)
 endforeach()
 
 file(GLOB_RECURSE scenario_files CONFIGURE_DEPENDS RELATIVE ${scenarios} ${scenarios}/*.toml)
+if(VERBSIM_SANITIZE)
+  # Millions of messages would take many minutes there, and the small pool runs the same code.
+  list(FILTER scenario_files EXCLUDE REGEX "descriptor-exhaustion(-doubled|-large)?\\.toml")
+endif()
 foreach(file ${scenario_files})
   add_test(NAME scenario.${file} COMMAND verbsim_cli run ${scenarios}/${file})
 endforeach()

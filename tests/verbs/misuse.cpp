@@ -53,7 +53,7 @@ void misuse(Objects& o) {
   use(o.rc.post(Send{o.read_only.slice()}, Send{Inline{o.local.bytes()}}));
 #endif
 
-#if defined(sharing_a_local_region)  // no matching|constraints not satisfied
+#if defined(sharing_a_local_region)  // deleted
   use(o.local.remote());
 #elif defined(slice_of_a_temporary_region)  // deleted
   use(Region<>(o.pd, 64).slice());
