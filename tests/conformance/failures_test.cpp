@@ -11,7 +11,7 @@ using namespace support;
 constexpr auto flushed = IBV_WC_WR_FLUSH_ERR;
 constexpr Rc::ReadyToSend impatient{.retries = {.timeout = 12, .count = 2, .rnr_count = 2}};
 
-void check_event(const Profile& model, const Device& device, ibv_event_type event) {
+static void check_event(const Profile& model, const Device& device, ibv_event_type event) {
   if (model.raises_qp_events) BOOST_TEST(raises(device, event));
   BOOST_TEST(!device.next_event(20ms));
 }

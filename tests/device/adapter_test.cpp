@@ -9,7 +9,7 @@
 BOOST_AUTO_TEST_SUITE(adapter)
 using namespace support;
 
-Duration time_to_retry_exceeded(std::string_view profile, Retries retries) {
+static Duration time_to_retry_exceeded(std::string_view profile, Retries retries) {
   const Simulated fabric{profile};
   auto [a, b] = connected_pair<Rc>(fabric, {}, {.retries = retries});
   b.qp.modify(ToError{});

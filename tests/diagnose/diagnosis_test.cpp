@@ -47,6 +47,14 @@ BOOST_AUTO_TEST_CASE(an_echo_gives_way_to_the_fault_behind_it) {
   BOOST_TEST(Seen{}.event(IBV_EVENT_QP_FATAL).event(IBV_EVENT_CQ_ERR).kind() == Kind::cq_overrun);
 }
 
+BOOST_AUTO_TEST_CASE(an_overrun_explains_retry_exceeded_only_at_the_peer) {
+  BOOST_TEST(Seen{}.status(IBV_WC_RETRY_EXC_ERR).event(IBV_EVENT_CQ_ERR).kind() ==
+             Kind::retry_exceeded);
+  Seen seen;
+  seen.status(IBV_WC_RETRY_EXC_ERR).add(IBV_EVENT_CQ_ERR, "the peer");
+  BOOST_TEST(seen.kind() == Kind::cq_overrun);
+}
+
 BOOST_AUTO_TEST_CASE(statuses_are_read_as_the_adapter_means_them) {
   const Profile* rxe = &profile_named("rxe");
   BOOST_TEST(Seen{}.status(IBV_WC_LOC_QP_OP_ERR, Queue::receive).kind(rxe) == Kind::length_error);

@@ -7,7 +7,7 @@
 BOOST_AUTO_TEST_SUITE(fabric)
 using namespace support;
 
-std::string order_of_actors(std::uint64_t seed) {
+static std::string order_of_actors(std::uint64_t seed) {
   const Fabric network{{.seed = seed}};
   std::string order;
   for (const char letter : {'a', 'b', 'c', 'd'}) {
@@ -19,7 +19,7 @@ std::string order_of_actors(std::uint64_t seed) {
   return order;
 }
 
-std::string stall_of(const Testbed& testbed) {
+static std::string stall_of(const Testbed& testbed) {
   try {
     testbed.run();
   } catch (const Stalled& stall) {

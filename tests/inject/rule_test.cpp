@@ -6,7 +6,7 @@ BOOST_AUTO_TEST_SUITE(rules)
 using namespace support;
 
 /// Which of 12 datagrams a drop rule takes, as a row of dots and crosses.
-std::string losses(const Rule& rule, std::uint64_t seed = 1) {
+static std::string losses(const Rule& rule, std::uint64_t seed = 1) {
   const Testbed testbed{{.seed = seed}};
   auto [a, b] = connected_pair<Ud>(testbed);
   const AddressHandle path{a.pd, b.qp.address()};

@@ -9,7 +9,7 @@ using namespace support;
 
 constexpr std::string_view clean_run = "[expect.with_recovery]\ndelivered = 'all'\n";
 
-std::string complaint_about(const std::string& text) {
+static std::string complaint_about(const std::string& text) {
   try {
     detail::parse_scenario(text, "f.toml");
   } catch (const detail::BadFile& error) {
@@ -18,7 +18,7 @@ std::string complaint_about(const std::string& text) {
   return "none";
 }
 
-std::vector<detail::Check> mismatches(const std::string& body) {
+static std::vector<detail::Check> mismatches(const std::string& body) {
   const detail::Scenario scenario = detail::parse_scenario("format = 1\n" + body, "f.toml");
   std::vector<detail::Check> failed;
   for (const detail::RunResult& run : detail::run_scenario(scenario, {}).runs) {
@@ -96,6 +96,32 @@ BOOST_AUTO_TEST_CASE(a_fault_must_fire_unless_it_is_optional_or_another_came_fir
                              "[expect.without_recovery]\ndiagnosis = 'memlock'\n{}",
                              clean_run))
           .empty());
+}
+
+BOOST_AUTO_TEST_CASE(recovery_copes_with_awkward_figures) {
+  for (const char* body :
+       {"workload = {pattern = 'incast', messages = 2000, size = 8}\n"
+        "fault = {kind = 'descriptor-exhaustion', limit = 1000}",
+        "workload = {depth = 64, cq_entries = 64}\nfault = {kind = 'retry-exceeded', after = 5}",
+        "fabric.hosts = 32\nworkload = {pattern = 'incast', cq_entries = 16, messages = 5}",
+        "workload.srq = true\nfault = [{kind = 'unsupported-qp', host = 0, qp_type = 'rc'},"
+        "{kind = 'unsupported-qp', host = 0, qp_type = 'uc'}]",
+        "fabric.hosts = 3\nfault = {kind = 'unsupported-qp', after = 1}",
+        "workload = {qp_type = 'uc', size = '4MiB', messages = 1}\n"
+        "fault = {kind = 'drop', probability = 0.01}",
+        "workload.ack_timeout = 20\nfault = {kind = 'retry-exceeded', host = 0, duration = "
+        "'2min'}"}) {
+    BOOST_TEST(mismatches(fmt::format("{}\n{}", body, clean_run)).empty(), body);
+  }
+}
+
+BOOST_AUTO_TEST_CASE(failures_outside_the_adapter_still_fail_the_run) {
+  BOOST_TEST(mismatches("fault = {kind = 'descriptor-exhaustion', limit = 10000000}\n"
+                        "expect.without_recovery.error = 'not a power of two'")
+                 .empty());
+  BOOST_TEST(mismatches("workload = {pattern = 'incast', receiver_exits_after = 5}\n"
+                        "expect.without_recovery.outcome = 'failed'")
+                 .empty());
 }
 
 BOOST_AUTO_TEST_SUITE_END()

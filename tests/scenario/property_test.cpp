@@ -21,7 +21,7 @@ class Dice {
   std::mt19937_64 random_;
 };
 
-detail::Scenario random_workload(Dice& dice) {
+static detail::Scenario random_workload(Dice& dice) {
   detail::Scenario scenario;
   scenario.profile =
       built_in_profiles()[dice.below(static_cast<std::uint32_t>(built_in_profiles().size()))];
@@ -35,7 +35,7 @@ detail::Scenario random_workload(Dice& dice) {
   return scenario;
 }
 
-detail::Scenario stormy(std::uint64_t seed) {
+static detail::Scenario stormy(std::uint64_t seed) {
   Dice dice{seed};
   detail::Scenario scenario = random_workload(dice);
   transport::EndpointOptions& endpoint = scenario.workload.endpoint;
@@ -64,13 +64,13 @@ detail::Scenario stormy(std::uint64_t seed) {
   return scenario;
 }
 
-void check_all_delivered(const detail::Observation& seen) {
+static void check_all_delivered(const detail::Observation& seen) {
   BOOST_TEST(seen.error == "");
   BOOST_TEST(seen.tally.delivered == seen.total);
   BOOST_TEST(seen.tally.wrong == 0U);
 }
 
-std::uint64_t seed_count() {
+static std::uint64_t seed_count() {
   std::uint64_t count = 300;
   detail::read_variable("VERBSIM_TEST_SEEDS",
                         [&](std::string_view text) { count = detail::parse_count(text, 1); });
@@ -123,7 +123,7 @@ BOOST_AUTO_TEST_CASE(a_healthy_fabric_needs_no_recovery) {
 }
 
 /// Sets the scenario up to meet a failure of this kind.
-void provoke(Kind kind, detail::Scenario& scenario, Dice& dice) {
+static void provoke(Kind kind, detail::Scenario& scenario, Dice& dice) {
   detail::RuleSpec rule{.kind = kind};
   if (kind == Kind::unsupported_qp)
     scenario.workload.endpoint.qp_type = dice.among({IBV_QPT_UC, IBV_QPT_UD});

@@ -27,7 +27,7 @@ struct Job : Hosts<3> {
   std::vector<std::byte> buffer = std::vector<std::byte>(100'000);
 };
 
-void await_unexpected(Endpoint& own, std::uint64_t count) {
+static void await_unexpected(Endpoint& own, std::uint64_t count) {
   while (own.unexpected() < count) own.progress(10ms);
 }
 
@@ -56,8 +56,10 @@ BOOST_FIXTURE_TEST_CASE(a_message_takes_the_oldest_receive_that_fits, Job) {
             const Request other = own.post_receive(1, 8, buffer);
             Request wild = own.post_receive(any_source, any_tag, buffer);
             Request exact = own.post_receive(1, 7, buffer);
-            BOOST_TEST(own.wait(std::move(exact)).size == 2U);
-            BOOST_TEST(own.wait(std::move(wild)).size == 1U);
+            const Received second = own.wait(std::move(exact));
+            const Received first = own.wait(std::move(wild));
+            BOOST_TEST(first.size == 1U);
+            BOOST_TEST(second.size == 2U);
             BOOST_TEST(!other.complete());
           },
           [](Endpoint& own) {
@@ -118,15 +120,36 @@ BOOST_FIXTURE_TEST_CASE(losing_one_peer_spares_the_others, Job) {
   const EndpointOptions options{.backoff = {.give_up_after = 200ms}};
   spawn(host(0), [&](Device& device) {
     Endpoint own{device, channels[0], options};
+    own.receive(1, 0, {});
     BOOST_TEST(error_from([&] { own.receive(1, 0, buffer); }).code() == EHOSTUNREACH);
     own.send(2, 5, {});
     own.flush();
   });
-  spawn(host(1), [&](Device& device) { Endpoint{device, channels[1], options}.progress(50ms); });
+  spawn(host(1), [&](Device& device) {
+    Endpoint own{device, channels[1], options};
+    own.send(0, 0, {});
+    own.flush();
+  });
   spawn(host(2), [&](Device& device) {
     Endpoint own{device, channels[2], options};
     BOOST_TEST(own.receive(0, any_tag, {}).tag == 5U);
     own.close();
+  });
+  run();
+}
+
+BOOST_FIXTURE_TEST_CASE(a_receive_from_any_source_notices_that_all_are_dead, Job) {
+  LocalSideChannels channels{2};
+  const EndpointOptions options{.backoff = {.give_up_after = 200ms}};
+  spawn(host(0), [&](Device& device) {
+    Endpoint own{device, channels[0], options};
+    own.receive(any_source, 0, {});
+    BOOST_TEST(error_from([&] { own.receive(any_source, 0, {}); }).code() == EHOSTUNREACH);
+  });
+  spawn(host(1), [&](Device& device) {
+    Endpoint own{device, channels[1], options};
+    own.send(0, 0, {});
+    own.flush();
   });
   run();
 }

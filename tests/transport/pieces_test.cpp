@@ -10,10 +10,12 @@ using namespace verbsim::transport;
 BOOST_AUTO_TEST_CASE(backoff_doubles_up_to_its_cap_and_then_gives_up) {
   Backoff backoff{{.first = 1s, .longest = 4s, .give_up_after = 12s}};
   std::vector<Duration> attempts;
-  for (auto next = backoff.failed(0s); next; next = backoff.failed(*next)) attempts.push_back(*next);
-  BOOST_TEST((attempts == std::vector<Duration>{1s, 3s, 7s, 11s, 12s}));
+  for (auto next = backoff.failed(0s); next; next = backoff.failed(*next))
+    attempts.push_back(*next);
+  BOOST_TEST((attempts == std::vector<Duration>{1s, 3s, 7s, 11s, 15s}));
   backoff.succeeded();
   BOOST_TEST((backoff.failed(100s) == 101s));
+  BOOST_TEST((backoff.failed(200s) == 202s));
 }
 
 BOOST_AUTO_TEST_CASE(the_filter_passes_each_number_once_and_in_order) {

@@ -18,9 +18,9 @@ struct Objects {
   Completion completion;
 };
 
-void use(const auto& /*value*/) {}
+static void use(const auto& /*value*/) {}
 
-void misuse(Objects& o) {
+[[maybe_unused]] static void misuse(Objects& o) {
 #if defined(read_on_ud)  // no matching
   use(o.ud.post(Read{o.remote, o.local.slice()}));
 #elif defined(read_on_uc)  // no matching

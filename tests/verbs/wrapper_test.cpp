@@ -107,7 +107,7 @@ BOOST_AUTO_TEST_CASE(discovery_prefers_an_active_port_and_a_routable_roce_v2_gid
   BOOST_TEST(device.port().gid_index == 3);
 }
 
-auto on_a_real_device() {
+static auto on_a_real_device() {
   return boost::unit_test::precondition{[](boost::unit_test::test_unit_id) {
     boost::test_tools::assertion_result real{options_from_environment().device != "sim"};
     real.message() << "it needs the kernel's own accounting";

@@ -25,7 +25,7 @@ class FaultPoints {
     return configured;
   }
 
-  /// Flow control made someone wait for the pool, so its capacity took effect without a failure.
+  /// The capacity took effect with no acquisition failing, as when flow control makes someone wait.
   virtual void pool_held_back(std::string_view /*pool*/) {}
 };
 

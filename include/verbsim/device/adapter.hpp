@@ -115,7 +115,7 @@ class Adapter {
     for (; list != nullptr; list = list->next) {
       if (Refusal no = queue(*list)) {
         if (bad != nullptr) *bad = list;
-        return state_.refuse(call, std::move(no), qp);
+        return state_.refuse(call, no, qp);
       }
     }
     return 0;

@@ -65,7 +65,8 @@ struct AdapterState {
     trace->record({now, host, qp, type, what, 0, bytes, std::move(reason)});
   }
 
-  [[nodiscard]] int refuse(std::string_view call, Refusal refusal, std::uint32_t qp = 0) const {
+  [[nodiscard]] int refuse(std::string_view call, const Refusal& refusal,
+                           std::uint32_t qp = 0) const {
     note(Traced::refusal, qp, call, errno_name(refusal.code) + ", " + refusal.reason);
     return refusal.code;
   }

@@ -102,7 +102,7 @@ inline int modify_qp(AdapterState& adapter, Qp& qp, const ibv_qp_attr& attr, int
   if (!no) no = check_attributes(adapter, attr, mask);
   if (no) {
     no.reason = fmt::format("{} to {}: {}", name(from), name(to), no.reason);
-    return adapter.refuse("ibv_modify_qp", std::move(no), qp.qp_num);
+    return adapter.refuse("ibv_modify_qp", no, qp.qp_num);
   }
   store_attributes(adapter, qp, attr, mask);
   qp.state = to;

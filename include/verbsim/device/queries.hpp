@@ -50,7 +50,7 @@ inline ibv_device_attr query_device(const AdapterState& adapter) {
 }
 
 inline int query_port(const AdapterState& adapter, std::uint8_t port, ibv_port_attr& attr) {
-  if (auto no = check_port(port)) return adapter.refuse("ibv_query_port", std::move(no));
+  if (auto no = check_port(port)) return adapter.refuse("ibv_query_port", no);
   const Profile& profile = adapter.profile;
   const bool infiniband = profile.network == Network::infiniband;
   constexpr std::uint8_t link_up = 5;

@@ -32,7 +32,7 @@ class Requester {
   /// Sends all that the window, the read limit and fences allow.
   void run() {
     while (may_send()) {
-      SendRequest& request = sends_.queue[sends_.cursor];
+      const SendRequest& request = sends_.queue[sends_.cursor];
       if (auto failure = send_packet(request)) {
         // Completions keep their order, so the error waits for the requests before it.
         if (sends_.cursor == 0) fail(std::move(*failure));

@@ -25,23 +25,26 @@ struct Diagnosis {
 namespace detail {
 
 /// The first symptom that can be a cause, or the one that accounts for it.
-inline std::size_t root_among(const std::vector<Reading>& readings) {
-  auto root = std::ranges::max_element(
-      readings, {}, [](const Reading& reading) { return std::min(reading.weight, Weight::echo); });
-  if (root->weight == Weight::echo) {
-    const Reading& first = *root;
-    for (auto other = root + 1; other != readings.end() && root->weight != Weight::direct;
-         ++other) {
-      const bool accounts =
-          other->weight >= Weight::echo &&
-          std::ranges::count(first.accounted_for_by, other->explanation->kind) != 0;
-      if (accounts && (other->weight == Weight::direct ||
-                       other->explanation->kind != first.explanation->kind)) {
-        root = other;
-      }
-    }
+inline std::size_t root_among(const std::vector<Reading>& readings,
+                              const std::vector<Symptom>& symptoms) {
+  const auto candidate = [](const Reading& reading) {
+    return std::min(reading.weight, Weight::echo);
+  };
+  const auto first = static_cast<std::size_t>(std::ranges::max_element(readings, {}, candidate) -
+                                              readings.begin());
+  const Reading& echo = readings[first];
+  if (echo.weight != Weight::echo) return first;
+  std::size_t root = first;
+  for (std::size_t i = first + 1; i < readings.size(); ++i) {
+    if (readings[i].weight < Weight::echo) continue;
+    const Kind kind = readings[i].explanation->kind;
+    // An error's own flushes can overrun its CQ; only a peer's overrun can have caused it.
+    if (kind == Kind::cq_overrun && symptoms[i].where == symptoms[first].where) continue;
+    if (std::ranges::count(echo.accounted_for_by, kind) == 0) continue;
+    if (readings[i].weight == Weight::direct) return i;
+    if (kind != echo.explanation->kind) root = i;
   }
-  return static_cast<std::size_t>(root - readings.begin());
+  return root;
 }
 
 }  // namespace detail
@@ -56,7 +59,7 @@ inline std::optional<Diagnosis> diagnose(const Evidence& evidence,
         [&](const auto& what) { return detail::read_symptom(what, adapter); }, symptom.what));
   }
   if (readings.empty()) return std::nullopt;
-  const std::size_t root = detail::root_among(readings);
+  const std::size_t root = detail::root_among(readings, evidence.symptoms());
   if (readings[root].weight == detail::Weight::harmless) return std::nullopt;
   Diagnosis diagnosis{std::nullopt, evidence.symptoms()[root], {}, {}};
   if (const detail::Explanation* explanation = readings[root].explanation) {

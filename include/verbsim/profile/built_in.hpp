@@ -161,7 +161,8 @@ consteval Profile rxe() {
   p.max_qp = {1048560, measured};
   p.max_qp_wr = p.max_cq = p.max_pd = p.max_srq_wr = {1048576, measured};
   p.max_sge = p.max_sge_rd = {32, measured};
-  p.max_inline = p.max_inline_ud = {512, measured};
+  p.max_inline = {512, measured};
+  p.max_inline_ud = {512, driver};
   p.max_cqe = p.max_ah = {32767, measured};
   p.max_mr = {524287, measured};
   p.max_srq = {917503, measured};

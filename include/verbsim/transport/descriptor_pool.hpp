@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <bit>
 #include <cerrno>
 #include <cstdint>
@@ -24,11 +25,13 @@ template <class Descriptor>
 class DescriptorPool {
  public:
   /// `points`, usually Device::backend(), must outlive the pool. Throws Error unless the capacity
-  /// is a power of two, which is PSM's rule.
+  /// is a power of two, which is PSM's rule. A fault rule may cap the pool at any figure, but one
+  /// that enlarges it is held to the same rule.
   DescriptorPool(FaultPoints& points, std::string name, std::uint64_t capacity = normal_pool)
       : points_(&points), name_(std::move(name)), configured_(capacity) {
-    const std::uint64_t actual = this->capacity();
+    const std::uint64_t actual = std::max(capacity, this->capacity());
     if (std::has_single_bit(actual)) return;
+    if (actual != capacity) held_back();
     throw Error{
         {.call = "DescriptorPool",
          .code = EINVAL,
@@ -56,7 +59,7 @@ class DescriptorPool {
     free_.push_back(descriptor);
   }
 
-  /// Tells a fault rule that flow control made someone wait for this pool.
+  /// Tells a fault rule that its limit took effect, as when flow control makes someone wait.
   void held_back() const { points_->pool_held_back(name_); }
 
   [[nodiscard]] std::uint64_t capacity() const {

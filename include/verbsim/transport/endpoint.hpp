@@ -113,7 +113,7 @@ class Endpoint {
   /// A message longer than the buffer fills it, and throws EMSGSIZE.
   Received wait(Request request) {
     const detail::Descriptor& receive = *request.descriptor_;
-    engine_->step_until("a message", [&] {
+    engine_->step_until("a message", receive.source, [&] {
       if (!receive.complete()) throw_if_hopeless(receive.source);
       return receive.complete();
     });
@@ -146,9 +146,8 @@ class Endpoint {
     for (detail::Peer& peer : engine_->peers())
       engine_->touch(peer.connection().rank()).ask_for_acknowledgement();
     for (detail::Peer& peer : engine_->peers()) {
-      if (!peer.flushed())
-        engine_->step_until("an acknowledgement",
-                            [&] { return peer.flushed() || throw_if_ended(peer); });
+      engine_->step_until("an acknowledgement", peer.connection().rank(),
+                          [&] { return peer.flushed() || throw_if_ended(peer); });
     }
   }
 
@@ -197,7 +196,7 @@ class Endpoint {
 
   template <class Done>
   void wait_on(detail::Peer& peer, std::string_view waiting_for, Done done) {
-    engine_->step_until(waiting_for, [&] {
+    engine_->step_until(waiting_for, peer.connection().rank(), [&] {
       throw_if_ended(peer);
       if (done()) return true;
       // Starving is news for the peer, and may be the last thing that happens.

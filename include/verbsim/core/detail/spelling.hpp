@@ -17,7 +17,8 @@ namespace verbsim::detail {
 /// Names match whatever their case, spaces, hyphens and underscores.
 inline std::string folded(std::string_view text) {
   std::string result;
-  for (const unsigned char c : text) {
+  for (const char letter : text) {
+    const auto c = static_cast<unsigned char>(letter);
     if (c != '-' && c != '_' && std::isspace(c) == 0) result += static_cast<char>(std::tolower(c));
   }
   return result;

@@ -175,7 +175,8 @@ class DataPath {
 
   int poll(ibv_cq* cq, int wanted, ibv_wc* into) {
     std::unique_lock lock{book_.mutex};
-    if (!holds_completions(cq)) {
+    // A batch may be all the injector's own, but an empty poll must mean an empty queue.
+    while (!holds_completions(cq)) {
       const int count = device_.poll_cq(cq, wanted, into);
       if (count <= 0) {
         lock.unlock();
@@ -188,9 +189,7 @@ class DataPath {
     const int count = std::min(wanted, static_cast<int>(ready.size()));
     std::copy_n(ready.begin(), count, into);
     ready.erase(ready.begin(), ready.begin() + count);
-    // All were the injector's own, but an empty poll must mean an empty queue.
-    lock.unlock();
-    return count == 0 && wanted > 0 ? poll(cq, wanted, into) : count;
+    return count;
   }
 
   void examine(const ibv_cq* cq, ibv_wc wc) {

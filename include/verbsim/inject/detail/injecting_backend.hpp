@@ -40,7 +40,7 @@ class InjectingBackend final : public ForwardingBackend {
     ibv_context* context = inner().open_device(device);
     if (context == nullptr) return nullptr;
     Persona persona{.actual = inner().profile(context)};
-    if (process_.guise && !(persona.actual != nullptr && *persona.actual == *process_.guise)) {
+    if (process_.guise && (persona.actual == nullptr || *persona.actual != *process_.guise)) {
       persona.guise = &*process_.guise;
     }
     try {

@@ -86,7 +86,10 @@ class LimitFaults {
     book_.each(kind, [&](ArmedRule& rule) {
       if (!rule.triggers(site)) return;
       Refusal refusal = code == 0 ? judge(rule) : Refusal{};
-      if (!refusal) return rule.refund(site.process);
+      if (!refusal) {
+        rule.refund(site.process);
+        return;
+      }
       code = refusal.code;
       // On the simulator this is the kernel's part; a real kernel would have allowed the call.
       book_.fire(rule, site, !book_.owns_wire, std::move(refusal.reason));

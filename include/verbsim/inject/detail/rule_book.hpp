@@ -59,9 +59,9 @@ struct RuleBook {
 
   template <class Visit>
   void each(Kind kind, Visit visit) {
-    for (ArmedRule& rule : rules) {
+    std::ranges::for_each(rules, [&](ArmedRule& rule) {
       if (rule.active && rule.spec.kind == kind) visit(rule);
-    }
+    });
   }
 
   [[nodiscard]] bool has(Kind kind) const {

@@ -54,7 +54,8 @@ class ShortReceives {
     wc.wr_id = receive.id;
     if (wc.status == IBV_WC_SUCCESS || wc.status == IBV_WC_WR_FLUSH_ERR ||
         receive.rule == nullptr) {
-      return release(receive);
+      release(receive);
+      return;
     }
     wc.status = model.short_receive_responder;
     book_.fire(*receive.rule, process_.site(wc.qp_num), false,

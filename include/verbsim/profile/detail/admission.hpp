@@ -70,7 +70,7 @@ inline Refusal admit_qp(const Profile& profile, const ibv_qp_init_attr& attr) {
     return Refusal{EOPNOTSUPP, fmt::format("{} has no {} queue pairs", profile.name, name(type))};
   };
   // irdma's provider refuses UC first, then checks capacities; only its kernel half refuses UD.
-  if (type != IBV_QPT_RC && type != IBV_QPT_UD && !(type == IBV_QPT_UC && profile.has_uc)) {
+  if (type != IBV_QPT_RC && type != IBV_QPT_UD && (type != IBV_QPT_UC || !profile.has_uc)) {
     return unsupported();
   }
   if (auto no = admit_capacity(profile, type, requested_capacity(attr))) return no;

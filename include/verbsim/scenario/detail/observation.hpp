@@ -74,7 +74,7 @@ inline transport::EndpointOptions endpoint_for(const Scenario& scenario, bool re
   const Duration budget =
       retry_budget(scenario.profile, options.retries.timeout, options.retries.count);
   if (budget != forever)
-    options.timeout = later_by(options.timeout + 2 * budget, options.backoff.give_up_after);
+    options.timeout = later_by(options.timeout + 5 * budget, options.backoff.give_up_after);
   return options;
 }
 
@@ -123,6 +123,12 @@ inline Observation observe(const Scenario& scenario, bool recovery, const RunOpt
     ending = error;
   } catch (const Stalled& stall) {
     ending = Error{{.call = "Testbed::run", .code = EDEADLK, .request = stall.what()}};
+  }
+  if (const std::uint64_t missing = seen.total - seen.tally.delivered; !ending && missing != 0) {
+    ending = Error{{.call = "workload",
+                    .code = ENOMSG,
+                    .request = fmt::format(
+                        "every rank has exited, and {} messages were not received", missing)}};
   }
   conclude(seen, ending, scenario.profile);
   seen.elapsed = testbed.now();

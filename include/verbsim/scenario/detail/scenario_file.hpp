@@ -139,30 +139,34 @@ class ScenarioReader {
       });
     };
     workload_line_ = node.source();
-    read_table(node, "[workload]",
-               {scalar("pattern",
-                       [&](Text text) {
-                         workload_.pattern =
-                             static_cast<Pattern>(choose("pattern", text, patterns));
-                       }),
-                scalar("qp_type", [&](Text text) { endpoint.qp_type = parse_qp_type(text); }),
-                count("messages", workload_.messages, 1, most_messages),
-                size("size", workload_.size), size("receive_size", endpoint.receive_size),
-                scalar("srq", [&](Text text) { endpoint.shared_receive_queue = parse_flag(text); }),
-                count("cq_entries", endpoint.cq_entries, 1, 1U << 30U),
-                count("depth", endpoint.depth, 1, 1U << 20U),
-                count("sges", endpoint.sges, 1, 1U << 20U), size("inline", endpoint.inline_bytes),
-                scalar("descriptors", [&](Text text) { endpoint.descriptors = parse_pool(text); }),
-                count("ack_timeout", endpoint.retries.timeout, 0, 31),
-                count("retry_count", endpoint.retries.count, 0, 7),
-                scalar("give_up_after",
-                       [&](Text text) {
-                         endpoint.backoff.give_up_after = parse_duration(text);
-                         if (endpoint.backoff.give_up_after > std::chrono::hours{24})
-                           reject(text, "within the limit of a day");
-                       }),
-                scalar("receiver_exits_after",
-                       [&](Text text) { workload_.receiver_exits_after = parse_count(text); })});
+    read_table(
+        node, "[workload]",
+        {scalar("pattern",
+                [&](Text text) {
+                  workload_.pattern = static_cast<Pattern>(choose("pattern", text, patterns));
+                }),
+         scalar("qp_type", [&](Text text) { endpoint.qp_type = parse_qp_type(text); }),
+         count("messages", workload_.messages, 1, most_messages), size("size", workload_.size),
+         scalar("receive_size",
+                [&](Text text) {
+                  endpoint.receive_size = parse_size(text, most_message_bytes);
+                  if (endpoint.receive_size == 0) reject(text, "at least one byte");
+                }),
+         scalar("srq", [&](Text text) { endpoint.shared_receive_queue = parse_flag(text); }),
+         count("cq_entries", endpoint.cq_entries, 1, 1U << 30U),
+         count("depth", endpoint.depth, 1, 1U << 20U), count("sges", endpoint.sges, 1, 1U << 20U),
+         size("inline", endpoint.inline_bytes),
+         scalar("descriptors", [&](Text text) { endpoint.descriptors = parse_pool(text); }),
+         count("ack_timeout", endpoint.retries.timeout, 0, 31),
+         count("retry_count", endpoint.retries.count, 0, 7),
+         scalar("give_up_after",
+                [&](Text text) {
+                  endpoint.backoff.give_up_after = parse_duration(text);
+                  if (endpoint.backoff.give_up_after > std::chrono::hours{24})
+                    reject(text, "within the limit of a day");
+                }),
+         scalar("receiver_exits_after",
+                [&](Text text) { workload_.receiver_exits_after = parse_count(text); })});
   }
 
   void read_fault(const toml::node& node) {

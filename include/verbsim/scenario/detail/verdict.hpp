@@ -49,7 +49,11 @@ inline void check_faults_fired(const Scenario& scenario, std::vector<RunResult>&
     const bool ever = std::ranges::any_of(runs, fired);
     for (RunResult& run : runs) {
       if (scenario.faults[i].optional || fired(run) || (ever && !run.seen.error.empty())) continue;
-      run.checks.push_back({"fault", run.seen.faults[i].rule + " fires", "it never fired", false});
+      const bool needs_rc = scenario.faults[i].kind == Kind::retry_exceeded &&
+                            scenario.workload.endpoint.qp_type != IBV_QPT_RC;
+      run.checks.push_back({"fault", run.seen.faults[i].rule + " fires",
+                            needs_rc ? "it never fired; only RC has retries" : "it never fired",
+                            false});
     }
   }
 }

@@ -68,21 +68,18 @@ class Connection {
     } else if (const auto retry_at = backoff_.failed(shared_.backend.now())) {
       drop_link(*retry_at, true);
     } else {
-      give_up();
+      give_up(shared_.backend.now() - backoff_.failing_since());
     }
   }
 
   /// Data got through, so earlier failures are forgiven.
   void worked() { backoff_.succeeded(); }
 
-  void give_up() {
-    end(shared_.error(
-        EHOSTUNREACH,
-        fmt::format("gave up on rank {} after {}: {}", rank_,
-                    verbsim::detail::duration_text(shared_.options.backoff.give_up_after),
-                    last_break_.empty() ? "it does not answer"
-                                        : last_break_ + ", and reconnecting did not help"),
-        "Check that the peer is alive and that its link is up."));
+  void give_up(Duration after) {
+    const std::string what = last_break_.empty() ? "it does not answer"
+                                                 : last_break_ + ", and reconnecting did not help";
+    end(shared_.error(EHOSTUNREACH, fmt::format("gave up on rank {} after {}: {}", rank_,
+                                                verbsim::detail::duration_text(after), what)));
   }
 
   void end(const Error& why) {
@@ -106,7 +103,7 @@ class Connection {
     if (state_ != State::offered && state_ != State::connected)
       return state_ == State::broken ? now : forever;
     if (now < backoff_.deadline()) return backoff_.deadline();
-    give_up();
+    give_up(shared_.backend.now() - backoff_.failing_since());
     return forever;
   }
 
@@ -135,8 +132,12 @@ class Connection {
   void connect() {
     const Recovery& recovery = shared_.options.recovery;
     const ibv_qp_type type = link().type();
-    if (terms_.qp_type != type) return settle_on_a_type();
-    sizes_ = agree(own_sizes(), terms_.sizes, type == IBV_QPT_UD);
+    if (terms_.qp_type != type) {
+      settle_on_a_type();
+      return;
+    }
+    // One lost packet costs UC its whole message, so its pieces are kept to one packet too.
+    sizes_ = agree(own_sizes(), terms_.sizes, type != IBV_QPT_RC);
     if (!recovery.split) {
       sizes_ = agree(own_sizes(), {unlimited, shared_.port.max_message, shared_.port.mtu},
                      type == IBV_QPT_UD);
@@ -154,8 +155,9 @@ class Connection {
   void settle_on_a_type() {
     const ibv_qp_type own = link().type();
     if (!shared_.options.recovery.negotiate) {
-      return end(shared_.error(EPROTOTYPE, fmt::format("uses {}, and rank {} uses {}", name(own),
-                                                       rank_, name(terms_.qp_type))));
+      end(shared_.error(EPROTOTYPE, fmt::format("uses {}, and rank {} uses {}", name(own), rank_,
+                                                name(terms_.qp_type))));
+      return;
     }
     if ((refused_types_ & (type_bit(own) | type_bit(terms_.qp_type))) == 0) {
       refused_types_ |= type_bit(std::max(own, terms_.qp_type));
@@ -176,9 +178,10 @@ class Connection {
   void reopen() {
     const ibv_qp_type before = link().type();
     const auto types = types_to_try(before, refused_types_);
-    if (types.empty())
-      return end(
-          shared_.error(EPROTOTYPE, fmt::format("has no QP type in common with rank {}", rank_)));
+    if (types.empty()) {
+      end(shared_.error(EPROTOTYPE, fmt::format("has no QP type in common with rank {}", rank_)));
+      return;
+    }
     shared_.peer_of_qp.erase(link().address().number);
     // The old QP goes first, since both may not fit in memlock.
     link_.reset();

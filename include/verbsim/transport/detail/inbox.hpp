@@ -23,7 +23,8 @@ class Inbox {
   [[nodiscard]] std::uint64_t granted() const { return credits_.total(); }
   [[nodiscard]] std::uint64_t received() const { return filter_.expected(); }
   [[nodiscard]] bool awaited() const {
-    return arriving_ != nullptr || shared_.matcher.awaits(source_);
+    return arriving_ != nullptr || shared_.matcher.awaits(source_) ||
+           shared_.matcher.awaits(any_source);
   }
   [[nodiscard]] bool starved() const { return starved_at_ == credits_.total(); }
 

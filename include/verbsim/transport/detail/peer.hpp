@@ -19,6 +19,8 @@ namespace verbsim::transport::detail {
 /// The exchange of frames with one other rank, over whichever QP its connection has at present.
 class Peer {
  public:
+  static constexpr Duration first_probe = std::chrono::milliseconds{100};
+
   Peer(SharedState& shared, std::size_t index)
       : shared_(shared),
         queues_(*shared.queues),
@@ -73,7 +75,8 @@ class Peer {
   void take(const Handshake& letter) {
     if (letter.step != Handshake::Step::goodbye) {
       credits_.granted(letter.granted);
-      return connection_.take(letter);
+      connection_.take(letter);
+      return;
     }
     acknowledged(letter.acknowledged);
     connection_.end(
@@ -90,8 +93,10 @@ class Peer {
         window_.completed(id.slot, success && link.type() == IBV_QPT_RC)) {
       connection_.worked();
     }
-    if (!success)
-      return failed(completion, id.use == RequestId::Use::receive ? Queue::receive : Queue::send);
+    if (!success) {
+      failed(completion, id.use == RequestId::Use::receive ? Queue::receive : Queue::send);
+      return;
+    }
     if (id.use != RequestId::Use::receive) return;
     const std::size_t skipped = link.type() == IBV_QPT_UD ? grh_size : 0;
     if (success->bytes >= skipped + header_size)
@@ -115,7 +120,6 @@ class Peer {
   }
 
  private:
-  static constexpr Duration first_probe = std::chrono::milliseconds{100};
   static constexpr Duration slowest_probe = std::chrono::seconds{2};
 
   [[nodiscard]] bool ready() const { return connection_.state() == Connection::State::ready; }
@@ -128,6 +132,7 @@ class Peer {
     if (connection_.state() == Connection::State::ended && connection_.expects_flushes()) return;
     shared_.journal.evidence.add(completion, queue, shared_.where);
     if (!connection_.live()) return;
+    receive_failed_ = queue == Queue::receive && completion.status() != IBV_WC_WR_FLUSH_ERR;
     connection_.broke(fmt::format("a {} failed with {}", queue == Queue::send ? "send" : "receive",
                                   name(completion.status())));
   }
@@ -159,7 +164,8 @@ class Peer {
     const bool delivered = inbox_.take(header, frame.subspan(header_size));
     if (delivered) ++shared_.headway;
     // Control frames may get through where data does not, so alone they prove nothing.
-    if (delivered || flushed()) connection_.worked();
+    if (delivered) receive_failed_ = false;
+    if (delivered || (flushed() && !receive_failed_)) connection_.worked();
   }
 
   /// A dead peer makes no sound, so one that we are waiting for is asked now and then. On RC the
@@ -174,7 +180,8 @@ class Peer {
       const Duration silence = now - silent_since_;
       if (connection_.link().type() != IBV_QPT_RC &&
           silence >= shared_.options.backoff.give_up_after) {
-        return connection_.give_up();
+        connection_.give_up(silence);
+        return;
       }
       wants_answer_ = true;
       probe_at_ = now + std::clamp(silence / 4, first_probe, slowest_probe);
@@ -211,6 +218,7 @@ class Peer {
   Connection connection_;
   SendWindow window_;
   CreditBalance credits_;
+  bool receive_failed_ = false;
   bool starved_ = false;
   bool wants_answer_ = false;
   bool control_in_flight_ = false;

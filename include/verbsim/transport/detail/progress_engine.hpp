@@ -62,7 +62,7 @@ class ProgressEngine {
 
   /// Throws when nothing has been delivered or acknowledged for the endpoint's timeout.
   template <class Done>
-  void step_until(std::string_view waiting_for, Done done) {
+  void step_until(std::string_view waiting_for, Rank from, Done done) {
     std::uint64_t headway = unlimited;
     Duration deadline{};
     while (!done()) {
@@ -72,8 +72,9 @@ class ProgressEngine {
       } else if (now >= deadline) {
         throw shared_.error(
             ETIMEDOUT,
-            fmt::format("waited {} for {}, and nothing moved",
-                        verbsim::detail::duration_text(shared_.options.timeout), waiting_for));
+            fmt::format("waited {} for {} from {}, and nothing moved",
+                        verbsim::detail::duration_text(shared_.options.timeout), waiting_for,
+                        from == any_source ? "any rank" : fmt::format("rank {}", from)));
       }
       step(deadline);
     }
@@ -186,7 +187,9 @@ class ProgressEngine {
   }
 
   void replenish_srq(std::uint64_t slot) const {
-    check(queues_.srq.value().post(queues_.receive(slot, queues_.qp_type)), "ibv_post_srq_recv");
+    // Negotiation may put any peer on UD, and the buffers serve them all.
+    const ibv_qp_type type = shared_.options.recovery.negotiate ? IBV_QPT_UD : queues_.qp_type;
+    check(queues_.srq.value().post(queues_.receive(slot, type)), "ibv_post_srq_recv");
   }
 
   void tend_due() {
@@ -200,13 +203,16 @@ class ProgressEngine {
       next_timer_ = std::min(next_timer_, peers_[index].tend(now));
     }
     due_.clear();
-    lend_to_the_starved(now);
+    if (!shared_.matcher.awaits(any_source)) return;
+    // Every peer is awaited then, but need not hear of it unless the wait is long.
+    next_timer_ = std::min(next_timer_, now + Peer::first_probe);
+    if (shared_.options.recovery.credits) lend_to_the_starved(now);
   }
 
   /// A receive from any source may be waiting for any sender that is out of credits.
   void lend_to_the_starved(Duration now) {
     const Matcher& matcher = shared_.matcher;
-    if (!shared_.options.recovery.credits || !matcher.awaits(any_source)) return;
+
     for (std::size_t tried = 0; tried < peers_.size() && shared_.overdrafts < matcher.posted();
          ++tried) {
       Peer& peer = peers_[next_borrower_++ % peers_.size()];

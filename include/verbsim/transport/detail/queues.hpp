@@ -57,9 +57,11 @@ class Queues {
     qp_options = {
         .capacity = {depth + 1, 2 * depth, options.sges, options.sges, options.inline_bytes},
         .srq = srq ? &*srq : nullptr};
-    if (options.recovery.negotiate) negotiate(journal);
-    while (first_qps.size() < peers_)
-      first_qps.push_back(make_queue_pair(pd, cq, qp_type, qp_options));
+    while (first_qps.size() < peers_) {
+      first_qps.push_back(options.recovery.negotiate
+                              ? negotiate(journal)
+                              : make_queue_pair(pd, cq, qp_type, qp_options));
+    }
     receive_count =
         srq ? std::min<std::uint64_t>(srq->depth(), peers_ * 2 * depth) : peers_ * 2 * depth;
     region_.emplace(pd, receives_start() + receive_count * receive_stride());
@@ -119,7 +121,19 @@ class Queues {
       depth = std::clamp<std::uint64_t>(std::min(by_cq, buffer_budget / (peers * buffer)), 1,
                                         usual_depth);
     }
-    if (entries == 0) entries = std::min(depth * per_depth, most_entries);
+    const std::uint64_t needed = std::min(depth * per_depth, most_entries);
+    if (entries != 0 && entries < needed && options.recovery.negotiate) {
+      journal.did(fmt::format("raised CQ entries from {} to {}, which the queues can fill", entries,
+                              needed));
+      entries = needed;
+    }
+    if (entries == 0) entries = needed;
+    if (options.recovery.negotiate && depth * per_depth > entries && depth > 1) {
+      const std::uint64_t fitting = std::max<std::uint64_t>(entries / per_depth, 1);
+      journal.did(
+          fmt::format("lowered the queue depth from {} to {}, to suit the CQ", depth, fitting));
+      depth = fitting;
+    }
     return {static_cast<std::uint32_t>(entries), static_cast<std::uint32_t>(depth), buffer,
             static_cast<std::uint32_t>(per_depth)};
   }
@@ -147,15 +161,16 @@ class Queues {
     }
   }
 
-  void negotiate(Journal& journal) {
-    const auto types = types_to_try(qp_type, 0);
+  /// Each QP starts from what the one before it settled on.
+  AnyQueuePair negotiate(Journal& journal) {
+    const auto types = types_to_try(qp_type, refused_types);
     Negotiated result = negotiate_queue_pair(pd, cq, types, qp_options, journal);
     for (auto type = types.begin(); *type != result.type; ++type) refused_types |= type_bit(*type);
     qp_type = result.type;
     qp_options.capacity = result.accepted;
     depth =
         std::max(1U, std::min({depth, result.accepted.sends - 1, result.accepted.receives / 2}));
-    first_qps.push_back(std::move(result.qp));
+    return std::move(result.qp);
   }
 
   [[nodiscard]] std::uint64_t send_stride() const { return header_size + send_size; }
