@@ -34,6 +34,7 @@ BOOST_AUTO_TEST_CASE(names_match_in_any_case_and_a_slip_gets_a_suggestion) {
 
 BOOST_AUTO_TEST_CASE(printable_text_keeps_words_and_disarms_controls) {
   BOOST_TEST(detail::printable("naïve \"q\" \\ <b>") == "naïve \"q\" \\ <b>");
+  BOOST_TEST(detail::printable("64\u00a0KiB") == "64\u00a0KiB");
   BOOST_TEST(detail::printable("a\x1b[2J\n\xff") == "a\\x1b[2J\\n\\xff");
 }
 

@@ -56,6 +56,8 @@ BOOST_AUTO_TEST_CASE(each_mistake_gets_its_line_and_cause) {
   BOOST_TEST(mentions(complaint_about("novel = 1\nformat = 2"),
                       "f.toml:2: this release reads only format = 1"));
   BOOST_TEST(mentions(complaint_about("format = 1"), "nothing to run"));
+  const std::string nested = fmt::format("{} = 1", fmt::join(std::vector(30000, 'a'), "."));
+  BOOST_TEST(mentions(complaint_about(nested), "at most 4096 dots"));
 }
 
 BOOST_AUTO_TEST_CASE(a_file_may_be_saved_and_typed_as_people_do) {

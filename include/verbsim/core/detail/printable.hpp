@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <string>
 #include <string_view>
 
@@ -10,14 +11,24 @@ namespace verbsim::detail {
 
 /// Users' text on one line, with control characters and stray bytes spelled out as escapes.
 inline std::string printable(std::string_view text) {
+  // fmt would escape these too, but they are harmless: no-break spaces and joiners among them.
+  constexpr auto kept =
+      std::to_array<std::string_view>({"\"", "\\", "\u00a0", "\u202f", "\u200c", "\u200d"});
   std::string result;
-  while (!text.empty()) {
-    // Quotes and backslashes are harmless, and fmt would escape them too.
-    const std::size_t plain = std::min(text.find_first_of("\"\\"), text.size());
-    const std::string quoted = fmt::format("{:?}", text.substr(0, plain));
-    result.append(quoted, 1, quoted.size() - 2).append(text.substr(plain, 1));
-    text.remove_prefix(std::min(plain + 1, text.size()));
+  const auto add_escaped = [&](std::string_view part) {
+    const std::string quoted = fmt::format("{:?}", part);
+    result.append(quoted, 1, quoted.size() - 2);
+  };
+  std::size_t start = 0;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const auto* found = std::ranges::find_if(
+        kept, [&](std::string_view one) { return text.substr(at).starts_with(one); });
+    if (found == kept.end()) continue;
+    add_escaped(text.substr(start, at - start));
+    result += *found;
+    start = at + found->size();
   }
+  add_escaped(text.substr(start));
   return result;
 }
 

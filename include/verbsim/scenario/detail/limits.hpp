@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstddef>
 #include <cstdint>
 #include <stdexcept>
 #include <verbsim/scenario/detail/scenario.hpp>
@@ -12,6 +13,8 @@
 namespace verbsim::detail {
 
 inline constexpr std::uint64_t most_file_bytes = 64 * KiB;
+/// toml++ recurses for each part of a dotted key, with no limit of its own.
+inline constexpr std::ptrdiff_t most_dots = 4096;
 inline constexpr std::uint64_t most_ranks = 4096;
 inline constexpr std::uint64_t most_message_bytes = 2 * GiB;
 inline constexpr std::uint64_t most_messages = 1'000'000'000;

@@ -39,7 +39,10 @@ class ScenarioReader {
     check_format(document);
     read_table(document, "the file",
                {{"format", [](const toml::node&) {}},
-                scalar("title", [&](Text text) { scenario_.title = text; }),
+                scalar("title",
+                       [&](Text text) {
+                         if (!trimmed(text).empty()) scenario_.title = text;
+                       }),
                 scalar("simulator_only", [&](Text text) { read_reason(text); }),
                 scalar("seed", [&](Text text) { scenario_.seed = parse_count(text); }),
                 {"fabric", [&](const toml::node& node) { read_fabric(node); }},
@@ -224,6 +227,9 @@ class ScenarioReader {
 
 /// Throws BadFile.
 inline Scenario parse_scenario(std::string_view text, const std::string& file) {
+  if (std::ranges::count(text, '.') > most_dots) {
+    throw BadFile{fmt::format("{}: a scenario file may hold at most {} dots", file, most_dots)};
+  }
   Scenario scenario;
   scenario.file = file;
   scenario.title = std::filesystem::path{file}.stem().string();
