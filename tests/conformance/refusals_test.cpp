@@ -63,8 +63,8 @@ BOOST_AUTO_TEST_CASE(create_cq_stops_at_max_cqe) {
 BOOST_AUTO_TEST_CASE(reg_mr_needs_mapped_memory_and_consistent_access) {
   const Side<Rc> a{*this, host(0)};
   Backend& backend = a.device.backend();
-  BOOST_TEST(backend.reg_mr(a.pd.native(), a.memory.bytes().data(), 64, IBV_ACCESS_REMOTE_WRITE) ==
-             nullptr);
+  BOOST_TEST(backend.reg_mr(a.pd.native(), a.memory.bytes().data(), 64, 0,
+                            IBV_ACCESS_REMOTE_WRITE) == nullptr);
   BOOST_TEST(errno == EINVAL);
   // The first pages are never mapped.
   const std::span unmapped{reinterpret_cast<std::byte*>(0x1000),

@@ -12,18 +12,24 @@
 namespace verbsim {
 
 struct Profile;
+namespace detail {
+class ConnectionManager;
+}
 
 /// What may end a wait before its deadline. Null members are ignored.
 struct WaitFor {
   ibv_context* event = nullptr;
   ibv_comp_channel* channel = nullptr;
   ibv_cq* completion = nullptr;
+  int file = -1;  ///< Any other descriptor; not on the simulator.
 };
 
 /// What can be read without blocking. A completion is only ever known by polling for it.
 struct Readable {
   bool event = false;
   bool channel = false;
+  bool file = false;
+  bool interrupted = false;  ///< A signal ended the wait, as it would have ended read().
 };
 
 /// One process's view of its adapters: the control path of libibverbs, a clock and a way to wait.
@@ -46,20 +52,25 @@ class Backend : public FaultPoints {
 
   virtual ibv_pd* alloc_pd(ibv_context* context) = 0;
   virtual int dealloc_pd(ibv_pd* pd) = 0;
-  virtual ibv_mr* reg_mr(ibv_pd* pd, void* address, std::size_t length, unsigned access) = 0;
+  virtual ibv_mr* reg_mr(ibv_pd* pd, void* address, std::size_t length, std::uint64_t iova,
+                         unsigned access) = 0;
   virtual int dereg_mr(ibv_mr* mr) = 0;
 
   virtual ibv_comp_channel* create_comp_channel(ibv_context* context) = 0;
   virtual int destroy_comp_channel(ibv_comp_channel* channel) = 0;
   virtual ibv_cq* create_cq(ibv_context* context, int entries, void* cq_context,
                             ibv_comp_channel* channel, int vector) = 0;
+  virtual ibv_cq_ex* create_cq_ex(ibv_context* context, ibv_cq_init_attr_ex* attr) = 0;
   virtual int destroy_cq(ibv_cq* cq) = 0;
 
   virtual ibv_srq* create_srq(ibv_pd* pd, ibv_srq_init_attr* attr) = 0;
   virtual int modify_srq(ibv_srq* srq, ibv_srq_attr* attr, int mask) = 0;
+  virtual int query_srq(ibv_srq* srq, ibv_srq_attr* attr) = 0;
   virtual int destroy_srq(ibv_srq* srq) = 0;
 
   virtual ibv_qp* create_qp(ibv_pd* pd, ibv_qp_init_attr* attr) = 0;
+  /// With send operations in `attr`, the QP is also an `ibv_qp_ex`.
+  virtual ibv_qp* create_qp_ex(ibv_context* context, ibv_qp_init_attr_ex* attr) = 0;
   virtual int modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int mask) = 0;
   virtual int query_qp(ibv_qp* qp, ibv_qp_attr* attr, int mask, ibv_qp_init_attr* init) = 0;
   virtual int destroy_qp(ibv_qp* qp) = 0;
@@ -85,6 +96,9 @@ class Backend : public FaultPoints {
   virtual Memlock memlock() = 0;
   /// The adapter's model, or null for one that has no profile.
   virtual const Profile* profile(ibv_context* context) = 0;
+
+  /// Null where rdma_cm is librdmacm's, which only programs that use it have to link.
+  virtual detail::ConnectionManager* connection_manager() { return nullptr; }
 
   void sleep_for(Duration span) {
     const Duration deadline = detail::later_by(now(), span);

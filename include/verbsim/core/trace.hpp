@@ -13,7 +13,7 @@
 namespace verbsim {
 namespace detail {
 
-enum class Traced : std::uint8_t { packet, drop, completion, state, event, refusal, fault };
+enum class Traced : std::uint8_t { packet, drop, completion, state, event, refusal, fault, misuse };
 
 /// Holds no addresses and no wall-clock time, so that a seed gives the same trace in every run.
 struct TraceEvent {
@@ -27,11 +27,8 @@ struct TraceEvent {
   std::string reason{};
 };
 
-inline std::string trace_line(const TraceEvent& event) {
-  const auto ns = event.time.count();
-  std::string line =
-      fmt::format("{}.{:09} host {}", ns / 1'000'000'000, ns % 1'000'000'000, event.host);
-  if (event.qp != 0) line += fmt::format(" qp {:#x}", event.qp);
+inline std::string event_text(const TraceEvent& event) {
+  std::string line;
   switch (event.type) {
     case Traced::packet: line += fmt::format(" sends {} psn {}", event.what, event.number); break;
     case Traced::drop: line += fmt::format(" drops {} psn {}", event.what, event.number); break;
@@ -40,10 +37,17 @@ inline std::string trace_line(const TraceEvent& event) {
     case Traced::event: line += fmt::format(" raises {}", event.what); break;
     case Traced::refusal: line += fmt::format(" refuses {}", event.what); break;
     case Traced::fault: line += fmt::format(" injects {}", event.what); break;
+    case Traced::misuse: line += fmt::format(" meets {}", event.what); break;
   }
   if (event.bytes != 0) line += fmt::format(" ({} B)", event.bytes);
   if (!event.reason.empty()) line += ": " + event.reason;
   return line;
+}
+
+inline std::string trace_line(const TraceEvent& event) {
+  const auto ns = event.time.count();
+  return fmt::format("{}.{:09} host {}{}{}", ns / 1'000'000'000, ns % 1'000'000'000, event.host,
+                     event.qp != 0 ? fmt::format(" qp {:#x}", event.qp) : "", event_text(event));
 }
 
 }  // namespace detail
@@ -69,6 +73,11 @@ class Trace {
   [[nodiscard]] std::uint64_t digest() const { return digest_; }
   [[nodiscard]] std::uint64_t packets() const { return packets_; }
 
+  /// `listener` is shown every event that has a reason.
+  void listen(std::function<void(const detail::TraceEvent&)> listener) {
+    listener_ = std::move(listener);
+  }
+
   void record(detail::TraceEvent&& event) {
     mix(static_cast<std::uint64_t>(event.time.count()));
     mix(static_cast<std::uint64_t>(event.host) << 32U | event.qp);
@@ -78,6 +87,7 @@ class Trace {
     if (!event.reason.empty()) {
       mix(std::hash<std::string>{}(event.reason));
       if (reasons_.size() < kept_reasons) reasons_.push_back(detail::trace_line(event));
+      if (listener_) listener_(event);
     }
     if (latest_.size() < kept_events) latest_.emplace_back();
     latest_[count_++ % kept_events] = std::move(event);
@@ -92,6 +102,7 @@ class Trace {
     digest_ ^= digest_ >> 32U;
   }
 
+  std::function<void(const detail::TraceEvent&)> listener_;
   std::vector<detail::TraceEvent> latest_;
   std::vector<std::string> reasons_;
   std::uint64_t count_ = 0;

@@ -40,6 +40,15 @@ inline std::string size_text(std::uint64_t bytes) {
   return fmt::format("{} B", bytes);
 }
 
+/// In the largest unit that loses nothing, for text that is read back.
+inline std::string exact_duration_text(Duration span) {
+  if (span == forever) return "forever";
+  const auto ns = span.count();
+  if (ns % 1'000'000'000 == 0) return fmt::format("{} s", ns / 1'000'000'000);
+  if (ns % 1'000'000 == 0) return fmt::format("{} ms", ns / 1'000'000);
+  return ns % 1000 == 0 ? fmt::format("{} us", ns / 1000) : fmt::format("{} ns", ns);
+}
+
 inline std::string duration_text(Duration span) {
   if (span == forever) return "forever";
   const auto ns = static_cast<double>(span.count());

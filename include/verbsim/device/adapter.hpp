@@ -1,5 +1,6 @@
 #pragma once
 
+#include <endian.h>
 #include <fmt/format.h>
 #include <infiniband/verbs.h>
 
@@ -9,9 +10,11 @@
 #include <string>
 #include <string_view>
 #include <vector>
+#include <verbsim/core/detail/extended_posting.hpp>
 #include <verbsim/device/adapter_state.hpp>
 #include <verbsim/device/completer.hpp>
 #include <verbsim/device/completions.hpp>
+#include <verbsim/device/identity.hpp>
 #include <verbsim/device/modify_qp.hpp>
 #include <verbsim/device/posting.hpp>
 #include <verbsim/device/queries.hpp>
@@ -30,6 +33,18 @@ class Adapter {
     device_.node_type = iwarp ? IBV_NODE_RNIC : IBV_NODE_CA;
     device_.transport_type = iwarp ? IBV_TRANSPORT_IWARP : IBV_TRANSPORT_IB;
     profile.device_name.copy(std::data(device_.name), sizeof device_.name - 1);
+    const auto set = [](auto& field, const std::string& text) {
+      text.copy(std::data(field), sizeof field - 1);
+    };
+    set(device_.dev_name, "uverbs0");
+    set(device_.dev_path, "/sys/class/infiniband_verbs/uverbs0");
+    set(device_.ibdev_path, fmt::format("/sys/class/infiniband/{}", profile.device_name));
+    device_.guid = htobe64(guid_of(host));
+    state_.memory.on_unmapped_use = [this](const Mr& region) {
+      state_.note(Traced::misuse, 0, "unmapped memory",
+                  fmt::format("region {:#x} of {} is in use after it was unmapped or freed",
+                              region.lkey, size_text(region.length)));
+    };
   }
   Adapter(const Adapter&) = delete;
   Adapter& operator=(const Adapter&) = delete;
@@ -44,6 +59,7 @@ class Adapter {
   ibv_device* device() { return &device_; }
   [[nodiscard]] const AdapterState& state() const { return state_; }
   Resources& resources() { return resources_; }
+  Memory& memory() { return state_.memory; }
 
   int modify(Qp& qp, const ibv_qp_attr& attr, int mask) {
     const int code = modify_qp(state_, qp, attr, mask);
@@ -52,8 +68,10 @@ class Adapter {
   }
 
   int post(Qp& qp, ibv_send_wr* list, ibv_send_wr** bad) {
+    const std::size_t queued = qp.requester.queue.size();
     const int code = post_each("ibv_post_send", qp.qp_num, list, bad,
                                [&](const ibv_send_wr& wr) { return queue_send(state_, qp, wr); });
+    if (code != 0 && bad == ExtendedPosting::whole_or_nothing()) withdraw_sends(qp, queued);
     Requester{state_, qp}.run();
     flush_if_failed(qp);
     return code;
@@ -105,11 +123,6 @@ class Adapter {
   }
 
  private:
-  struct Device : ibv_device {
-    // libmlx5 reads the provider's fields, which lie past the public struct.
-    std::array<std::byte, 256> padding{};
-  };
-
   template <class Wr, class Queue>
   int post_each(std::string_view call, std::uint32_t qp, Wr* list, Wr** bad, Queue queue) {
     for (; list != nullptr; list = list->next) {

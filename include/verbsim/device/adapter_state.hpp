@@ -16,21 +16,11 @@
 #include <verbsim/core/trace.hpp>
 #include <verbsim/device/memory.hpp>
 #include <verbsim/device/objects.hpp>
+#include <verbsim/device/wire.hpp>
 #include <verbsim/profile/detail/admission.hpp>
 #include <verbsim/profile/profile.hpp>
 
 namespace verbsim::detail::sim {
-
-/// Carries packets away. It must copy the payload, and must not call back into the adapter.
-class Wire {
- public:
-  virtual void transmit(const Packet& packet) = 0;
-  [[nodiscard]] virtual int host_count() const = 0;
-
- protected:
-  Wire() = default;
-  ~Wire() = default;
-};
 
 /// What the parts of one adapter share.
 struct AdapterState {
@@ -44,8 +34,7 @@ struct AdapterState {
   Memory memory{host};
   std::unordered_map<std::uint32_t, std::unique_ptr<Qp>> qps{};
   std::priority_queue<Timer, std::vector<Timer>, std::greater<>> timers{};
-  std::vector<Cq*> overruns{};        // Whose QPs have yet to fail.
-  std::vector<std::byte> gathered{};  // A payload that spans SGEs.
+  std::vector<Cq*> overruns{};  // Whose QPs have yet to fail.
 
   [[nodiscard]] Qp* find_qp(std::uint32_t number) const {
     const auto found = qps.find(number);
@@ -87,10 +76,11 @@ struct AdapterState {
             .psn = static_cast<std::uint32_t>(psn & psn_mask)};
   }
 
-  void transmit(const Packet& packet) const {
+  /// Returns the wire's ticket.
+  std::uint64_t transmit(const Packet& packet) const {
     trace->record({now, host, packet.source_qp, Traced::packet, operation_name(packet.operation),
                    packet.psn, packet.payload.size()});
-    wire->transmit(packet);
+    return wire->transmit(packet);
   }
 };
 

@@ -41,6 +41,8 @@ class Completer {
   void expire() {
     if (std::exchange(sends_.awaiting_receiver, false)) {
       go_back();
+    } else if (const Duration more = more_patience(); more > Duration{}) {
+      adapter_.set_deadline(qp_, adapter_.now + more);
     } else {
       retry("no ACK came");
     }
@@ -48,6 +50,12 @@ class Completer {
   }
 
  private:
+  [[nodiscard]] Duration more_patience() const {
+    return adapter_.wire->more_patience({qp_.qp_num, qp_.attr.dest_qp_num, sends_.ticket,
+                                         adapter_.now - sends_.waiting_since,
+                                         ack_timeout(adapter_.profile, qp_.attr.timeout)});
+  }
+
   void act_on(const Packet& packet) {
     switch (packet.operation) {
       case Operation::read_response: take_read_response(packet); break;

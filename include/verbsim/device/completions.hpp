@@ -17,6 +17,7 @@ inline void raise(AdapterState& adapter, ibv_context* native, const ibv_async_ev
   adapter.note(Traced::event, qp, name(event.event_type), std::move(reason));
   Context& context = context_of(native);
   context.events.extend() = event;
+  context.owner->announce(native->async_fd, context.events.size());
   context.owner->notify();
 }
 
@@ -29,6 +30,7 @@ inline void raise(AdapterState& adapter, Qp& qp, ibv_event_type type, std::strin
 inline void enqueue(AdapterState& adapter, Cq& cq, const Cqe& entry, bool solicited) {
   if (cq.overrun) return;
   if (cq.entries.size() == static_cast<std::size_t>(cq.cqe)) {
+    if (cq.ignores_overrun) return;
     cq.overrun = true;
     adapter.overruns.push_back(&cq);
     raise(adapter, cq.context, {.element = {.cq = &cq}, .event_type = IBV_EVENT_CQ_ERR},
@@ -40,7 +42,11 @@ inline void enqueue(AdapterState& adapter, Cq& cq, const Cqe& entry, bool solici
   const bool urgent = solicited || entry.wc.status != IBV_WC_SUCCESS;
   if (cq.armed == Cq::Armed::any || (cq.armed == Cq::Armed::solicited && urgent)) {
     cq.armed = Cq::Armed::no;
-    if (cq.channel != nullptr) as<Channel>(cq.channel).fired.extend() = &cq;
+    if (cq.channel != nullptr) {
+      Ring<ibv_cq*>& fired = as<Channel>(cq.channel).fired;
+      fired.extend() = &cq;
+      context_of(cq.context).owner->announce(cq.channel->fd, fired.size());
+    }
   }
   context_of(cq.context).owner->notify();
 }

@@ -82,7 +82,8 @@ class Executor {
       return Rejection{Operation::nak_invalid_request,
                        "the packets do not add up to the write's length"};
     }
-    std::ranges::copy(packet_.payload, memory_at(state_.write_address + state_.offset));
+    const ibv_sge target{state_.write_address, state_.write_length, state_.write_key};
+    adapter_.memory.scatter(qp_.pd, {&target, 1}, state_.offset, packet_.payload);
     state_.offset = end;
     context_of(qp_.context).owner->notify();
     return std::nullopt;
@@ -93,13 +94,15 @@ class Executor {
     if (auto no = authorise(IBV_ACCESS_REMOTE_READ, packet_.key, packet_.address, packet_.length)) {
       return no;
     }
+    const ibv_sge source{packet_.address, packet_.length, packet_.key};
     const std::uint64_t count = packets_for(packet_.length, mtu_);
     for (std::uint64_t i = 0; i < count; ++i) {
       Packet response = adapter_.packet_from(qp_, Operation::read_response, packet_.psn + i);
       response.first = i == 0;
       response.last = i + 1 == count;
-      response.payload = {memory_at(packet_.address + i * mtu_),
-                          std::min<std::uint64_t>(mtu_, packet_.length - i * mtu_)};
+      adapter_.memory.gather(qp_.pd, {&source, 1}, i * mtu_,
+                             std::min<std::uint64_t>(mtu_, packet_.length - i * mtu_),
+                             response.payload);
       adapter_.transmit(response);
     }
     return std::nullopt;
@@ -109,7 +112,7 @@ class Executor {
   Outcome atomic() {
     if (auto no = authorise(IBV_ACCESS_REMOTE_ATOMIC, packet_.key, packet_.address, 8)) return no;
     if (packet_.address % 8 != 0) return invalid("the atomic's address is not a multiple of 8");
-    const std::atomic_ref target{*reinterpret_cast<std::uint64_t*>(memory_at(packet_.address))};
+    const std::atomic_ref target{adapter_.memory.word_at(packet_.key, packet_.address)};
     std::uint64_t original = packet_.compare;
     if (packet_.operation == Operation::fetch_add) {
       original = target.fetch_add(packet_.operand);

@@ -4,13 +4,17 @@
 #include <infiniband/verbs.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
 #include <unordered_map>
+#include <utility>
+#include <vector>
 #include <verbsim/device/objects.hpp>
 
 namespace verbsim::detail::sim {
@@ -25,8 +29,10 @@ inline std::byte* memory_at(std::uint64_t address) {
 /// An adapter's regions. Every byte that it reads or writes is checked here first.
 class Memory {
  public:
-  // Hosts start apart, so that using the wrong side's key fails.
-  explicit Memory(int host) : next_index_(0x100 + static_cast<std::uint32_t>(host) * 0x400) {}
+  explicit Memory(int host) { number_keys_for(static_cast<std::uint32_t>(host)); }
+
+  /// Owners start apart, so that using the wrong side's key fails.
+  void number_keys_for(std::uint32_t owner) { next_index_ = 0x100 + owner * 0x400; }
 
   Mr& add(const Mr& region) {
     std::uint32_t key = 0;
@@ -39,51 +45,56 @@ class Memory {
     return added;
   }
 
+  /// Hardware has the old pages pinned, so traffic goes on but no longer touches these addresses.
+  void note_unmapped(Range gone) {
+    for (const auto& [key, region] : regions) {
+      const auto start = reinterpret_cast<std::uintptr_t>(region->addr);
+      const bool known = std::ranges::any_of(region->unmapped, [&](Range hole) {
+        return hole.start <= gone.start && gone.end <= hole.end;
+      });
+      if (gone.start < start + region->length && start < gone.end && !known)
+        region->unmapped.push_back(gone);
+    }
+  }
+
   [[nodiscard]] Violation check(const ibv_pd* pd, std::uint32_t key, std::uint64_t address,
                                 std::uint64_t length, unsigned access) const {
-    const auto found = regions.find(key);
-    if (found == regions.end()) return fmt::format("no region has key {:#x}", key);
-    const Mr& region = *found->second;
-    if (region.pd != pd) return fmt::format("region {:#x} is in another protection domain", key);
-    if ((region.access & access) != access) {
-      return fmt::format("region {:#x} lacks {}", key, access_name(access));
-    }
-    const std::uint64_t offset = address - reinterpret_cast<std::uintptr_t>(region.addr);
-    if (offset > region.length) return fmt::format("the address is outside region {:#x}", key);
-    if (length > region.length - offset) {
-      return fmt::format("{} bytes at offset {} overrun region {:#x} of {} bytes", length, offset,
-                         key, region.length);
-    }
-    return {};
+    return check(find(key), pd, key, address, length, access);
   }
 
-  /// Calls `visit` with each contiguous piece of a range of the list's bytes.
-  template <class Visit>
-  Violation walk(const ibv_pd* pd, std::span<const ibv_sge> list, std::uint64_t offset,
-                 std::uint64_t length, unsigned access, Visit visit) const {
+  /// Checks every SGE that has any bytes.
+  [[nodiscard]] Violation check(const ibv_pd* pd, std::span<const ibv_sge> list,
+                                unsigned access) const {
     for (const ibv_sge& sge : list) {
-      if (length == 0) break;
-      if (offset >= sge.length) {
-        offset -= sge.length;
-        continue;
-      }
-      Violation violation = check(pd, sge.lkey, sge.addr, sge.length, access);
+      Violation violation =
+          sge.length != 0 ? check(pd, sge.lkey, sge.addr, sge.length, access) : "";
       if (!violation.empty()) return violation;
-      const std::uint64_t piece = std::min(length, sge.length - offset);
-      visit(std::span{memory_at(sge.addr + offset), piece});
-      offset = 0;
-      length -= piece;
     }
     return {};
   }
 
-  [[nodiscard]] Violation scatter(const ibv_pd* pd, std::span<const ibv_sge> list,
-                                  std::uint64_t offset, std::span<const std::byte> bytes) const {
+  Violation scatter(const ibv_pd* pd, std::span<const ibv_sge> list, std::uint64_t offset,
+                    std::span<const std::byte> bytes) {
     return walk(pd, list, offset, bytes.size(), IBV_ACCESS_LOCAL_WRITE,
                 [&](std::span<std::byte> piece) {
-                  std::memcpy(piece.data(), bytes.data(), piece.size());
+                  store_in_order(piece, bytes.data());
                   bytes = bytes.subspan(piece.size());
                 });
+  }
+
+  /// `bytes` holds until the next call.
+  Violation gather(const ibv_pd* pd, std::span<const ibv_sge> list, std::uint64_t offset,
+                   std::uint64_t length, std::span<const std::byte>& bytes) {
+    joined_.clear();
+    return walk(pd, list, offset, length, 0, [&](std::span<std::byte> piece) {
+      if (piece.size() != length) joined_.insert(joined_.end(), piece.begin(), piece.end());
+      bytes = joined_.empty() ? piece : std::span{joined_};
+    });
+  }
+
+  /// The address has passed `check`, and is aligned.
+  std::uint64_t& word_at(std::uint32_t key, std::uint64_t address) {
+    return *reinterpret_cast<std::uint64_t*>(run_at(*find(key), address, 8).data());
   }
 
   static const char* access_name(unsigned access) {
@@ -96,9 +107,79 @@ class Memory {
   }
 
   std::unordered_map<std::uint32_t, std::unique_ptr<Mr>> regions;
+  std::function<void(const Mr&)> on_unmapped_use;
 
  private:
-  std::uint32_t next_index_;
+  [[nodiscard]] Mr* find(std::uint32_t key) const {
+    const auto found = regions.find(key);
+    return found != regions.end() ? found->second.get() : nullptr;
+  }
+
+  static Violation check(const Mr* region, const ibv_pd* pd, std::uint32_t key,
+                         std::uint64_t address, std::uint64_t length, unsigned access) {
+    if (region == nullptr) return fmt::format("no region has key {:#x}", key);
+    if (region->pd != pd) return fmt::format("region {:#x} is in another protection domain", key);
+    if ((region->access & access) != access)
+      return fmt::format("region {:#x} lacks {}", key, access_name(access));
+    const std::uint64_t offset = address - region->iova;
+    if (offset > region->length) return fmt::format("the address is outside region {:#x}", key);
+    if (length > region->length - offset) {
+      return fmt::format("{} bytes at offset {} overrun region {:#x} of {} bytes", length, offset,
+                         key, region->length);
+    }
+    return {};
+  }
+
+  /// Calls `visit` with each contiguous piece of a range of the list's bytes.
+  template <class Visit>
+  Violation walk(const ibv_pd* pd, std::span<const ibv_sge> list, std::uint64_t offset,
+                 std::uint64_t length, unsigned access, Visit visit) {
+    for (const ibv_sge& sge : list) {
+      if (length == 0) break;
+      if (offset >= sge.length) {
+        offset -= sge.length;
+        continue;
+      }
+      Mr* region = find(sge.lkey);
+      Violation violation = check(region, pd, sge.lkey, sge.addr, sge.length, access);
+      if (!violation.empty()) return violation;
+      while (length > 0 && offset < sge.length) {
+        const auto piece =
+            run_at(*region, sge.addr + offset, std::min(length, sge.length - offset));
+        visit(piece);
+        offset += piece.size();
+        length -= piece.size();
+      }
+      offset = 0;
+    }
+    return {};
+  }
+
+  /// The first bytes of a range: the program's own, or zeros that stand in for unmapped ones.
+  std::span<std::byte> run_at(Mr& region, std::uint64_t iova, std::uint64_t length) {
+    const std::uint64_t start =
+        reinterpret_cast<std::uintptr_t>(region.addr) + (iova - region.iova);
+    for (const Range& hole : region.unmapped) {
+      if (start < hole.start) length = std::min(length, hole.start - start);
+      if (start < hole.start || start >= hole.end) continue;
+      if (!std::exchange(region.misuse_reported, true)) on_unmapped_use(region);
+      stand_in_.assign(std::min(length, hole.end - start), {});
+      return stand_in_;
+    }
+    return {memory_at(start), length};
+  }
+
+  /// Programs spin on a message's last bytes and then read the rest, and memcpy keeps no order.
+  static void store_in_order(std::span<std::byte> to, const std::byte* from) {
+    const std::size_t body = to.size() - std::min<std::size_t>(to.size(), 8);
+    std::memcpy(to.data(), from, body);
+    std::atomic_thread_fence(std::memory_order_release);
+    std::memcpy(to.data() + body, from + body, to.size() - body);
+  }
+
+  std::uint32_t next_index_ = 0;
+  std::vector<std::byte> joined_;
+  std::vector<std::byte> stand_in_;
 };
 
 }  // namespace verbsim::detail::sim

@@ -20,6 +20,8 @@ class Owner {
  public:
   /// It has a new completion or event, or a peer wrote to its memory.
   virtual void notify() = 0;
+  /// The queue behind a descriptor has gained an event, and now holds `pending`.
+  virtual void announce(int fd, std::size_t pending) = 0;
 
  protected:
   Owner() = default;
@@ -43,8 +45,16 @@ struct Pd : ibv_pd {
   std::size_t users = 0;
 };
 
+struct Range {
+  std::uint64_t start = 0;
+  std::uint64_t end = 0;
+};
+
 struct Mr : ibv_mr {
   unsigned access = 0;
+  std::uint64_t iova = 0;  // The address that requests use for its first byte.
+  std::vector<Range> unmapped{};
+  bool misuse_reported = false;
 };
 
 struct Ah : ibv_ah {
@@ -66,8 +76,11 @@ struct Cqe {
 struct Cq : ibv_cq {
   enum class Armed : std::uint8_t { no, solicited, any };
 
+  // The rest of an ibv_cq_ex.
+  std::array<std::byte, sizeof(ibv_cq_ex) - sizeof(ibv_cq)> extension{};
   Ring<Cqe> entries;
   Armed armed = Armed::no;
+  bool ignores_overrun = false;
   bool overrun = false;
   std::size_t users = 0;
   std::uint32_t events_taken = 0;
@@ -124,6 +137,8 @@ struct RequesterState {
   std::uint32_t rnr_naks = 0;
   bool awaiting_receiver = false;  // The deadline is the RNR timer's.
   bool went_back = false;          // And nothing has been acknowledged since.
+  Duration waiting_since{};        // For an ACK.
+  std::uint64_t ticket = 0;        // The wire's, for the latest packet.
   Duration deadline = forever;
 };
 
@@ -148,8 +163,8 @@ struct ResponderState {
 };
 
 struct Qp : ibv_qp {
-  // ibv_qp_to_qp_ex reads a flag that lies past ibv_qp_ex.
-  std::array<std::byte, sizeof(ibv_qp_ex) - sizeof(ibv_qp) + 64> padding{};
+  // The rest of an ibv_qp_ex, and past it a flag that libibverbs' ibv_qp_to_qp_ex reads.
+  std::array<std::byte, sizeof(ibv_qp_ex) - sizeof(ibv_qp) + 64> extension{};
 
   // `attr.qp_state` is the true state. As in libibverbs, `state` is only the last one asked for.
   ibv_qp_attr attr{};

@@ -45,7 +45,7 @@ inline Refusal check_opcode(const Profile& profile, ibv_qp_type type, ibv_wr_opc
 inline Refusal check_keys(const AdapterState& adapter, const ibv_pd* pd,
                           std::span<const ibv_sge> list, unsigned access) {
   if (!adapter.profile.checks_keys_when_posting) return {};
-  Violation violation = adapter.memory.walk(pd, list, 0, total_length(list), access, [](auto) {});
+  Violation violation = adapter.memory.check(pd, list, access);
   return violation.empty() ? Refusal{} : Refusal{EINVAL, std::move(violation)};
 }
 
@@ -113,6 +113,15 @@ inline Refusal queue_send(const AdapterState& adapter, Qp& qp, const ibv_send_wr
   request.end_psn = sends.unassigned_psn;
   ++sends.slots_taken;
   return {};
+}
+
+/// Takes back all but the first `kept` sends, none of which has started.
+inline void withdraw_sends(Qp& qp, std::size_t kept) {
+  RequesterState& sends = qp.requester;
+  if (sends.queue.size() == kept) return;
+  sends.unassigned_psn = sends.queue[kept].first_psn;
+  sends.slots_taken -= static_cast<std::uint32_t>(sends.queue.size() - kept);
+  sends.queue.truncate(kept);
 }
 
 struct ReceiveQueue {

@@ -62,6 +62,11 @@ inline int query_port(const AdapterState& adapter, std::uint8_t port, ibv_port_a
   attr.gid_tbl_len = static_cast<int>(profile.gid_table_length);
   attr.max_msg_sz = profile.max_message;
   attr.pkey_tbl_len = 1;
+  attr.active_width = static_cast<std::uint8_t>(profile.active_width);
+  attr.active_speed = static_cast<std::uint8_t>(profile.active_speed);
+  attr.max_vl_num = 1;
+  attr.port_cap_flags = IBV_PORT_CM_SUP | (infiniband ? 0 : IBV_PORT_IP_BASED_GIDS);
+  attr.subnet_timeout = infiniband ? 18 : 0;
   attr.lid = lid_of(profile, adapter.host);
   attr.sm_lid = infiniband ? 1 : 0;
   attr.link_layer = infiniband ? IBV_LINK_LAYER_INFINIBAND : IBV_LINK_LAYER_ETHERNET;

@@ -44,8 +44,9 @@ class Requester {
     }
     const bool unacknowledged = reliable() && sends_.unacked_psn < sends_.next_psn;
     if (unacknowledged && sends_.deadline == forever && qp_.attr.qp_state == IBV_QPS_RTS) {
-      adapter_.set_deadline(
-          qp_, later_by(adapter_.now, ack_timeout(adapter_.profile, qp_.attr.timeout)));
+      sends_.waiting_since = adapter_.now;
+      const Duration timeout = ack_timeout(adapter_.profile, qp_.attr.timeout);
+      adapter_.set_deadline(qp_, later_by(adapter_.now, adapter_.wire->first_check(timeout)));
     }
   }
 
@@ -93,7 +94,7 @@ class Requester {
       ++sends_.next_psn;
     }
     sends_.unsent_psn = std::max(sends_.unsent_psn, sends_.next_psn);
-    adapter_.transmit(packet);
+    sends_.ticket = std::max(sends_.ticket, adapter_.transmit(packet));
     return std::nullopt;
   }
 
@@ -157,14 +158,7 @@ class Requester {
       packet.payload = std::span{request.inlined}.subspan(offset, length);
       return {};
     }
-    std::vector<std::byte>& joined = adapter_.gathered;
-    joined.clear();
-    return adapter_.memory.walk(qp_.pd, request.sges, offset, length, 0,
-                                [&](std::span<std::byte> piece) {
-                                  if (piece.size() != length)
-                                    joined.insert(joined.end(), piece.begin(), piece.end());
-                                  packet.payload = joined.empty() ? piece : std::span{joined};
-                                });
+    return adapter_.memory.gather(qp_.pd, request.sges, offset, length, packet.payload);
   }
 
   AdapterState& adapter_;

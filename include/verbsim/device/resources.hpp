@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 #include <infiniband/verbs.h>
-#include <sys/mman.h>
 
 #include <cerrno>
 #include <cstddef>
@@ -12,6 +11,7 @@
 #include <verbsim/device/adapter_state.hpp>
 #include <verbsim/device/completions.hpp>
 #include <verbsim/device/modify_qp.hpp>
+#include <verbsim/device/pinning.hpp>
 
 namespace verbsim::detail::sim {
 
@@ -30,12 +30,12 @@ class Resources {
 
   int dealloc_pd(Pd& pd) { return remove(pds_, pd, "ibv_dealloc_pd", pd.users); }
 
-  ibv_mr* reg_mr(Pd& pd, void* address, std::size_t length, unsigned access) {
-    Refusal no = check_region(address, length, access);
+  ibv_mr* reg_mr(Pd& pd, void* address, std::size_t length, std::uint64_t iova, unsigned access) {
+    Refusal no = check_region(address, length, iova, access);
     if (!no) no = room_for("regions", adapter_.memory.regions.size(), profile().max_mr);
     if (no) return refuse("ibv_reg_mr", no);
     ++pd.users;
-    return &adapter_.memory.add({{pd.context, &pd, address, length, 0, 0, 0}, access});
+    return &adapter_.memory.add({{pd.context, &pd, address, length, 0, 0, 0}, access, iova});
   }
 
   int dereg_mr(Mr& mr) {
@@ -44,9 +44,9 @@ class Resources {
     return 0;
   }
 
-  ibv_comp_channel* create_channel(ibv_context* context) {
+  ibv_comp_channel* create_channel(ibv_context* context, int fd) {
     Channel& channel = add(channels_, context);
-    channel.fd = -1;
+    channel.fd = fd;
     return &channel;
   }
 
@@ -114,9 +114,11 @@ class Resources {
     Refusal no = admit_qp(profile(), init);
     if (!no) no = check_queues(pd, init);
     if (!no) no = room_for("QPs", adapter_.qps.size(), profile().max_qp);
+    const std::uint32_t number = no ? 0 : free_qp_number();
+    if (!no && number == 0) no = {ENOMEM, "the fabric has no QP numbers left"};
     if (no) return refuse("ibv_create_qp", no);
     init.cap = lay_out_qp(profile().layout, init.qp_type, requested_capacity(init)).granted;
-    const std::uint32_t number = free_qp_number();
+
     Qp& qp = *adapter_.qps.emplace(number, std::make_unique<Qp>()).first->second;
     qp.context = pd.context;
     qp.qp_context = init.qp_context;
@@ -154,6 +156,14 @@ class Resources {
   int destroy_ah(Ah& ah) {
     --as<Pd>(ah.pd).users;
     return remove(ahs_, ah, "ibv_destroy_ah", 0);
+  }
+
+  [[nodiscard]] std::vector<int> channel_fds(const ibv_context* context) const {
+    std::vector<int> fds;
+    for (const auto& [key, channel] : channels_) {
+      if (channel->context == context) fds.push_back(channel->fd);
+    }
+    return fds;
   }
 
   /// As the kernel does when a context closes or its process dies.
@@ -222,28 +232,9 @@ class Resources {
     return {};
   }
 
-  static Refusal check_region(void* address, std::size_t length, unsigned access) {
-    if ((access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)) != 0 &&
-        (access & IBV_ACCESS_LOCAL_WRITE) == 0) {
-      return {EINVAL, "remote write and atomic access need IBV_ACCESS_LOCAL_WRITE"};
-    }
-    if ((access & IBV_ACCESS_ON_DEMAND) != 0)
-      return {EOPNOTSUPP, "on-demand paging is not simulated"};
-    const auto start = reinterpret_cast<std::uintptr_t>(address);
-    if (length == 0 || start + length < start)
-      return {EINVAL, "the range is empty or wraps around"};
-    // msync touches nothing with this flag, but fails where pinning would: on unmapped pages.
-    if (msync(memory_at(start - start % page_size), pages_touched(start, length), MS_ASYNC) != 0 &&
-        errno == ENOMEM) {
-      return {EFAULT, "part of the range is not mapped"};
-    }
-    return {};
-  }
-
   std::uint32_t free_qp_number() {
-    // 0 and 1 are the management QPs, and 0xffffff means multicast.
     do {
-      next_qp_number_ = next_qp_number_ < 0xfffffe ? next_qp_number_ + 1 : 2;
+      next_qp_number_ = adapter_.wire->qp_number_after(next_qp_number_, adapter_.qps.size());
     } while (adapter_.qps.contains(next_qp_number_));
     return next_qp_number_;
   }

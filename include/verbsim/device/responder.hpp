@@ -126,6 +126,9 @@ class Responder {
       wc.src_qp = packet_.source_qp;
       wc.slid = lid_of(adapter_.profile, packet_.source);
       wc.sl = packet_.route.service_level;
+      if (adapter_.profile.network == Network::roce && adapter_.profile.reports_ip_version_in_sl) {
+        wc.sl = packet_.route.destination_gid == ipv4_gid_index ? 2 : 1;
+      }
     }
     adapter_.note(Traced::completion, qp_.qp_num, "RECV", {}, wc.byte_len);
     enqueue(adapter_, as<Cq>(qp_.recv_cq), {wc, &qp_}, packet_.solicited);

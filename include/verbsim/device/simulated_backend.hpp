@@ -2,28 +2,78 @@
 
 #include <infiniband/verbs.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <list>
 #include <string_view>
 #include <vector>
 #include <verbsim/core/backend.hpp>
+#include <verbsim/core/detail/extended_polling.hpp>
+#include <verbsim/core/detail/extended_posting.hpp>
+#include <verbsim/core/detail/ready_signal.hpp>
 #include <verbsim/device/adapter.hpp>
+#include <verbsim/device/event_counts.hpp>
+#include <verbsim/device/extended.hpp>
 
 namespace verbsim::detail::sim {
 
 /// The verbs of one process on a simulated adapter. A wire adds the clock and the waiting.
-class SimulatedBackend : public Backend, protected Owner {
+class SimulatedBackend : public Backend, public Owner {
  public:
-  std::vector<ibv_device*> devices() override { return {adapter().device()}; }
+  /// Sole use of the adapter, with its clock up to date, for as long as this lives.
+  class Turn {
+   public:
+    explicit Turn(SimulatedBackend& backend) : backend_(backend), adapter_(backend.enter()) {}
+    Turn(const Turn&) = delete;
+    Turn& operator=(const Turn&) = delete;
+    ~Turn() {
+      const int code = errno;
+      backend_.leave();
+      errno = code;
+    }
+    Adapter* operator->() const { return &adapter_; }
 
-  ibv_context* open_device(ibv_device* device) override {
+   private:
+    SimulatedBackend& backend_;
+    Adapter& adapter_;
+  };
+
+  Turn turn() { return Turn{*this}; }
+
+  /// Blocks, perhaps not for long, unless `fd` has events. False if a signal ended the wait.
+  virtual bool await_events(int fd, const std::function<bool()>& has_events, Duration deadline) = 0;
+
+  /// -1 is a descriptor too, where programs have no use for real ones. False sets errno.
+  bool open_descriptor(int& fd) const {
+    fd = has_descriptors_ ? ready_signal::create() : -1;
+    return fd >= 0 || !has_descriptors_;
+  }
+
+  void announce(int fd, std::size_t pending) final {
+    if (fd >= 0 && has_descriptors_) ready_signal::raise(fd, pending > 1);
+  }
+
+  /// The queue behind a descriptor may have lost events.
+  void settle(int fd, std::size_t pending) const {
+    if (fd >= 0 && has_descriptors_ && pending == 0) ready_signal::lower(fd);
+  }
+
+  std::vector<ibv_device*> devices() override { return {turn()->device()}; }
+
+  ibv_context* open_device(ibv_device* /*device*/) override {
+    const Turn adapter{*this};
+    int fd = -1;
+    if (!open_descriptor(fd)) return nullptr;
     Context& opened = contexts_.emplace_back();
     opened.owner = this;
     opened.sz = sizeof(verbs_context);
     ibv_context& context = opened.context;
-    context.device = device;
-    context.cmd_fd = context.async_fd = -1;
+    context.device = adapter->device();
+    context.cmd_fd = -1;
+    context.async_fd = fd;
     context.num_comp_vectors = 1;
     context.abi_compat = __VERBS_ABI_IS_EXTENDED;  // NOLINT(performance-no-int-to-ptr)
     context.ops.post_send = post<Qp, ibv_qp, ibv_send_wr>;
@@ -35,121 +85,177 @@ class SimulatedBackend : public Backend, protected Owner {
   }
 
   int close_device(ibv_context* context) override {
-    resources().release_all(context);
+    const Turn adapter{*this};
+    for (const int fd : adapter->resources().channel_fds(context)) ready_signal::destroy(fd);
+    ready_signal::destroy(context->async_fd);
+    adapter->resources().release_all(context);
     contexts_.remove_if([context](const Context& open) { return &open.context == context; });
     return 0;
   }
 
   int query_device(ibv_context* /*context*/, ibv_device_attr* attr) override {
-    *attr = sim::query_device(adapter().state());
+    *attr = sim::query_device(turn()->state());
     return 0;
   }
   int query_port(ibv_context* /*context*/, std::uint8_t port, ibv_port_attr* attr) override {
-    return sim::query_port(adapter().state(), port, *attr);
+    return sim::query_port(turn()->state(), port, *attr);
   }
   int query_gid(ibv_context* /*context*/, std::uint8_t port, std::uint32_t index,
                 ibv_gid_entry* entry) override {
-    return sim::query_gid(adapter().state(), port, index, *entry);
+    return sim::query_gid(turn()->state(), port, index, *entry);
   }
 
-  ibv_pd* alloc_pd(ibv_context* context) override { return resources().alloc_pd(context); }
-  int dealloc_pd(ibv_pd* pd) override { return resources().dealloc_pd(as<Pd>(pd)); }
-  ibv_mr* reg_mr(ibv_pd* pd, void* address, std::size_t length, unsigned access) override {
-    return resources().reg_mr(as<Pd>(pd), address, length, access);
+  ibv_pd* alloc_pd(ibv_context* context) override { return turn()->resources().alloc_pd(context); }
+  int dealloc_pd(ibv_pd* pd) override { return turn()->resources().dealloc_pd(as<Pd>(pd)); }
+  ibv_mr* reg_mr(ibv_pd* pd, void* address, std::size_t length, std::uint64_t iova,
+                 unsigned access) override {
+    return turn()->resources().reg_mr(as<Pd>(pd), address, length, iova, access);
   }
-  int dereg_mr(ibv_mr* mr) override { return resources().dereg_mr(as<Mr>(mr)); }
+  int dereg_mr(ibv_mr* mr) override { return turn()->resources().dereg_mr(as<Mr>(mr)); }
 
   ibv_comp_channel* create_comp_channel(ibv_context* context) override {
-    return resources().create_channel(context);
+    int fd = -1;
+    return open_descriptor(fd) ? turn()->resources().create_channel(context, fd) : nullptr;
   }
   int destroy_comp_channel(ibv_comp_channel* channel) override {
-    return resources().destroy_channel(as<Channel>(channel));
+    const int fd = channel->fd;
+    const int code = turn()->resources().destroy_channel(as<Channel>(channel));
+    if (code == 0) ready_signal::destroy(fd);
+    return code;
   }
+
   ibv_cq* create_cq(ibv_context* context, int entries, void* cq_context, ibv_comp_channel* channel,
                     int vector) override {
-    return resources().create_cq(context, entries, cq_context, channel, vector);
+    return turn()->resources().create_cq(context, entries, cq_context, channel, vector);
+  }
+  ibv_cq_ex* create_cq_ex(ibv_context* context, ibv_cq_init_attr_ex* attr) override {
+    if (refuses("ibv_create_cq_ex", check_extended(*attr))) return nullptr;
+    ibv_cq* cq = create_cq(context, static_cast<int>(attr->cqe), attr->cq_context, attr->channel,
+                           static_cast<int>(attr->comp_vector));
+    if (cq == nullptr) return nullptr;
+    as<Cq>(cq).ignores_overrun =
+        attr->comp_mask != 0 && (attr->flags & IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN) != 0;
+    auto* extended = reinterpret_cast<ibv_cq_ex*>(cq);
+    ExtendedPolling::install(*extended);
+    return extended;
   }
   int destroy_cq(ibv_cq* native) override {
+    const Turn adapter{*this};
     Cq& cq = as<Cq>(native);
     if (cq.users == 0) {
       await_acks(cq.notifications_taken, cq.comp_events_completed);
       await_acks(cq.events_taken, cq.async_events_completed);
     }
-    return resources().destroy_cq(cq);
+    ibv_comp_channel* channel = cq.channel;
+    const int code = settled(cq.context, [&] { return adapter->resources().destroy_cq(cq); });
+    if (channel != nullptr) settle(channel->fd, as<Channel>(channel).fired.size());
+    return code;
   }
 
   ibv_srq* create_srq(ibv_pd* pd, ibv_srq_init_attr* attr) override {
-    return resources().create_srq(as<Pd>(pd), *attr);
+    return turn()->resources().create_srq(as<Pd>(pd), *attr);
   }
   int modify_srq(ibv_srq* srq, ibv_srq_attr* attr, int mask) override {
-    return resources().modify_srq(as<Srq>(srq), *attr, mask);
+    return turn()->resources().modify_srq(as<Srq>(srq), *attr, mask);
+  }
+  int query_srq(ibv_srq* srq, ibv_srq_attr* attr) override {
+    const Turn adapter{*this};
+    *attr = as<Srq>(srq).attr;
+    return 0;
   }
   int destroy_srq(ibv_srq* srq) override {
+    const Turn adapter{*this};
     if (as<Srq>(srq).users == 0) await_acks(as<Srq>(srq).events_taken, srq->events_completed);
-    return resources().destroy_srq(as<Srq>(srq));
+    return settled(srq->context, [&] { return adapter->resources().destroy_srq(as<Srq>(srq)); });
   }
 
   ibv_qp* create_qp(ibv_pd* pd, ibv_qp_init_attr* attr) override {
-    return resources().create_qp(as<Pd>(pd), *attr);
+    return turn()->resources().create_qp(as<Pd>(pd), *attr);
+  }
+  ibv_qp* create_qp_ex(ibv_context* context, ibv_qp_init_attr_ex* attr) override {
+    if (refuses("ibv_create_qp_ex", check_extended(*profile(context), *attr))) return nullptr;
+    // The extended attributes begin with the plain ones.
+    ibv_qp* qp = create_qp(attr->pd, reinterpret_cast<ibv_qp_init_attr*>(attr));
+    if (qp != nullptr && (attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) != 0) {
+      ExtendedPosting::install(*reinterpret_cast<ibv_qp_ex*>(qp));
+    }
+    return qp;
   }
   int modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int mask) override {
-    return adapter().modify(as<Qp>(qp), *attr, mask);
+    return turn()->modify(as<Qp>(qp), *attr, mask);
   }
   int query_qp(ibv_qp* qp, ibv_qp_attr* attr, int /*mask*/, ibv_qp_init_attr* init) override {
     // Programs spin on a QP's state as they do on a CQ.
     yield();
+    const Turn adapter{*this};
     sim::query_qp(as<Qp>(qp), *attr, *init);
     qp->state = attr->qp_state;
     return 0;
   }
   int destroy_qp(ibv_qp* qp) override {
+    const Turn adapter{*this};
     await_acks(as<Qp>(qp).events_taken, qp->events_completed);
-    return resources().destroy_qp(as<Qp>(qp));
+    return settled(qp->context, [&] { return adapter->resources().destroy_qp(as<Qp>(qp)); });
   }
 
   ibv_ah* create_ah(ibv_pd* pd, ibv_ah_attr* attr) override {
-    return resources().create_ah(as<Pd>(pd), *attr);
+    return turn()->resources().create_ah(as<Pd>(pd), *attr);
   }
-  int destroy_ah(ibv_ah* ah) override { return resources().destroy_ah(as<Ah>(ah)); }
+  int destroy_ah(ibv_ah* ah) override { return turn()->resources().destroy_ah(as<Ah>(ah)); }
 
   int get_cq_event(ibv_comp_channel* channel, ibv_cq** cq, void** cq_context) override {
+    const Turn adapter{*this};
     Ring<ibv_cq*>& fired = as<Channel>(channel).fired;
     if (fired.empty()) return EAGAIN;
     *cq = fired.front();
     *cq_context = (*cq)->cq_context;
     fired.pop_front();
+    settle(channel->fd, fired.size());
     ++as<Cq>(*cq).notifications_taken;
     return 0;
   }
   void ack_cq_events(ibv_cq* cq, unsigned count) override {
+    const Turn adapter{*this};
     cq->comp_events_completed += count;
     notify();
   }
 
   int get_async_event(ibv_context* context, ibv_async_event* event) override {
+    const Turn adapter{*this};
     Ring<ibv_async_event>& events = context_of(context).events;
     if (events.empty()) return EAGAIN;
     *event = events.front();
     events.pop_front();
+    settle(context->async_fd, events.size());
     if (const EventCounts counts = counts_for(*event); counts.taken != nullptr) ++*counts.taken;
     return 0;
   }
   void ack_async_event(ibv_async_event* event) override {
+    const Turn adapter{*this};
     if (const EventCounts counts = counts_for(*event); counts.acked != nullptr) ++*counts.acked;
     notify();
   }
 
   Memlock memlock() override { return {}; }
-  const Profile* profile(ibv_context* /*context*/) override { return &adapter().state().profile; }
+  const Profile* profile(ibv_context* /*context*/) override { return &turn()->state().profile; }
 
  protected:
-  virtual Adapter& adapter() = 0;
-  /// Work was posted, which may have started a timer.
-  virtual void posted() = 0;
-  /// Blocks until the next `notify`.
-  virtual void await_notice(std::string_view waiting_for) = 0;
+  explicit SimulatedBackend(bool has_descriptors) : has_descriptors_(has_descriptors) {}
 
-  /// For the destructor of the class that implements `adapter`.
+  /// The two ends of a turn. Turns nest.
+  virtual Adapter& enter() = 0;
+  virtual void leave() = 0;
+  /// Blocks until the next `notify` or sooner. Others may take turns during the caller's.
+  virtual void await_notice(std::string_view waiting_for) = 0;
+  /// One of the program's polls, which must make some progress if the CQ is empty.
+  virtual int poll(Cq& cq, int wanted, ibv_wc* into) = 0;
+  /// During a turn: the program asked for an event, so it may be about to sleep.
+  virtual void armed() {}
+
+  /// For a forked child, which shares its parent's descriptors.
+  void stop_signalling() { has_descriptors_ = false; }
+
+  /// For the destructor of the class that implements `enter`.
   void close_all() {
     while (!contexts_.empty()) SimulatedBackend::close_device(&contexts_.front().context);
   }
@@ -160,23 +266,9 @@ class SimulatedBackend : public Backend, protected Owner {
   }
 
  private:
-  struct EventCounts {
-    std::uint32_t* taken = nullptr;
-    std::uint32_t* acked = nullptr;
-  };
-
-  static EventCounts counts_for(const ibv_async_event& event) {
-    const auto& element = event.element;
-    if (concerns_a_qp(event.event_type)) {
-      return {&as<Qp>(element.qp).events_taken, &element.qp->events_completed};
-    }
-    if (event.event_type == IBV_EVENT_CQ_ERR) {
-      return {&as<Cq>(element.cq).events_taken, &element.cq->async_events_completed};
-    }
-    if (event.event_type == IBV_EVENT_SRQ_LIMIT_REACHED) {
-      return {&as<Srq>(element.srq).events_taken, &element.srq->events_completed};
-    }
-    return {};
+  bool refuses(std::string_view call, const Refusal& refusal) {
+    if (refusal) errno = turn()->state().refuse(call, refusal);
+    return refusal.code != 0;
   }
 
   /// libibverbs will not destroy an object until its events are acknowledged.
@@ -184,7 +276,14 @@ class SimulatedBackend : public Backend, protected Owner {
     while (acked < taken) await_notice("an event to be acknowledged, to destroy its object");
   }
 
-  Resources& resources() { return adapter().resources(); }
+  /// Destroying an object withdraws its unread events.
+  template <class Destroy>
+  int settled(ibv_context* context, Destroy destroy) {
+    const bool had_events = !context_of(context).events.empty();
+    const int code = destroy();
+    if (had_events) settle(context->async_fd, context_of(context).events.size());
+    return code;
+  }
 
   static SimulatedBackend& owner_of(ibv_context* context) {
     return static_cast<SimulatedBackend&>(*context_of(context).owner);
@@ -193,25 +292,26 @@ class SimulatedBackend : public Backend, protected Owner {
   template <class Queue, class Native, class Wr>
   static int post(Native* queue, Wr* list, Wr** bad) {
     SimulatedBackend& self = owner_of(queue->context);
-    const int code = self.adapter().post(as<Queue>(queue), list, bad);
-    self.posted();
+    const int code = self.turn()->post(as<Queue>(queue), list, bad);
     // Hardware drains a queue while its program retries the post.
     if (code == ENOMEM) self.yield();
     return code;
   }
 
-  static int poll_cq(ibv_cq* native, int wanted, ibv_wc* into) {
-    Cq& cq = as<Cq>(native);
-    if (cq.entries.empty()) owner_of(cq.context).yield();
-    return poll(cq, wanted, into);
+  static int poll_cq(ibv_cq* cq, int wanted, ibv_wc* into) {
+    return owner_of(cq->context).poll(as<Cq>(cq), wanted, into);
   }
 
   static int req_notify_cq(ibv_cq* native, int solicited_only) {
+    SimulatedBackend& self = owner_of(native->context);
+    const Turn adapter{self};
     Cq& cq = as<Cq>(native);
     cq.armed = std::max(cq.armed, solicited_only != 0 ? Cq::Armed::solicited : Cq::Armed::any);
+    self.armed();
     return 0;
   }
 
+  bool has_descriptors_;
   std::list<Context> contexts_;
 };
 

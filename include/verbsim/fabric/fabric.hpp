@@ -10,6 +10,7 @@
 #include <vector>
 #include <verbsim/core/backend.hpp>
 #include <verbsim/core/trace.hpp>
+#include <verbsim/fabric/detail/limits.hpp>
 #include <verbsim/fabric/detail/switch.hpp>
 #include <verbsim/fabric/detail/virtual_process.hpp>
 #include <verbsim/profile/built_in.hpp>
@@ -17,26 +18,6 @@
 namespace verbsim {
 
 class Testbed;
-
-namespace detail {
-
-inline constexpr int most_hosts = 4096;
-
-inline void check_host_count(std::int64_t count) {
-  if (count < 1 || count > most_hosts) {
-    throw std::invalid_argument(
-        fmt::format("there may be 1 to {} hosts, not {}", most_hosts, count));
-  }
-}
-
-inline void check_host(Host host, int count) {
-  if (index_of(host) < 0 || index_of(host) >= count) {
-    throw std::out_of_range(
-        fmt::format("there is no host {}; hosts are 0 to {}", index_of(host), count - 1));
-  }
-}
-
-}  // namespace detail
 
 struct FabricOptions {
   /// One adapter for each host.

@@ -84,9 +84,10 @@ class Injector {
       throw CannotInject{fmt::format("{} acts on packets, which only the simulated fabric exposes",
                                      name(spec.kind))};
     }
+    if (spec.process) throw CannotInject{"'process' is for verbsim exec; here, select by host"};
     const std::uint64_t seed = book_->seed * 0x9e3779b97f4a7c15U + book_->rules.size();
     Fault fault{book_, book_->rules.emplace_back(spec, seed)};
-    if (spec.kind == Kind::length_error) {
+    if (spec.kind == Kind::length_error || spec.kind == Kind::queue_full) {
       for (const auto& [process, watch] : book_->watchers) watch();
     }
     return fault;

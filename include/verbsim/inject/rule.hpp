@@ -21,6 +21,7 @@ struct RuleSpec {
   Kind kind{};
 
   std::optional<Host> host{};
+  std::optional<std::string> process{};  // A rank or a program's name; only for `verbsim exec`.
   std::optional<std::uint32_t> qp{};
   std::optional<std::string> call{};
   std::optional<Opcode> opcode{};
@@ -98,6 +99,7 @@ inline Rule unsupported_qp() { return Rule{Kind::unsupported_qp}; }
 inline Rule memlock(std::uint64_t bytes) { return Rule{Kind::memlock}.limit(bytes); }
 inline Rule retry_exceeded() { return Rule{Kind::retry_exceeded}; }
 inline Rule length_error() { return Rule{Kind::length_error}; }
+inline Rule queue_full() { return Rule{Kind::queue_full}; }
 inline Rule descriptor_exhaustion(std::uint64_t descriptors) {
   return Rule{Kind::descriptor_exhaustion}.limit(descriptors);
 }

@@ -51,6 +51,7 @@ consteval Profile connectx_3() {
   p.max_srq_wr = {16383, reported};
   p.max_outbound_reads = {128, reported};
   p.gid_table_length = {128, reported};
+  p.active_speed = {16, assumed};
   return p;
 }
 
@@ -87,6 +88,27 @@ consteval Profile connectx_6() {
   p.name = "connectx-6";
   p.firmware = "20.27.6202";
   p.part_id = {4123, Basis::reported};
+  p.active_speed = {64, Basis::assumed};
+  return p;
+}
+
+/// ConnectX-6 Dx. Its table also has a RoCE v1 twin of each GID, which is left out.
+consteval Profile connectx_6_roce() {
+  using enum Basis;
+  Profile p = connectx_5();
+  p.name = "connectx-6-roce";
+  p.firmware = "22.36.1010";
+  p.network = Network::roce;
+  p.part_id = {4125, reported};
+  p.max_qp = {131072, reported};
+  p.max_pd = {8388608, reported};
+  p.gid_table_length = {255, reported};
+  p.active_width = {16, reported};
+  p.active_speed = {64, reported};
+  p.max_ah.basis = p.max_srq_sge.basis = p.max_message.basis = p.active_mtu.basis = reported;
+  p.max_srq.basis = p.max_srq_wr.basis = reported;
+  p.ack_timeout_floor.basis = p.ack_timeout_factor.basis = reported;
+  p.retries_include_first_try.basis = reported;
   return p;
 }
 
@@ -112,6 +134,8 @@ consteval Profile x722() {
   p.max_message = {0x7fffffff, driver};
   p.active_mtu = {1024, reported};
   p.gid_table_length = {1, assumed};
+  p.active_width = {1, assumed};
+  p.active_speed = {8, assumed};
   p.has_uc = p.has_ud = {false, driver};
   p.has_atomics = {false, assumed};
   return p;
@@ -141,6 +165,7 @@ consteval Profile qle7340() {
   p.max_message = {1U << 31U, assumed};
   p.active_mtu = {2048, reported};
   p.gid_table_length = {5, driver};
+  p.active_speed = {4, assumed};
   p.short_receive_responder = {IBV_WC_LOC_QP_OP_ERR, driver};
   p.checks_keys_when_posting = {true, driver};
   p.frees_send_slots_on_poll = p.purges_completions = {false, assumed};
@@ -182,12 +207,14 @@ consteval Profile rxe() {
   p.checks_alignment_when_posting = {true, measured};
   p.checks_message_length = p.checks_send_mtu = p.raises_qp_events = {false, measured};
   p.flushes_receives_first = {true, measured};
+  p.reports_ip_version_in_sl = {false, measured};
+  p.active_width = p.active_speed = {1, measured};
   p.frees_send_slots_on_poll = p.purges_completions = {false, measured};
   return p;
 }
 
-inline constexpr std::array profile_table{connectx_3(), connectx_5(), connectx_6(),
-                                          x722(),       qle7340(),    rxe()};
+inline constexpr std::array profile_table{
+    connectx_3(), connectx_5(), connectx_6(), connectx_6_roce(), x722(), qle7340(), rxe()};
 
 inline constexpr const Profile& default_profile = profile_table[1];
 

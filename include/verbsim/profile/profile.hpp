@@ -64,6 +64,9 @@ struct Profile {
   Count max_message{1U << 30U};
   Count active_mtu{4096};
   Count gid_table_length{8};
+  /// As `ibv_port_attr` encodes them. They are only reported: no link has a real speed.
+  Count active_width{2};
+  Count active_speed{32};
 
   Flag has_uc{true};
   Flag has_ud{true};
@@ -96,6 +99,8 @@ struct Profile {
   /// Whether destroying or resetting a QP removes its unpolled completions.
   Flag purges_completions{true};
   Flag has_mellanox_vendor_codes{false};
+  /// Whether `sl` in a RoCE UD receive holds the packet's type: 1 for IPv6, 2 for IPv4.
+  Flag reports_ip_version_in_sl{true};
 
   bool operator==(const Profile&) const = default;
 };

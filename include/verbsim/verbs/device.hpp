@@ -19,6 +19,10 @@
 
 namespace verbsim {
 
+namespace detail {
+class Identifier;
+}
+
 /// An asynchronous event, already acknowledged.
 struct AsyncEvent {
   ibv_event_type type{};
@@ -94,6 +98,7 @@ class Device {
   }
 
  private:
+  friend class detail::Identifier;
   friend class ProtectionDomain;
   friend class CompletionChannel;
   friend class CompletionQueue;

@@ -91,7 +91,8 @@ class Region : public detail::Handle<ibv_mr> {
 
   void enrol(const ProtectionDomain& pd, void* start, std::size_t size,
              std::shared_ptr<void> owner) {
-    ibv_mr* mr = backend().reg_mr(pd.native(), start, size, flags);
+    ibv_mr* mr =
+        backend().reg_mr(pd.native(), start, size, reinterpret_cast<std::uintptr_t>(start), flags);
     if (mr == nullptr) throw context().failed("ibv_reg_mr", errno).region(start, size);
     own(mr, &Backend::dereg_mr, share(&pd), std::move(owner));
   }

@@ -11,6 +11,7 @@
 #include <memory>
 #include <vector>
 #include <verbsim/core/backend.hpp>
+#include <verbsim/core/detail/below_seam.hpp>
 #include <verbsim/profile/built_in.hpp>
 #include <verbsim/verbs/detail/process_memlock.hpp>
 
@@ -26,70 +27,87 @@ class SystemBackend : public Backend {
     }
     return found;
   }
-  ibv_context* open_device(ibv_device* device) override { return ibv_open_device(device); }
+  ibv_context* open_device(ibv_device* device) override {
+    return call_library(ibv_open_device, device);
+  }
   int close_device(ibv_context* context) override {
-    return ibv_close_device(context) == 0 ? 0 : errno;
+    return call_library(ibv_close_device, context) == 0 ? 0 : errno;
   }
   int query_device(ibv_context* context, ibv_device_attr* attr) override {
-    return ibv_query_device(context, attr);
+    return call_library(ibv_query_device, context, attr);
   }
   int query_port(ibv_context* context, std::uint8_t port, ibv_port_attr* attr) override {
+    const BelowSeam below;
     return ibv_query_port(context, port, attr);
   }
   int query_gid(ibv_context* context, std::uint8_t port, std::uint32_t index,
                 ibv_gid_entry* entry) override {
-    return ibv_query_gid_ex(context, port, index, entry, 0);
+    return call_library(ibv_query_gid_ex, context, port, index, entry, 0U);
   }
 
-  ibv_pd* alloc_pd(ibv_context* context) override { return ibv_alloc_pd(context); }
-  int dealloc_pd(ibv_pd* pd) override { return ibv_dealloc_pd(pd); }
-  ibv_mr* reg_mr(ibv_pd* pd, void* address, std::size_t length, unsigned access) override {
-    return ibv_reg_mr_iova2(pd, address, length, reinterpret_cast<std::uintptr_t>(address), access);
+  ibv_pd* alloc_pd(ibv_context* context) override { return call_library(ibv_alloc_pd, context); }
+  int dealloc_pd(ibv_pd* pd) override { return call_library(ibv_dealloc_pd, pd); }
+  ibv_mr* reg_mr(ibv_pd* pd, void* address, std::size_t length, std::uint64_t iova,
+                 unsigned access) override {
+    return call_library(ibv_reg_mr_iova2, pd, address, length, iova, access);
   }
-  int dereg_mr(ibv_mr* mr) override { return ibv_dereg_mr(mr); }
-
+  int dereg_mr(ibv_mr* mr) override { return call_library(ibv_dereg_mr, mr); }
   ibv_comp_channel* create_comp_channel(ibv_context* context) override {
-    return ibv_create_comp_channel(context);
+    return call_library(ibv_create_comp_channel, context);
   }
   int destroy_comp_channel(ibv_comp_channel* channel) override {
-    return ibv_destroy_comp_channel(channel);
+    return call_library(ibv_destroy_comp_channel, channel);
   }
   ibv_cq* create_cq(ibv_context* context, int entries, void* cq_context, ibv_comp_channel* channel,
                     int vector) override {
-    return ibv_create_cq(context, entries, cq_context, channel, vector);
+    return call_library(ibv_create_cq, context, entries, cq_context, channel, vector);
   }
-  int destroy_cq(ibv_cq* cq) override { return ibv_destroy_cq(cq); }
-
+  ibv_cq_ex* create_cq_ex(ibv_context* context, ibv_cq_init_attr_ex* attr) override {
+    return call_library(ibv_create_cq_ex, context, attr);
+  }
+  int destroy_cq(ibv_cq* cq) override { return call_library(ibv_destroy_cq, cq); }
   ibv_srq* create_srq(ibv_pd* pd, ibv_srq_init_attr* attr) override {
-    return ibv_create_srq(pd, attr);
+    return call_library(ibv_create_srq, pd, attr);
   }
   int modify_srq(ibv_srq* srq, ibv_srq_attr* attr, int mask) override {
-    return ibv_modify_srq(srq, attr, mask);
+    return call_library(ibv_modify_srq, srq, attr, mask);
   }
-  int destroy_srq(ibv_srq* srq) override { return ibv_destroy_srq(srq); }
-
-  ibv_qp* create_qp(ibv_pd* pd, ibv_qp_init_attr* attr) override { return ibv_create_qp(pd, attr); }
+  int query_srq(ibv_srq* srq, ibv_srq_attr* attr) override {
+    return call_library(ibv_query_srq, srq, attr);
+  }
+  int destroy_srq(ibv_srq* srq) override { return call_library(ibv_destroy_srq, srq); }
+  ibv_qp* create_qp(ibv_pd* pd, ibv_qp_init_attr* attr) override {
+    return call_library(ibv_create_qp, pd, attr);
+  }
+  ibv_qp* create_qp_ex(ibv_context* context, ibv_qp_init_attr_ex* attr) override {
+    return call_library(ibv_create_qp_ex, context, attr);
+  }
   int modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int mask) override {
-    return ibv_modify_qp(qp, attr, mask);
+    return call_library(ibv_modify_qp, qp, attr, mask);
   }
   int query_qp(ibv_qp* qp, ibv_qp_attr* attr, int mask, ibv_qp_init_attr* init) override {
-    return ibv_query_qp(qp, attr, mask, init);
+    return call_library(ibv_query_qp, qp, attr, mask, init);
   }
-  int destroy_qp(ibv_qp* qp) override { return ibv_destroy_qp(qp); }
-
-  ibv_ah* create_ah(ibv_pd* pd, ibv_ah_attr* attr) override { return ibv_create_ah(pd, attr); }
-  int destroy_ah(ibv_ah* ah) override { return ibv_destroy_ah(ah); }
+  int destroy_qp(ibv_qp* qp) override { return call_library(ibv_destroy_qp, qp); }
+  ibv_ah* create_ah(ibv_pd* pd, ibv_ah_attr* attr) override {
+    return call_library(ibv_create_ah, pd, attr);
+  }
+  int destroy_ah(ibv_ah* ah) override { return call_library(ibv_destroy_ah, ah); }
 
   int get_cq_event(ibv_comp_channel* channel, ibv_cq** cq, void** cq_context) override {
     if (!readable({.channel = channel}, {}).channel) return EAGAIN;
-    return ibv_get_cq_event(channel, cq, cq_context) == 0 ? 0 : errno;
+    return call_library(ibv_get_cq_event, channel, cq, cq_context) == 0 ? 0 : errno;
   }
   int get_async_event(ibv_context* context, ibv_async_event* event) override {
     if (!readable({.event = context}, {}).event) return EAGAIN;
-    return ibv_get_async_event(context, event) == 0 ? 0 : errno;
+    return call_library(ibv_get_async_event, context, event) == 0 ? 0 : errno;
   }
-  void ack_cq_events(ibv_cq* cq, unsigned count) override { ibv_ack_cq_events(cq, count); }
-  void ack_async_event(ibv_async_event* event) override { ibv_ack_async_event(event); }
+  void ack_cq_events(ibv_cq* cq, unsigned count) override {
+    call_library(ibv_ack_cq_events, cq, count);
+  }
+  void ack_async_event(ibv_async_event* event) override {
+    call_library(ibv_ack_async_event, event);
+  }
 
   Duration now() override { return std::chrono::steady_clock::now() - start_; }
 
@@ -104,21 +122,25 @@ class SystemBackend : public Backend {
 
   const Profile* profile(ibv_context* context) override {
     ibv_device_attr attr{};
-    return ibv_query_device(context, &attr) == 0 ? identify(attr) : nullptr;
+    return call_library(ibv_query_device, context, &attr) == 0 ? identify(attr) : nullptr;
   }
 
  protected:
   static Readable readable(const WaitFor& what, Duration timeout) {
-    std::array<pollfd, 2> files{{{what.event != nullptr ? what.event->async_fd : -1, POLLIN, 0},
-                                 {what.channel != nullptr ? what.channel->fd : -1, POLLIN, 0}}};
+    std::array<pollfd, 3> files{{{what.event != nullptr ? what.event->async_fd : -1, POLLIN, 0},
+                                 {what.channel != nullptr ? what.channel->fd : -1, POLLIN, 0},
+                                 {what.file, POLLIN, 0}}};
     const timespec limit{timeout.count() / 1'000'000'000, timeout.count() % 1'000'000'000};
     ppoll(files.data(), files.size(), &limit, nullptr);
-    return {.event = files[0].revents != 0, .channel = files[1].revents != 0};
+    return {.event = files[0].revents != 0,
+            .channel = files[1].revents != 0,
+            .file = files[2].revents != 0};
   }
 
  private:
-  std::unique_ptr<ibv_device*, void (*)(ibv_device**)> list_{ibv_get_device_list(nullptr),
-                                                             ibv_free_device_list};
+  std::unique_ptr<ibv_device*, void (*)(ibv_device**)> list_{
+      call_library(ibv_get_device_list, nullptr),
+      [](ibv_device** list) { call_library(ibv_free_device_list, list); }};
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 

@@ -31,8 +31,9 @@ class ForwardingBackend : public Backend {
 
   ibv_pd* alloc_pd(ibv_context* context) override { return inner_->alloc_pd(context); }
   int dealloc_pd(ibv_pd* pd) override { return inner_->dealloc_pd(pd); }
-  ibv_mr* reg_mr(ibv_pd* pd, void* address, std::size_t length, unsigned access) override {
-    return inner_->reg_mr(pd, address, length, access);
+  ibv_mr* reg_mr(ibv_pd* pd, void* address, std::size_t length, std::uint64_t iova,
+                 unsigned access) override {
+    return inner_->reg_mr(pd, address, length, iova, access);
   }
   int dereg_mr(ibv_mr* mr) override { return inner_->dereg_mr(mr); }
 
@@ -46,6 +47,9 @@ class ForwardingBackend : public Backend {
                     int vector) override {
     return inner_->create_cq(context, entries, cq_context, channel, vector);
   }
+  ibv_cq_ex* create_cq_ex(ibv_context* context, ibv_cq_init_attr_ex* attr) override {
+    return inner_->create_cq_ex(context, attr);
+  }
   int destroy_cq(ibv_cq* cq) override { return inner_->destroy_cq(cq); }
 
   ibv_srq* create_srq(ibv_pd* pd, ibv_srq_init_attr* attr) override {
@@ -54,10 +58,14 @@ class ForwardingBackend : public Backend {
   int modify_srq(ibv_srq* srq, ibv_srq_attr* attr, int mask) override {
     return inner_->modify_srq(srq, attr, mask);
   }
+  int query_srq(ibv_srq* srq, ibv_srq_attr* attr) override { return inner_->query_srq(srq, attr); }
   int destroy_srq(ibv_srq* srq) override { return inner_->destroy_srq(srq); }
 
   ibv_qp* create_qp(ibv_pd* pd, ibv_qp_init_attr* attr) override {
     return inner_->create_qp(pd, attr);
+  }
+  ibv_qp* create_qp_ex(ibv_context* context, ibv_qp_init_attr_ex* attr) override {
+    return inner_->create_qp_ex(context, attr);
   }
   int modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int mask) override {
     return inner_->modify_qp(qp, attr, mask);
@@ -87,6 +95,7 @@ class ForwardingBackend : public Backend {
   void yield() override { inner_->yield(); }
   Memlock memlock() override { return inner_->memlock(); }
   const Profile* profile(ibv_context* context) override { return inner_->profile(context); }
+  ConnectionManager* connection_manager() override { return inner_->connection_manager(); }
 
  protected:
   Backend& inner() { return *inner_; }

@@ -32,6 +32,7 @@ enum class Operation : std::uint8_t {
   nak_invalid_request,
   nak_access,
   nak_operation,
+  management,  // A message between connection managers.
 };
 
 constexpr bool is_request(Operation operation) { return operation <= Operation::fetch_add; }
@@ -40,7 +41,7 @@ constexpr std::string_view operation_name(Operation operation) {
   constexpr auto names = std::to_array<std::string_view>(
       {"SEND", "WRITE", "READ", "COMPARE_SWAP", "FETCH_ADD", "READ response", "atomic ACK", "ACK",
        "RNR NAK", "NAK (sequence)", "NAK (invalid request)", "NAK (remote access)",
-       "NAK (remote operation)"});
+       "NAK (remote operation)", "CM message"});
   return names.at(static_cast<std::size_t>(operation));
 }
 
@@ -97,6 +98,8 @@ class PacketFilter {
   virtual ~PacketFilter() = default;
 
   virtual PacketFate judge(const Packet& packet, Duration now) = 0;
+  /// For a packet that another process judged: why it is lost on arrival, or nothing.
+  virtual std::string_view bars(const Packet& packet, Duration now) = 0;
 };
 
 }  // namespace verbsim::detail

@@ -15,6 +15,7 @@
 extern "C" {
 [[gnu::weak]] void __sanitizer_start_switch_fiber(void**, const void*, std::size_t);
 [[gnu::weak]] void __sanitizer_finish_switch_fiber(void*, const void**, std::size_t*);
+[[gnu::weak]] void __asan_unpoison_memory_region(const volatile void*, std::size_t);
 }
 // NOLINTEND(*-reserved-identifier, *-identifier-naming, cert-dcl*)
 
@@ -39,7 +40,14 @@ class Fiber {
   }
   Fiber(const Fiber&) = delete;
   Fiber& operator=(const Fiber&) = delete;
-  ~Fiber() { munmap(stack_, stack_size); }
+  ~Fiber() {
+    // Frames that never returned would leave their red zones to the memory's next owner.
+    const std::size_t in_use = finished_ ? guard_size : stack_size;
+    if (__asan_unpoison_memory_region != nullptr) {
+      __asan_unpoison_memory_region(static_cast<char*>(stack_) + stack_size - in_use, in_use);
+    }
+    munmap(stack_, stack_size);
+  }
 
   [[nodiscard]] bool finished() const { return finished_; }
 

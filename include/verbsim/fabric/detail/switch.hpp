@@ -8,27 +8,30 @@
 #include <deque>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <queue>
 #include <span>
 #include <string>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 #include <verbsim/core/detail/packet.hpp>
 #include <verbsim/core/trace.hpp>
-#include <verbsim/device/adapter.hpp>
+#include <verbsim/fabric/detail/node.hpp>
 #include <verbsim/fabric/detail/scheduler.hpp>
 
 namespace verbsim::detail {
 
 /// The in-process wire: every host's adapter on one switch, in virtual time.
 /// Links carry 100 Gb/s with 1 us of latency. That orders events; it predicts no performance.
-class Switch final : private sim::Wire, private EventSource {
+class Switch final : private sim::Wire, private sim::Directory, private EventSource {
  public:
   Switch(std::span<const Profile> hosts, std::uint64_t seed, Duration time_limit)
       : scheduler_(this, seed, time_limit) {
     for (const Profile& profile : hosts) {
-      links_.push_back({std::make_unique<sim::Adapter>(profile, static_cast<int>(links_.size()),
-                                                       static_cast<Wire&>(*this), trace_)});
+      links_.push_back({std::make_unique<Node>(profile, static_cast<int>(links_.size()),
+                                               static_cast<Wire&>(*this),
+                                               static_cast<Directory&>(*this), trace_)});
     }
   }
 
@@ -37,17 +40,17 @@ class Switch final : private sim::Wire, private EventSource {
   void set_filter(std::shared_ptr<PacketFilter> filter) { filter_ = std::move(filter); }
   [[nodiscard]] int host_count() const override { return static_cast<int>(links_.size()); }
 
-  /// The adapter, with its clock brought up to date.
-  sim::Adapter& adapter(int host) {
-    sim::Adapter& found = *link(host).adapter;
-    found.set_time(scheduler_.now());
+  /// With its clock brought up to date.
+  Node& node(int host) {
+    Node& found = *link(host).node;
+    found.adapter.set_time(scheduler_.now());
     return found;
   }
 
   /// Call after anything that may have started one of the adapter's timers.
   void watch_timers(int host) {
     Link& port = link(host);
-    const Duration deadline = port.adapter->next_deadline();
+    const Duration deadline = port.node->next_deadline();
     if (deadline >= port.timer_queued) return;
     port.timer_queued = deadline;
     events_.push({deadline, ++serial_, nullptr, host});
@@ -66,7 +69,7 @@ class Switch final : private sim::Wire, private EventSource {
   };
 
   struct Link {
-    std::unique_ptr<sim::Adapter> adapter;
+    std::unique_ptr<Node> node;
     Duration busy_until{};
     Duration timer_queued = forever;
     /// The latest of a chain of packets in order of arrival. Only a chain's first is in `events_`,
@@ -87,7 +90,20 @@ class Switch final : private sim::Wire, private EventSource {
 
   Link& link(int host) { return links_[static_cast<std::size_t>(host)]; }
 
-  void transmit(const Packet& packet) override {
+  void publish(const std::string& service, sim::CmPeer listener) override {
+    listeners_[service] = listener;
+  }
+
+  void withdraw(const std::string& service, sim::CmPeer listener) override {
+    if (find(service) == listener) listeners_.erase(service);
+  }
+
+  std::optional<sim::CmPeer> find(const std::string& service) override {
+    const auto found = listeners_.find(service);
+    return found != listeners_.end() ? std::optional{found->second} : std::nullopt;
+  }
+
+  std::uint64_t transmit(const Packet& packet) override {
     const Duration now = scheduler_.now();
     const PacketFate fate = filter_ ? filter_->judge(packet, now) : PacketFate{};
     Link& source = link(packet.source);
@@ -102,6 +118,7 @@ class Switch final : private sim::Wire, private EventSource {
       launch(packet, arrival, fate.corrupted);
       if (fate.duplicated) launch(packet, later_by(arrival, on_wire), false);
     }
+    return 0;
   }
 
   void lose(const Packet& packet, std::string reason) {
@@ -132,13 +149,13 @@ class Switch final : private sim::Wire, private EventSource {
     events_.push({flight.arrival, ++serial_, &flight, flight.packet.route.host});
   }
 
-  void land(InFlight& flight, sim::Adapter& target) {
+  void land(InFlight& flight, Node& target) {
     if (flight.follower != nullptr) schedule(*flight.follower);
     if (Link& source = link(flight.packet.source); source.last_sent == &flight)
       source.last_sent = nullptr;
     // Corruption never reaches memory: the packet fails its CRC, and counts as lost.
     if (flight.corrupted) {
-      target.state().drop(flight.packet, "its ICRC is wrong");
+      target.adapter.state().drop(flight.packet, "its ICRC is wrong");
     } else {
       target.receive(flight.packet);
     }
@@ -152,7 +169,7 @@ class Switch final : private sim::Wire, private EventSource {
   void fire_next() override {
     const Event event = events_.top();
     events_.pop();
-    sim::Adapter& target = adapter(event.host);
+    Node& target = node(event.host);
     if (event.arrival == nullptr) {
       if (link(event.host).timer_queued != event.time) return;
       link(event.host).timer_queued = forever;
@@ -165,6 +182,7 @@ class Switch final : private sim::Wire, private EventSource {
 
   Trace trace_;
   std::vector<Link> links_;
+  std::unordered_map<std::string, sim::CmPeer> listeners_;
   std::shared_ptr<PacketFilter> filter_;
   std::deque<InFlight> buffers_;
   std::vector<InFlight*> spare_;

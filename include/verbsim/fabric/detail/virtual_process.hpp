@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string_view>
 #include <utility>
 #include <vector>
+#include <verbsim/cm/detail/simulated_manager.hpp>
 #include <verbsim/device/simulated_backend.hpp>
 #include <verbsim/fabric/detail/scheduler.hpp>
 #include <verbsim/fabric/detail/switch.hpp>
@@ -14,11 +16,32 @@ namespace verbsim::detail {
 /// A process on the in-process wire, whose waits pass in virtual time.
 class VirtualProcess final : public sim::SimulatedBackend {
  public:
-  VirtualProcess(std::shared_ptr<Switch> network, int host)
-      : network_(std::move(network)), scheduler_(network_->scheduler()), host_(host) {}
+  VirtualProcess(std::shared_ptr<Switch> network, int host, bool has_descriptors = false)
+      : SimulatedBackend(has_descriptors),
+        network_(std::move(network)),
+        scheduler_(network_->scheduler()),
+        host_(host),
+        manager_(*this, network_->node(host).handshake) {}
   VirtualProcess(const VirtualProcess&) = delete;
   VirtualProcess& operator=(const VirtualProcess&) = delete;
-  ~VirtualProcess() override { close_all(); }
+  ~VirtualProcess() override {
+    manager_.close_all();
+    close_all();
+  }
+
+  ConnectionManager* connection_manager() override { return &manager_; }
+
+  bool await_events(int /*fd*/, const std::function<bool()>& has_events,
+                    Duration deadline) override {
+    if (has_events()) return true;
+    if (deadline <= now()) {
+      yield();
+    } else {
+      const Waiting waiting{*this, nullptr};
+      scheduler_.block(deadline, "an rdma_cm event");
+    }
+    return true;
+  }
 
   Duration now() override { return scheduler_.now(); }
 
@@ -66,13 +89,18 @@ class VirtualProcess final : public sim::SimulatedBackend {
     const WaitFor* what;
   };
 
-  sim::Adapter& adapter() override { return network_->adapter(host_); }
+  sim::Adapter& enter() override { return network_->node(host_).adapter; }
+  void leave() override { network_->watch_timers(host_); }
 
-  void posted() override { network_->watch_timers(host_); }
+  int poll(sim::Cq& cq, int wanted, ibv_wc* into) override {
+    if (cq.entries.empty()) yield();
+    return sim::poll(cq, wanted, into);
+  }
 
   void await_notice(std::string_view waiting_for) override {
     const Waiting waiting{*this, nullptr};
     scheduler_.block(forever, waiting_for);
+    enter();
   }
 
   void notify() override {
@@ -102,6 +130,7 @@ class VirtualProcess final : public sim::SimulatedBackend {
   std::shared_ptr<Switch> network_;
   Scheduler& scheduler_;
   int host_;
+  sim::SimulatedManager manager_;
   std::vector<const Waiting*> waiters_;
   std::uint64_t empty_polls_ = 0;
   Duration idle_since_{};

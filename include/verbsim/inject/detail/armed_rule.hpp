@@ -13,6 +13,17 @@
 
 namespace verbsim::detail {
 
+constexpr Opcode opcode_of(ibv_wr_opcode opcode) {
+  switch (opcode) {
+    case IBV_WR_RDMA_WRITE:
+    case IBV_WR_RDMA_WRITE_WITH_IMM: return Opcode::write;
+    case IBV_WR_RDMA_READ: return Opcode::read;
+    case IBV_WR_ATOMIC_CMP_AND_SWP:
+    case IBV_WR_ATOMIC_FETCH_AND_ADD: return Opcode::atomic;
+    default: return Opcode::send;
+  }
+}
+
 /// Where and when an operation happens.
 struct Site {
   int process = 0;
@@ -37,8 +48,11 @@ class ArmedRule {
   }
 
   [[nodiscard]] bool selects(const Site& site) const {
+    // Receive queues are full only on request.
+    const bool chosen_call =
+        spec.call ? spec.call == site.call : spec.kind != Kind::queue_full || site.opcode;
     return covers(site.host, site.now) && (!spec.qp || spec.qp == site.qp) &&
-           (!spec.opcode || spec.opcode == site.opcode) && (!spec.call || spec.call == site.call);
+           (!spec.opcode || spec.opcode == site.opcode) && chosen_call;
   }
 
   /// Counts the operation if it matches, and says whether the schedule picks it.

@@ -8,11 +8,14 @@
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <shared_mutex>
+
 #include <span>
 #include <unordered_map>
 #include <vector>
+#include <verbsim/core/detail/context_table.hpp>
+#include <verbsim/core/detail/extended_posting.hpp>
 #include <verbsim/inject/detail/added_events.hpp>
+#include <verbsim/inject/detail/full_queues.hpp>
 #include <verbsim/inject/detail/process.hpp>
 #include <verbsim/inject/detail/send_emulator.hpp>
 #include <verbsim/inject/detail/short_receives.hpp>
@@ -34,14 +37,14 @@ class DataPath {
         statuses_(book_, persona) {
     const bool silent = persona.actual != nullptr && !persona.actual->raises_qp_events;
     if (silent && persona.model().raises_qp_events) events_.emplace(context);
-    if (!book_.owns_wire || book_.has(Kind::length_error)) intercept();
+    if (!book_.owns_wire || book_.has(Kind::length_error) || book_.has(Kind::queue_full))
+      intercept();
   }
   DataPath(const DataPath&) = delete;
   DataPath& operator=(const DataPath&) = delete;
   ~DataPath() {
     context_->ops = device_;
-    const std::unique_lock lock{registry().mutex};
-    registry().paths.erase(context_);
+    ContextTable<DataPath*>::erase(context_);
   }
 
   [[nodiscard]] const Persona& persona() const { return persona_; }
@@ -53,10 +56,7 @@ class DataPath {
   }
 
   void intercept() {
-    {
-      const std::unique_lock lock{registry().mutex};
-      registry().paths[context_] = this;
-    }
+    ContextTable<DataPath*>::set(context_, this);
     ibv_context_ops& ops = context_->ops;
     ops.post_recv = [](ibv_qp* qp, ibv_recv_wr* list, ibv_recv_wr** bad) {
       DataPath& path = of(qp->context);
@@ -69,7 +69,6 @@ class DataPath {
     ops.poll_cq = [](ibv_cq* cq, int wanted, ibv_wc* into) {
       return of(cq->context).poll(cq, wanted, into);
     };
-    if (book_.owns_wire) return;
     ops.post_send = [](ibv_qp* qp, ibv_send_wr* list, ibv_send_wr** bad) {
       return of(qp->context).post_sends(qp, list, bad);
     };
@@ -113,20 +112,8 @@ class DataPath {
   }
 
  private:
-  /// The entries of `ops` are plain function pointers, with no room for a pointer to their owner.
-  struct Registry {
-    std::shared_mutex mutex;
-    std::unordered_map<const ibv_context*, DataPath*> paths;
-  };
-
-  static Registry& registry() {
-    static Registry instance;
-    return instance;
-  }
-
   static DataPath& of(const ibv_context* context) {
-    const std::shared_lock lock{registry().mutex};
-    return *registry().paths.at(context);
+    return *ContextTable<DataPath*>::find(context);
   }
 
   std::shared_ptr<SendEmulator> emulator(std::uint32_t number) {
@@ -154,9 +141,11 @@ class DataPath {
     const std::scoped_lock lock{book_.mutex};
     return one_at_a_time(list, bad, [&](const ibv_recv_wr& wr) {
       statuses_.posted(queue->pd, wr, IBV_ACCESS_LOCAL_WRITE);
-      return receives_.post(queue, qp, wr, [&](ibv_recv_wr& actual) {
-        ibv_recv_wr* refused = nullptr;
-        return post(queue, &actual, &refused);
+      return full_.post(qp, wr, [&] {
+        return receives_.post(queue, qp, wr, [&](ibv_recv_wr& actual) {
+          ibv_recv_wr* refused = nullptr;
+          return post(queue, &actual, &refused);
+        });
       });
     });
   }
@@ -164,12 +153,24 @@ class DataPath {
   int post_sends(ibv_qp* qp, ibv_send_wr* list, ibv_send_wr** bad) {
     const std::scoped_lock lock{book_.mutex};
     const auto sends = emulator(qp->qp_num);
-    if (!sends) return device_.post_send(qp, list, bad);
-    const int code = one_at_a_time(list, bad, [&](const ibv_send_wr& wr) {
+    const auto post_one = [&](ibv_send_wr& wr) {
+      if (book_.on_request) book_.on_request();
       if ((wr.send_flags & IBV_SEND_INLINE) == 0) statuses_.posted(qp->pd, wr, 0);
-      return sends->post(wr);
-    });
-    follow_up(*sends);
+      ibv_send_wr* refused = nullptr;
+      const int code = sends ? sends->post(wr) : device_.post_send(qp, &wr, &refused);
+      if (code != 0) process_.note_refusal("ibv_post_send", code, qp->qp_num);
+      return code;
+    };
+    const int code = bad == ExtendedPosting::whole_or_nothing()
+                         ? full_.post(qp->qp_num, *list,
+                                      [&] {
+                                        return sends ? one_at_a_time(list, bad, post_one)
+                                                     : device_.post_send(qp, list, bad);
+                                      })
+                         : one_at_a_time(list, bad, [&](ibv_send_wr& wr) {
+                             return full_.post(qp->qp_num, wr, [&] { return post_one(wr); });
+                           });
+    if (sends) follow_up(*sends);
     return code;
   }
 
@@ -189,6 +190,12 @@ class DataPath {
     const int count = std::min(wanted, static_cast<int>(ready.size()));
     std::copy_n(ready.begin(), count, into);
     ready.erase(ready.begin(), ready.begin() + count);
+    for (const ibv_wc& wc : std::span{into, static_cast<std::size_t>(count)}) {
+      if (book_.owns_wire || wc.status == IBV_WC_SUCCESS || wc.status == IBV_WC_WR_FLUSH_ERR)
+        continue;
+      process_.note(Traced::completion, wc.qp_num, name(wc.status),
+                    fmt::format("vendor code {:#x}", wc.vendor_err));
+    }
     return count;
   }
 
@@ -212,6 +219,7 @@ class DataPath {
   ibv_context_ops device_;
   Persona persona_;
   ShortReceives receives_;
+  FullQueues full_{process_};
   StatusTranslator statuses_;
   std::optional<AddedEvents> events_;
   std::unordered_map<std::uint32_t, std::shared_ptr<SendEmulator>> qps_;

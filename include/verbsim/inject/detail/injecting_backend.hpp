@@ -10,6 +10,9 @@
 #include <system_error>
 #include <unordered_map>
 #include <utility>
+#include <verbsim/core/detail/context_table.hpp>
+#include <verbsim/core/detail/extended_polling.hpp>
+#include <verbsim/core/detail/extended_posting.hpp>
 #include <verbsim/core/detail/forwarding_backend.hpp>
 #include <verbsim/inject/detail/data_path.hpp>
 #include <verbsim/inject/detail/limit_faults.hpp>
@@ -33,6 +36,8 @@ class InjectingBackend final : public ForwardingBackend {
   ~InjectingBackend() override {
     const Lock lock{book_.mutex};
     book_.watchers.erase(process_.id);
+    // As at a process's exit.
+    while (!paths_.empty()) InjectingBackend::close_device(paths_.begin()->first);
   }
 
   ibv_context* open_device(ibv_device* device) override {
@@ -50,12 +55,14 @@ class InjectingBackend final : public ForwardingBackend {
       errno = failure.code().value();
       return nullptr;
     }
+    ContextTable<Backend*>::set(context, this);
     return context;
   }
 
   int close_device(ibv_context* context) override {
     const Lock lock{book_.mutex};
     paths_.erase(context);
+    ContextTable<Backend*>::erase(context);
     return inner().close_device(context);
   }
 
@@ -83,14 +90,15 @@ class InjectingBackend final : public ForwardingBackend {
     return 0;
   }
 
-  ibv_mr* reg_mr(ibv_pd* pd, void* address, std::size_t length, unsigned access) override {
+  ibv_mr* reg_mr(ibv_pd* pd, void* address, std::size_t length, std::uint64_t iova,
+                 unsigned access) override {
     const Lock lock{book_.mutex};
     const bool pins = length != 0 && (access & IBV_ACCESS_ON_DEMAND) == 0;
     const Charge charge{pins ? pages_touched(reinterpret_cast<std::uintptr_t>(address), length)
                              : 0};
     ibv_mr* mr = create(
         "ibv_reg_mr", pd->context, {}, [&] { return charge; },
-        [&] { return inner().reg_mr(pd, address, length, access); });
+        [&] { return inner().reg_mr(pd, address, length, iova, access); });
     if (mr != nullptr) paths_.at(pd->context).registered(mr, access);
     return mr;
   }
@@ -102,14 +110,22 @@ class InjectingBackend final : public ForwardingBackend {
 
   ibv_cq* create_cq(ibv_context* context, int entries, void* cq_context, ibv_comp_channel* channel,
                     int vector) override {
-    const Profile& model = persona(context).model();
-    return create(
-        "ibv_create_cq", context, admit_cq(model, entries),
-        [&] {
-          return queue_charge(context,
-                              lay_out_cq(model.layout, static_cast<std::uint32_t>(entries)).pinned);
-        },
-        [&] { return inner().create_cq(context, entries, cq_context, channel, vector); });
+    return make_cq(context, entries, [&] {
+      return inner().create_cq(context, entries, cq_context, channel, vector);
+    });
+  }
+
+  ibv_cq_ex* create_cq_ex(ibv_context* context, ibv_cq_init_attr_ex* attr) override {
+    const Lock lock{book_.mutex};
+    if (!book_.owns_wire && !ExtendedPolling::serves(*attr)) {
+      process_.note(Traced::refusal, 0, "ibv_create_cq_ex",
+                    "EOPNOTSUPP, the injector passes on only the standard fields of a completion");
+      return refuse(EOPNOTSUPP);
+    }
+    ibv_cq_ex* cq = make_cq(context, static_cast<int>(attr->cqe),
+                            [&] { return inner().create_cq_ex(context, attr); });
+    if (cq != nullptr) ExtendedPolling::install(*cq);
+    return cq;
   }
 
   int destroy_cq(ibv_cq* cq) override {
@@ -129,26 +145,25 @@ class InjectingBackend final : public ForwardingBackend {
   }
 
   ibv_qp* create_qp(ibv_pd* pd, ibv_qp_init_attr* attr) override {
-    const Lock lock{book_.mutex};
-    if (const int code = limits_.check_qp(*attr)) return refuse(code);
-    const Profile& model = persona(pd->context).model();
-    ibv_qp* qp = create(
-        "ibv_create_qp", pd->context, admit_qp(model, *attr),
-        [&] {
-          return queue_charge(
-              pd->context,
-              lay_out_qp(model.layout, attr->qp_type, requested_capacity(*attr)).pinned);
-        },
-        [&] { return inner().create_qp(pd, attr); });
-    if (qp == nullptr) return nullptr;
-    paths_.at(pd->context).created(qp, *attr);
-    if (book_.owns_wire) book_.wire_qps[wire_key(qp)] = {process_.id};
+    return make_qp(pd->context, *attr, [&] { return inner().create_qp(pd, attr); });
+  }
+
+  ibv_qp* create_qp_ex(ibv_context* context, ibv_qp_init_attr_ex* attr) override {
+    // The extended attributes begin with the plain ones.
+    ibv_qp* qp = make_qp(context, *reinterpret_cast<ibv_qp_init_attr*>(attr),
+                         [&] { return inner().create_qp_ex(context, attr); });
+    if (qp != nullptr && (attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) != 0) {
+      ExtendedPosting::install(*reinterpret_cast<ibv_qp_ex*>(qp));
+    }
     return qp;
   }
 
   int modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int mask) override {
     const Lock lock{book_.mutex};
-    if (const int code = inner().modify_qp(qp, attr, mask)) return code;
+    if (const int code = inner().modify_qp(qp, attr, mask)) {
+      process_.note_refusal("ibv_modify_qp", code, qp->qp_num);
+      return code;
+    }
     paths_.at(qp->context).modified(qp, *attr, mask);
     if (book_.owns_wire && qp->state == IBV_QPS_RESET) book_.wire_qps[wire_key(qp)].cut.reset();
     return 0;
@@ -236,6 +251,33 @@ class InjectingBackend final : public ForwardingBackend {
     return {bytes, uses_doorbells(persona(context).model().layout) ? context : nullptr};
   }
 
+  template <class Make>
+  auto make_cq(ibv_context* context, int entries, Make make) -> decltype(make()) {
+    const Profile& model = persona(context).model();
+    const auto price = [&] {
+      return queue_charge(context,
+                          lay_out_cq(model.layout, static_cast<std::uint32_t>(entries)).pinned);
+    };
+    return create("ibv_create_cq", context, admit_cq(model, entries), price, make);
+  }
+
+  /// `make` writes the granted capacities into `attr`.
+  template <class Make>
+  ibv_qp* make_qp(ibv_context* context, const ibv_qp_init_attr& attr, Make make) {
+    const Lock lock{book_.mutex};
+    if (const int code = limits_.check_qp(attr)) return refuse(code);
+    const Profile& model = persona(context).model();
+    const auto price = [&] {
+      return queue_charge(context,
+                          lay_out_qp(model.layout, attr.qp_type, requested_capacity(attr)).pinned);
+    };
+    ibv_qp* qp = create("ibv_create_qp", context, admit_qp(model, attr), price, make);
+    if (qp == nullptr) return nullptr;
+    paths_.at(context).created(qp, attr);
+    if (book_.owns_wire) book_.wire_qps[wire_key(qp)] = {process_.id};
+    return qp;
+  }
+
   /// A device that is itself is left to refuse for itself; `price` needs a request that it admits.
   template <class Price, class Make>
   auto create(std::string_view call, ibv_context* context, const Refusal& by_model, Price price,
@@ -243,14 +285,17 @@ class InjectingBackend final : public ForwardingBackend {
     const Lock lock{book_.mutex};
     DataPath& path = paths_.at(context);
     if (by_model && path.persona().guise != nullptr) {
-      book_.trace->record({now(), index_of(process_.host), 0, Traced::refusal, call, 0, 0,
-                           errno_name(by_model.code) + ", " + by_model.reason});
+      process_.note(Traced::refusal, 0, call, errno_name(by_model.code) + ", " + by_model.reason);
       return refuse(by_model.code);
     }
     const Charge charge = by_model ? Charge{} : price();
     if (const int code = limits_.check_memlock(call, charge)) return refuse(code);
     auto* object = path.with_device_fd(make);
-    if (object != nullptr) limits_.ledger().add(object, charge);
+    if (object == nullptr) {
+      process_.note_refusal(call, errno);
+    } else {
+      limits_.ledger().add(object, charge);
+    }
     return object;
   }
 
@@ -258,17 +303,24 @@ class InjectingBackend final : public ForwardingBackend {
   template <class Object, class Forget>
   int destroy(Object* object, int (Backend::*destroy_inner)(Object*), Forget forget) {
     ibv_context* context = object->context;
-    if (const int code = (inner().*destroy_inner)(object)) return code;
-    const Lock lock{book_.mutex};
-    limits_.ledger().remove(object);
-    forget(paths_.at(context));
-    return 0;
+    // Refunded first, since another thread's new object may take the address at once.
+    std::unique_lock lock{book_.mutex};
+    const Charge charge = limits_.ledger().remove(object);
+    lock.unlock();
+    const int code = (inner().*destroy_inner)(object);
+    lock.lock();
+    if (code == 0) {
+      forget(paths_.at(context));
+    } else {
+      limits_.ledger().add(object, charge);
+    }
+    return code;
   }
 
   InjectedProcess process_;
   RuleBook& book_;
   LimitFaults limits_{process_};
-  std::unordered_map<const ibv_context*, DataPath> paths_;
+  std::unordered_map<ibv_context*, DataPath> paths_;
 };
 
 }  // namespace verbsim::detail

@@ -32,11 +32,12 @@ class MemlockLedger {
     charges_[object] = charge;
   }
 
-  void remove(const void* object) {
+  Charge remove(const void* object) {
     const auto entry = charges_.extract(object);
-    if (entry.empty()) return;
+    if (entry.empty()) return {};
     if (entry.mapped().doorbell != nullptr) --doorbells_[entry.mapped().doorbell];
     in_use_ -= cost(entry.mapped());
+    return entry.mapped();
   }
 
  private:

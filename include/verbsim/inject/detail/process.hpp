@@ -2,9 +2,14 @@
 
 #include <infiniband/verbs.h>
 
+#include <cerrno>
 #include <memory>
 #include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
 #include <verbsim/core/backend.hpp>
+#include <verbsim/core/names.hpp>
 #include <verbsim/inject/detail/rule_book.hpp>
 #include <verbsim/profile/built_in.hpp>
 
@@ -20,6 +25,16 @@ struct InjectedProcess {
   std::optional<Profile> guise;
 
   [[nodiscard]] Site site(std::uint32_t qp = 0) const { return {id, host, inner->now(), qp}; }
+
+  void note(Traced type, std::uint32_t qp, std::string_view what, std::string reason) const {
+    book->trace->record({inner->now(), index_of(host), qp, type, what, 0, 0, std::move(reason)});
+  }
+
+  /// The simulator gives its own reasons, and a real device gives none. Keeps errno.
+  void note_refusal(std::string_view call, int code, std::uint32_t qp = 0) const {
+    if (!book->owns_wire) note(Traced::refusal, qp, call, errno_name(code) + ", from the device");
+    errno = code;
+  }
 };
 
 /// What one open device is, and what it passes for.

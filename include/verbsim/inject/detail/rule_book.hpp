@@ -56,6 +56,9 @@ struct RuleBook {
   std::vector<Outage> outages;
   /// Some request may have had a bad key, which Soft-RoCE reports as it does a short receive.
   bool keys_in_doubt = false;
+  /// For a report kept elsewhere. Requests are counted only on real devices.
+  std::function<void(const ArmedRule&)> on_fire;
+  std::function<void()> on_request;
 
   template <class Visit>
   void each(Kind kind, Visit visit) {
@@ -83,6 +86,7 @@ struct RuleBook {
   void fire(ArmedRule& rule, const Site& site, bool emulated, std::string what) const {
     ++rule.fired;
     rule.emulated |= emulated;
+    if (on_fire) on_fire(rule);
     trace->record({site.now, index_of(site.host), site.qp, Traced::fault, name(rule.spec.kind), 0,
                    0, std::move(what)});
   }

@@ -6,6 +6,7 @@
 #include <array>
 #include <cstdint>
 #include <initializer_list>
+#include <span>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -31,12 +32,22 @@ inline constexpr KindSet wire_kinds = kinds(
 inline constexpr KindSet standing_kinds =
     kinds({Kind::unsupported_qp, Kind::memlock, Kind::descriptor_exhaustion});
 inline constexpr KindSet injectable_kinds =
-    wire_kinds | standing_kinds | kinds({Kind::retry_exceeded, Kind::length_error});
+    wire_kinds | standing_kinds |
+    kinds({Kind::retry_exceeded, Kind::length_error, Kind::queue_full});
 
 constexpr bool contains(KindSet set, Kind kind) { return (set & kinds({kind})) != 0; }
 
-inline constexpr auto pinning_calls = std::to_array<std::string_view>(
-    {"ibv_reg_mr", "ibv_create_cq", "ibv_create_qp", "ibv_create_srq"});
+/// The calls that pin memory, and then those that post.
+inline constexpr auto selectable_calls = std::to_array<std::string_view>(
+    {"ibv_reg_mr", "ibv_create_cq", "ibv_create_qp", "ibv_create_srq", "ibv_post_send",
+     "ibv_post_recv", "ibv_post_srq_recv"});
+
+constexpr std::span<const std::string_view> calls_of(Kind kind) {
+  constexpr std::size_t pinning = 4;
+  const std::span all{selectable_calls};
+  return kind == Kind::queue_full ? all.subspan(pinning) : all.first(pinning);
+}
+
 inline constexpr auto opcode_words =
     std::to_array<std::string_view>({"send", "write", "read", "atomic", "response"});
 
@@ -64,12 +75,14 @@ inline constexpr auto rule_keys = std::to_array<RuleKey>({
   {"host", injectable_kinds,
    [](RuleSpec& r, RuleKey::Text t) { r.host = static_cast<Host>(parse_u32(t, 0xffff)); },
    [](const RuleSpec& r) { return r.host ? fmt::to_string(index_of(*r.host)) : ""; }},
-  {"qp", wire_kinds | kinds({Kind::retry_exceeded, Kind::length_error}),
+  {"process", injectable_kinds,
+   [](RuleSpec& r, RuleKey::Text t) { r.process = trimmed(t); }, show_plain<&RuleSpec::process>},
+  {"qp", wire_kinds | kinds({Kind::retry_exceeded, Kind::length_error, Kind::queue_full}),
    [](RuleSpec& r, RuleKey::Text t) { r.qp = parse_u32(t, 0xffffff); }, show_plain<&RuleSpec::qp>},
-  {"call", kinds({Kind::memlock}),
-   [](RuleSpec& r, RuleKey::Text t) { r.call = pinning_calls.at(choose("call", t, pinning_calls)); },
+  {"call", kinds({Kind::memlock, Kind::queue_full}),
+   [](RuleSpec& r, RuleKey::Text t) { r.call = calls_of(r.kind)[choose("call", t, calls_of(r.kind))]; },
    show_plain<&RuleSpec::call>},
-  {"opcode", wire_kinds | kinds({Kind::retry_exceeded}),
+  {"opcode", wire_kinds | kinds({Kind::retry_exceeded, Kind::queue_full}),
    [](RuleSpec& r, RuleKey::Text t) {
      r.opcode = static_cast<Opcode>(choose("opcode", t, opcode_words));
    },
@@ -94,7 +107,7 @@ inline constexpr auto rule_keys = std::to_array<RuleKey>({
    [](RuleSpec& r, RuleKey::Text t) { r.pool = t; }, show_plain<&RuleSpec::pool>},
   {"duration", kinds({Kind::retry_exceeded, Kind::partition, Kind::delay, Kind::reorder}),
    [](RuleSpec& r, RuleKey::Text t) { r.duration = parse_duration(t); },
-   [](const RuleSpec& r) { return r.duration ? duration_text(*r.duration) : ""; }},
+   [](const RuleSpec& r) { return r.duration ? exact_duration_text(*r.duration) : ""; }},
   {"delivered", kinds({Kind::retry_exceeded}),
    [](RuleSpec& r, RuleKey::Text t) { r.delivered = parse_flag(t); },
    show_plain<&RuleSpec::delivered>},
@@ -112,10 +125,10 @@ inline constexpr auto rule_keys = std::to_array<RuleKey>({
    [](RuleSpec& r, RuleKey::Text t) { r.seed = parse_count(t); }, show_plain<&RuleSpec::seed>},
   {"from", injectable_kinds,
    [](RuleSpec& r, RuleKey::Text t) { r.from = parse_duration(t); },
-   [](const RuleSpec& r) { return r.from != Duration{} ? duration_text(r.from) : ""; }},
+   [](const RuleSpec& r) { return r.from != Duration{} ? exact_duration_text(r.from) : ""; }},
   {"until", injectable_kinds,
    [](RuleSpec& r, RuleKey::Text t) { r.until = parse_duration(t); },
-   [](const RuleSpec& r) { return r.until != forever ? duration_text(r.until) : ""; }},
+   [](const RuleSpec& r) { return r.until != forever ? exact_duration_text(r.until) : ""; }},
   {"optional", injectable_kinds,
    [](RuleSpec& r, RuleKey::Text t) { r.optional = parse_flag(t); },
    [](const RuleSpec& r) { return std::string{r.optional ? "true" : ""}; }},
@@ -150,6 +163,8 @@ inline void check_rule(const RuleSpec& rule) {
     require(contains(key.taken_by, rule.kind) || key.show(rule).empty(),
             fmt::format("{} does not take '{}'", name(rule.kind), key.name));
   }
+  require(!rule.process || (!rule.process->empty() && rule.process->find(',') == std::string::npos),
+          "process must be a rank or a program's name");
   const double chance = rule.probability.value_or(0);
   require(chance >= 0 && chance <= 1, "probability must be from 0 to 1");
   require(rule.every != 0U && rule.count != 0U, "every and count must be at least 1");
@@ -157,8 +172,8 @@ inline void check_rule(const RuleSpec& rule) {
   require(rule.duration.value_or(Duration{}) >= Duration{}, "duration must not be negative");
   require(rule.opcode != Opcode::response || is_wire_fault(rule.kind),
           "only wire faults apply to responses; for a lost ACK use delivered=true");
-  require(!rule.call || std::ranges::count(pinning_calls, *rule.call) != 0,
-          fmt::format("call must be one of {}", fmt::join(pinning_calls, ", ")));
+  require(!rule.call || std::ranges::count(calls_of(rule.kind), *rule.call) != 0,
+          fmt::format("call must be one of {}", fmt::join(calls_of(rule.kind), ", ")));
 }
 
 }  // namespace verbsim::detail

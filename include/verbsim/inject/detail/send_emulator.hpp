@@ -123,17 +123,6 @@ class SendEmulator {
     std::optional<Doom> doom{};
   };
 
-  static Opcode opcode_of(ibv_wr_opcode opcode) {
-    switch (opcode) {
-      case IBV_WR_RDMA_WRITE:
-      case IBV_WR_RDMA_WRITE_WITH_IMM: return Opcode::write;
-      case IBV_WR_RDMA_READ: return Opcode::read;
-      case IBV_WR_ATOMIC_CMP_AND_SWP:
-      case IBV_WR_ATOMIC_FETCH_AND_ADD: return Opcode::atomic;
-      default: return Opcode::send;
-    }
-  }
-
   [[nodiscard]] bool too_long(const ibv_send_wr& wr) const {
     const Profile* guise = persona_.guise;
     if (guise == nullptr || !guise->checks_message_length) return false;

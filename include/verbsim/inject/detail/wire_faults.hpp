@@ -18,6 +18,8 @@ class WireFaults final : public PacketFilter {
   PacketFate judge(const Packet& packet, Duration now) override {
     PacketFate fate;
     if (std::ranges::none_of(book_->rules, acts_on_packets)) return fate;
+    if (packet.operation == Operation::management)
+      return {.dropped_by = loss(Side::unaffected, packet, now)};
     WireQp* sender = find(packet.source, packet.source_qp);
     const Site site{sender != nullptr ? sender->process : -1, static_cast<Host>(packet.source), now,
                     packet.source_qp, opcode_of(packet.operation)};
@@ -29,18 +31,29 @@ class WireFaults final : public PacketFilter {
     const Side side =
         std::max(outbound_side(sender, packet, now),
                  inbound_side(find(packet.route.host, packet.destination_qp), packet, now));
-    if (side == Side::lost) fate.dropped_by = "a retry-exceeded rule cut the QP off";
-    if (side == Side::unaffected &&
-        (book_->link_up_at(site.host, now) > now ||
-         book_->link_up_at(static_cast<Host>(packet.route.host), now) > now)) {
-      fate.dropped_by = "the link is down";
-    }
+    if (const std::string_view why = loss(side, packet, now); !why.empty()) fate.dropped_by = why;
     return fate;
+  }
+
+  std::string_view bars(const Packet& packet, Duration now) override {
+    if (std::ranges::none_of(book_->rules, acts_on_packets)) return {};
+    return loss(inbound_side(find(packet.route.host, packet.destination_qp), packet, now), packet,
+                now);
   }
 
  private:
   /// How a packet stands to a cut. Requests from before it are let finish, outage or not.
   enum class Side : std::uint8_t { unaffected, earlier, lost };
+
+  std::string_view loss(Side side, const Packet& packet, Duration now) {
+    if (side == Side::lost) return "a retry-exceeded rule cut the QP off";
+    const auto down = [&](int host) {
+      return book_->link_up_at(static_cast<Host>(host), now) > now;
+    };
+    return side == Side::unaffected && (down(packet.source) || down(packet.route.host))
+               ? "the link is down"
+               : "";
+  }
 
   static bool acts_on_packets(const ArmedRule& rule) {
     return rule.active && (is_wire_fault(rule.spec.kind) || rule.spec.kind == Kind::retry_exceeded);

@@ -20,9 +20,10 @@ class TakingTurns final : public SystemBackend {
     using namespace std::chrono_literals;
     if (what.completion != nullptr) {
       yield();
-    } else if (what.event == nullptr && what.channel == nullptr) {
+    } else if (what.event == nullptr && what.channel == nullptr && what.file < 0) {
       scheduler_->block(deadline, "time to pass");
-    } else if (const Readable ready = readable(what, {}); !ready.event && !ready.channel) {
+    } else if (const Readable ready = readable(what, {});
+               !ready.event && !ready.channel && !ready.file) {
       scheduler_->block(std::max(now(), std::min(deadline, now() + 200us)), "an event");
     }
     return readable(what, {});

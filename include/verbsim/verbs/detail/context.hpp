@@ -8,6 +8,10 @@
 #include <verbsim/verbs/detail/failure.hpp>
 #include <verbsim/verbs/port.hpp>
 
+namespace verbsim {
+class Connection;
+}
+
 namespace verbsim::detail {
 
 /// An open device, shared by everything made from it.
@@ -59,6 +63,7 @@ class Handle {
  private:
   template <class>
   friend class Handle;
+  friend class verbsim::Connection;
 
   std::shared_ptr<const Context> context_;
   std::shared_ptr<Native> native_;

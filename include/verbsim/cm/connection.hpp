@@ -1,0 +1,101 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <utility>
+#include <vector>
+#include <verbsim/cm/detail/identifier.hpp>
+#include <verbsim/verbs/queue_pair.hpp>
+
+namespace verbsim {
+
+namespace detail {
+
+/// A QP that is already in RTS serves any number of peers.
+inline void activate_for_cm(QueuePair<Ud>& qp) {
+  if (qp.native()->state == IBV_QPS_RTS) return;
+  qp.modify(Ud::Init{.qkey = RDMA_UDP_QKEY});
+  qp.activate();
+}
+
+}  // namespace detail
+
+template <detail::Connectable Transport>
+class ConnectionRequest;
+
+/// An RC queue pair's connection through rdma_cm. Destroying it disconnects.
+class Connection {
+ public:
+  /// Takes `qp` from RESET or INIT to RTS. Throws ConnectionError, or Error.
+  Connection(const Device& device, const QueuePair<Rc>& qp, const SocketAddress& peer,
+             const ConnectOptions& options = {})
+      : Connection(std::make_unique<detail::Identifier>(device, RDMA_PS_TCP), qp) {
+    id_->reach(peer, options);
+    rdma_conn_param offer = id_->offer("rdma_connect", qp_.get(), options);
+    id_->check("rdma_connect", id_->manager().connect(id_->id(), &offer));
+    private_data_ = detail::Identifier::private_data(
+        id_->expect("rdma_connect", RDMA_CM_EVENT_CONNECT_RESPONSE, options.timeout));
+    id_->check("ibv_modify_qp", detail::advance_to_rts(id_->with(qp_.get())));
+    id_->check("rdma_establish", id_->manager().establish(id_->id()));
+  }
+
+  /// What the peer sent. InfiniBand and RoCE pad it with zeros.
+  [[nodiscard]] std::span<const std::byte> private_data() const { return private_data_; }
+  [[nodiscard]] SocketAddress peer() const {
+    return detail::Identifier::shown(id_->id()->route.addr.dst_addr);
+  }
+
+  /// Puts the QP in error, which flushes it, and tells the peer. It does not wait.
+  void disconnect() const {
+    id_->check("ibv_modify_qp", detail::advance(id_->with(qp_.get()), IBV_QPS_ERR));
+    id_->check("rdma_disconnect", id_->manager().disconnect(id_->id()));
+  }
+
+  /// Whether the peer has disconnected or died, or answered `disconnect`, within `timeout`.
+  /// The QP is then in error too.
+  bool disconnected(Duration timeout = {}) {
+    if (!disconnected_ && id_->next_event(timeout)) {
+      disconnected_ = true;
+      disconnect();
+    }
+    return disconnected_;
+  }
+
+ private:
+  friend class ConnectionRequest<Rc>;
+
+  Connection(std::unique_ptr<detail::Identifier> id, const QueuePair<Rc>& qp)
+      : qp_(qp.native_), id_(std::move(id)) {}
+
+  std::shared_ptr<ibv_qp> qp_;
+  std::unique_ptr<detail::Identifier> id_;
+  std::vector<std::byte> private_data_;
+  bool disconnected_ = false;
+};
+
+/// A UD queue pair that a listener named.
+struct FoundService {
+  QpAddress address;  ///< For an AddressHandle.
+  std::vector<std::byte> private_data;
+};
+
+/// Asks a `Listener<Ud>` for its QP, and takes `qp` from RESET or INIT to RTS with rdma_cm's Q_Key.
+inline FoundService find_service(const Device& device, QueuePair<Ud>& qp, const SocketAddress& peer,
+                                 const ConnectOptions& options = {}) {
+  detail::Identifier id{device, RDMA_PS_UDP};
+  id.reach(peer, options);
+  rdma_conn_param offer = id.offer("rdma_connect", qp.native(), options);
+  id.check("rdma_connect", id.manager().connect(id.id(), &offer));
+  const detail::CmEvent event =
+      id.expect("rdma_connect", RDMA_CM_EVENT_ESTABLISHED, options.timeout);
+  detail::activate_for_cm(qp);
+  const rdma_ud_param& found = event.native.param.ud;
+  return {{.gid = detail::to_gid(found.ah_attr.grh.dgid),
+           .lid = found.ah_attr.dlid,
+           .number = found.qp_num,
+           .qkey = found.qkey},
+          detail::Identifier::private_data(event)};
+}
+
+}  // namespace verbsim

@@ -1,0 +1,181 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <cerrno>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+#include <verbsim/cm/detail/system_manager.hpp>
+#include <verbsim/cm/detail/transitions.hpp>
+#include <verbsim/cm/options.hpp>
+#include <verbsim/core/detail/ip_address.hpp>
+#include <verbsim/verbs/device.hpp>
+#include <verbsim/verbs/transitions.hpp>
+
+namespace verbsim::detail {
+
+template <class Transport>
+concept Connectable = std::same_as<Transport, Rc> || std::same_as<Transport, Ud>;
+
+template <Connectable Transport>
+inline constexpr rdma_port_space port_space =
+    std::same_as<Transport, Rc> ? RDMA_PS_TCP : RDMA_PS_UDP;
+
+/// An rdma_cm id with a channel of its own, so that waiting on it sees no other id's events.
+class Identifier {
+ public:
+  Identifier(const Device& device, rdma_port_space space) : Identifier(device.context_) {
+    check("rdma_create_id", manager_->create_id(channel_, &id_, nullptr, space));
+  }
+
+  /// Takes over the id of a request that came to `listener`.
+  Identifier(const Identifier& listener, rdma_cm_id* request) : Identifier(listener.context_) {
+    id_ = request;
+    check("rdma_migrate_id", manager_->migrate(id_, channel_));
+  }
+
+  Identifier(const Identifier&) = delete;
+  Identifier& operator=(const Identifier&) = delete;
+  ~Identifier() {
+    if (id_ != nullptr) manager_->destroy_id(id_);
+    manager_->destroy_channel(channel_);
+  }
+
+  [[nodiscard]] rdma_cm_id* id() const { return id_; }
+  [[nodiscard]] ConnectionManager& manager() const { return *manager_; }
+  [[nodiscard]] ManagedQp with(ibv_qp* qp) const {
+    return {*context_->backend, *manager_, id_, qp};
+  }
+
+  static sockaddr_storage native(const SocketAddress& address) {
+    const IpAddress parsed = IpAddress::parse(address.ip, address.port);
+    if (parsed.family == AF_UNSPEC)
+      throw std::invalid_argument(
+          fmt::format("'{}' is not a numeric IPv4 or IPv6 address", address.ip));
+    return parsed.native();
+  }
+
+  static SocketAddress shown(const sockaddr& native) {
+    const IpAddress address = IpAddress::of(&native);
+    return {address.text(), address.port};
+  }
+
+  void concerns(const SocketAddress& address) {
+    subject_ = fmt::format("{} port {}", address.ip, address.port);
+  }
+
+  void check(const char* call, int code) const {
+    if (code != 0) throw Error{failure(call, code, {})};
+  }
+
+  /// rdma_cm chooses the device by the address, and it must be the one that the QP is on.
+  void check_device(const char* call) const {
+    const ibv_device* chosen = manager_->device_of(id_);
+    if (chosen == nullptr ||
+        std::string_view{std::data(chosen->name)} == std::data(context_->native->device->name))
+      return;
+    throw Error{failure(call, ENODEV,
+                        fmt::format("that address leads through {}", std::data(chosen->name)))};
+  }
+
+  [[nodiscard]] std::optional<CmEvent> next_event(Duration timeout) const {
+    Backend& backend = *context_->backend;
+    const Duration deadline = later_by(backend.now(), timeout);
+    CmEvent event;
+    int code = manager_->take_event(channel_, event);
+    for (bool waited = false; code == EAGAIN && (!waited || backend.now() < deadline);
+         waited = true) {
+      manager_->wait(channel_, deadline);
+      code = manager_->take_event(channel_, event);
+    }
+    if (code == EAGAIN) return std::nullopt;
+    check("rdma_get_cm_event", code);
+    return event;
+  }
+
+  /// Any other event is `call`'s failure.
+  CmEvent expect(const char* call, rdma_cm_event_type wanted, Duration timeout) const {
+    const auto event = next_event(timeout);
+    if (!event)
+      throw Error{failure(call, ETIMEDOUT, "nothing came of it for " + duration_text(timeout))};
+    const rdma_cm_event& got = event->native;
+    if (got.event == wanted) return *event;
+    const bool refused = got.status > 0 || got.event == RDMA_CM_EVENT_REJECTED;
+    const int code = got.status != 0 ? errno_of(got) : ECONNRESET;
+    throw ConnectionError{failure(call, refused ? ECONNREFUSED : code,
+                                  fmt::format("the event was {} with status {}",
+                                              cm_event_name(got.event), got.status)),
+                          got.event, got.status, private_data(*event)};
+  }
+
+  /// Resolves the address and the route.
+  void reach(const SocketAddress& peer, const ConnectOptions& options) {
+    constexpr int resolving_ms = 5000;
+    concerns(peer);
+    sockaddr_storage destination = native(peer);
+    check("rdma_resolve_addr",
+          manager_->resolve_address(id_, nullptr, reinterpret_cast<sockaddr*>(&destination),
+                                    resolving_ms));
+    expect("rdma_resolve_addr", RDMA_CM_EVENT_ADDR_RESOLVED, options.timeout);
+    check_device("rdma_resolve_addr");
+    check("rdma_resolve_route", manager_->resolve_route(id_, resolving_ms));
+    expect("rdma_resolve_route", RDMA_CM_EVENT_ROUTE_RESOLVED, options.timeout);
+  }
+
+  [[nodiscard]] rdma_conn_param offer(const char* call, const ibv_qp* qp,
+                                      const ConnectOptions& options) const {
+    if (qp->qp_type == IBV_QPT_RC) {
+      std::uint8_t timeout = options.retries.timeout;
+      check("rdma_set_option",
+            manager_->set_option(id_, RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &timeout, 1));
+    }
+    return {options.private_data.data(),
+            length_of(call, options.private_data),
+            options.inbound_reads,
+            options.outbound_reads,
+            0,
+            options.retries.count,
+            options.retries.rnr_count,
+            static_cast<std::uint8_t>(qp->srq != nullptr),
+            qp->qp_num};
+  }
+
+  [[nodiscard]] std::uint8_t length_of(const char* call, std::span<const std::byte> data) const {
+    if (data.size() > 255)
+      throw Error{
+          failure(call, EINVAL, fmt::format("{} bytes of private data are too many", data.size()))};
+    return static_cast<std::uint8_t>(data.size());
+  }
+
+  static std::vector<std::byte> private_data(const CmEvent& event) {
+    const auto bytes = std::as_bytes(event.private_data());
+    return {bytes.begin(), bytes.end()};
+  }
+
+ private:
+  explicit Identifier(std::shared_ptr<const Context> context)
+      : context_(std::move(context)), manager_(manager_of(*context_->backend)) {
+    check("rdma_create_event_channel", manager_->create_channel(&channel_));
+  }
+
+  [[nodiscard]] FailedCall failure(const char* call, int code, std::string why) const {
+    return {call, code, std::data(context_->native->device->name), subject_, std::move(why)};
+  }
+
+  std::shared_ptr<const Context> context_;
+  std::shared_ptr<ConnectionManager> manager_;
+  rdma_event_channel* channel_ = nullptr;
+  rdma_cm_id* id_ = nullptr;
+  std::string subject_;
+};
+
+}  // namespace verbsim::detail

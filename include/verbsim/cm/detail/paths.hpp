@@ -1,0 +1,126 @@
+#pragma once
+
+#include <endian.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdint>
+#include <cstring>
+#include <utility>
+#include <verbsim/cm/detail/objects.hpp>
+#include <verbsim/device/adapter_state.hpp>
+#include <verbsim/device/addressing.hpp>
+#include <verbsim/device/modify_qp.hpp>
+#include <verbsim/profile/detail/behaviour.hpp>
+
+// What an id's addresses and handshake mean for its route and its QP.
+namespace verbsim::detail::sim {
+
+/// Linux's packet lifetime for RoCE, and a subnet manager's default.
+inline constexpr std::uint8_t packet_lifetime = 18;
+
+inline std::uint8_t gid_index_of(const AdapterState& adapter, const CmId& id) {
+  return adapter.profile.network == Network::roce && id.local.family == AF_INET ? ipv4_gid_index
+                                                                                : 0;
+}
+
+inline ibv_gid gid_for(const AdapterState& adapter, const CmId& id, int host) {
+  ibv_gid gid{};
+  std::memcpy(&gid, gid_of(host, gid_index_of(adapter, id)).data(), sizeof gid);
+  return gid;
+}
+
+/// Fills in what programs read from `id.route`.
+inline void show_route(const AdapterState& adapter, CmId& id) {
+  rdma_addr& shown = id.route.addr;
+  shown.src_storage = id.local.native();
+  shown.dst_storage = id.remote.native();
+  if (!id.on_device) return;
+  id.port_num = only_port;
+  shown.addr.ibaddr.sgid = gid_for(adapter, id, adapter.host);
+  shown.addr.ibaddr.pkey = 0xffff;
+  if (id.peer.host == no_host) return;
+  shown.addr.ibaddr.dgid = gid_for(adapter, id, id.peer.host);
+  if (id.state < CmId::State::route_resolved || adapter.profile.network == Network::iwarp) return;
+  constexpr std::uint8_t exactly = 2;
+  id.path = {};
+  id.path.sgid = shown.addr.ibaddr.sgid;
+  id.path.dgid = shown.addr.ibaddr.dgid;
+  id.path.slid = htobe16(lid_of(adapter.profile, adapter.host));
+  id.path.dlid = htobe16(lid_of(adapter.profile, id.peer.host));
+  id.path.hop_limit = adapter.profile.network == Network::roce ? 64 : 0;
+  id.path.traffic_class = id.type_of_service;
+  id.path.reversible = id.path.numb_path = 1;
+  id.path.pkey = 0xffff;
+  id.path.mtu_selector = id.path.rate_selector = id.path.packet_life_time_selector = exactly;
+  id.path.mtu = mtu_of(adapter.profile.active_mtu);
+  id.path.packet_life_time = packet_lifetime;
+  id.route.path_rec = &id.path;
+  id.route.num_paths = 1;
+}
+
+inline ibv_ah_attr path_to_peer(const AdapterState& adapter, const CmId& id) {
+  ibv_ah_attr path{};
+  path.port_num = only_port;
+  path.dlid = lid_of(adapter.profile, id.peer.host);
+  if (adapter.profile.network == Network::infiniband) return path;
+  path.is_global = 1;
+  path.grh = {gid_for(adapter, id, id.peer.host), 0, gid_index_of(adapter, id), 64,
+              id.type_of_service};
+  return path;
+}
+
+/// A passive id has not yet said what it allows, so it is taken to allow what was asked.
+inline rdma_conn_param agreed_depths(const CmId& id) {
+  if (id.passive && id.state != CmId::State::request_received) return id.offered.parameters;
+  if (id.state == CmId::State::request_sent) return id.offered.parameters;
+  rdma_conn_param mirrored = id.received.parameters;
+  std::swap(mirrored.initiator_depth, mirrored.responder_resources);
+  return mirrored;
+}
+
+inline Refusal attributes_for(const AdapterState& adapter, const CmId& id, ibv_qp_attr& attr,
+                              int& mask) {
+  using enum CmId::State;
+  if (!id.on_device) return {EINVAL, "the id has no device yet"};
+  const ibv_qp_state state = attr.qp_state;
+  attr = {};
+  attr.qp_state = state;
+  mask = IBV_QP_STATE;
+  const rdma_conn_param depths = agreed_depths(id);
+  const bool connecting = id.state >= request_sent && id.state <= established;
+  if (id.datagram() || state == IBV_QPS_INIT) {
+    mask |= IBV_QP_PKEY_INDEX | IBV_QP_PORT | (id.datagram() ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS);
+    attr.port_num = only_port;
+    if (id.datagram()) attr.qkey = RDMA_UDP_QKEY;
+    if (id.datagram() || !connecting) return {};
+    attr.qp_access_flags = IBV_ACCESS_REMOTE_WRITE;
+    if (depths.responder_resources != 0)
+      attr.qp_access_flags |= IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC;
+    return {};
+  }
+  if (!connecting || id.state == request_sent) return {EINVAL, "nothing is known of the peer's QP"};
+  const CmMessage& request = id.passive ? id.received : id.offered;
+  if (state == IBV_QPS_RTR) {
+    mask |= IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+            IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
+    attr.ah_attr = path_to_peer(adapter, id);
+    attr.path_mtu = mtu_of(std::min<std::uint32_t>(id.received.mtu, adapter.profile.active_mtu));
+    attr.dest_qp_num = id.received.parameters.qp_num;
+    attr.rq_psn = id.offered.psn;
+    attr.max_dest_rd_atomic = depths.responder_resources;
+    return {};
+  }
+  if (state != IBV_QPS_RTS) return {EINVAL, "the state must be INIT, RTR or RTS"};
+  mask |= IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
+          IBV_QP_MAX_QP_RD_ATOMIC;
+  attr.sq_psn = id.received.psn;
+  attr.timeout = id.ack_timeout.value_or(request.ack_timeout);
+  attr.retry_cnt = std::min<std::uint8_t>(request.parameters.retry_count, 7);
+  // Each side chooses how long the other waits for its receives.
+  attr.rnr_retry = std::min<std::uint8_t>(id.received.parameters.rnr_retry_count, 7);
+  attr.max_rd_atomic = depths.initiator_depth;
+  return {};
+}
+
+}  // namespace verbsim::detail::sim

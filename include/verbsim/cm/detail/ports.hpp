@@ -1,0 +1,149 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <verbsim/cm/detail/objects.hpp>
+#include <verbsim/device/addressing.hpp>
+#include <verbsim/profile/detail/admission.hpp>
+
+namespace verbsim::detail::sim {
+
+/// Host N also has the address of its IPv4 GID, whatever its network.
+inline IpAddress address_of(int host) {
+  IpAddress address{AF_INET};
+  const GidBytes gid = gid_of(host, ipv4_gid_index);
+  std::ranges::copy(std::span{gid}.last(4), address.bytes.begin());
+  return address;
+}
+
+/// One connection manager's addresses and ports.
+class Ports {
+ public:
+  Ports(int host, Directory& directory) : host_(host), directory_(directory) {}
+
+  [[nodiscard]] CmPeer self() const { return {host_, directory_.management_qp()}; }
+
+  /// `no_host` if the address leads nowhere.
+  [[nodiscard]] int host_of(const IpAddress& address, int host_count) const {
+    if (directory_.is_local(address)) return host_;
+    const int host = address.bytes[2] * 256 + address.bytes[3] - 1;
+    return host >= 0 && host < host_count && address.same_as(address_of(host)) ? host : no_host;
+  }
+
+  Refusal bind(CmId& id, IpAddress address) {
+    if (!address.is_any() && !is_own(address)) {
+      return {EADDRNOTAVAIL, fmt::format("{} is not an address of host {}", address.text(), host_)};
+    }
+    if (Refusal no =
+            address.port != 0 ? claim(id, address, id.reuses_address) : claim_any(id, address))
+      return no;
+    id.local = address;
+    id.holds_port = true;
+    holders_.emplace(key(id.ps, address.port), &id);
+    return {};
+  }
+
+  Refusal listen(CmId& id) {
+    // Ids may share a port only until one of them listens.
+    if (Refusal no = claim(id, id.local, false)) return no;
+    id.reuses_address = false;
+    for (const int host : {host_, no_host})
+      directory_.publish(service(host, id.ps, id.local), self());
+    return {};
+  }
+
+  void release(const CmId& id) {
+    if (!id.holds_port) return;
+    const auto [first, last] = holders_.equal_range(key(id.ps, id.local.port));
+    holders_.erase(
+        std::find_if(first, last, [&](const auto& entry) { return entry.second == &id; }));
+    if (id.state == CmId::State::listening) {
+      for (const int host : {host_, no_host})
+        directory_.withdraw(service(host, id.ps, id.local), self());
+    }
+    if (!holders_.contains(key(id.ps, id.local.port)))
+      directory_.release_port(static_cast<std::uint16_t>(id.ps), id.local.port);
+  }
+
+  /// The real machine's addresses belong to every host, so they lead to whichever one listens.
+  [[nodiscard]] std::optional<CmPeer> locate(const CmId& id) const {
+    const IpAddress any{id.remote.family, id.remote.port};
+    for (const int host : {id.peer.host, no_host}) {
+      if (host == no_host && !directory_.is_local(id.remote)) break;
+      for (const IpAddress& address : {id.remote, any}) {
+        if (const auto found = directory_.find(service(host, id.ps, address))) return found;
+      }
+    }
+    return std::nullopt;
+  }
+
+  [[nodiscard]] CmId* listener_for(const CmMessage& request) const {
+    const IpAddress& wanted = request.destination;
+    if (!is_own(wanted)) return nullptr;
+    for (auto [entry, last] = holders_.equal_range(key(request.space, wanted.port)); entry != last;
+         ++entry) {
+      CmId& id = *entry->second;
+      const bool of_family = id.local.family == wanted.family || !id.own_family_only;
+      if (id.state == CmId::State::listening &&
+          (id.local.same_as(wanted) || (id.local.is_any() && of_family)))
+        return &id;
+    }
+    return nullptr;
+  }
+
+ private:
+  static std::uint32_t key(unsigned space, std::uint16_t port) { return space << 16U | port; }
+
+  static std::string service(int host, unsigned space, const IpAddress& address) {
+    return fmt::format("listener-{}-{:x}-{}-{}", host == no_host ? "any" : fmt::to_string(host),
+                       space, address.port, address.is_any() ? "any" : address.text());
+  }
+
+  [[nodiscard]] bool is_own(const IpAddress& address) const {
+    return address.same_as(address_of(host_)) || directory_.is_local(address);
+  }
+
+  Refusal claim(const CmId& id, const IpAddress& address, bool may_share) {
+    const auto taken = [&](int code) {
+      return Refusal{code, fmt::format("port {} is in use", address.port)};
+    };
+    for (auto [entry, last] = holders_.equal_range(key(id.ps, address.port)); entry != last;
+         ++entry) {
+      const CmId& other = *entry->second;
+      const bool apart =
+          id.own_family_only && other.own_family_only && other.local.family != address.family;
+      if (&other == &id || apart || (may_share && other.reuses_address)) continue;
+      // Linux's choice of errno, odd as it is.
+      if (address.is_any() || other.local.is_any()) return taken(EADDRNOTAVAIL);
+      if (address.same_as(other.local)) return taken(EADDRINUSE);
+    }
+    if (directory_.claim_port(static_cast<std::uint16_t>(id.ps), address)) return {};
+    return taken(address.is_any() ? EADDRNOTAVAIL : EADDRINUSE);
+  }
+
+  Refusal claim_any(const CmId& id, IpAddress& address) {
+    // Linux's default range. Managers start at different places in it.
+    constexpr std::uint32_t first = 32768;
+    constexpr std::uint32_t count = 28232;
+    for (std::uint32_t tried = 0; tried < count; ++tried) {
+      address.port =
+          static_cast<std::uint16_t>(first + (directory_.management_qp() + chosen_++) % count);
+      if (!holders_.contains(key(id.ps, address.port)) && !claim(id, address, false)) return {};
+    }
+    return {EADDRNOTAVAIL, "every port is in use"};
+  }
+
+  int host_;
+  Directory& directory_;
+  std::multimap<std::uint32_t, CmId*> holders_;
+  std::uint32_t chosen_ = 0;
+};
+
+}  // namespace verbsim::detail::sim

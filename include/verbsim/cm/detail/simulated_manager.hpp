@@ -1,0 +1,155 @@
+#pragma once
+
+#include <cerrno>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <list>
+#include <string_view>
+#include <utility>
+#include <vector>
+#include <verbsim/cm/detail/requests.hpp>
+#include <verbsim/core/detail/connection_manager.hpp>
+#include <verbsim/device/simulated_backend.hpp>
+
+namespace verbsim::detail::sim {
+
+/// The rdma_cm of one process on a simulated adapter.
+class SimulatedManager final : public ConnectionManager {
+  using Turn = SimulatedBackend::Turn;
+
+ public:
+  SimulatedManager(SimulatedBackend& backend, Handshake& handshake)
+      : backend_(backend), handshake_(handshake) {}
+
+  /// As at a process's exit.
+  void close_all() {
+    while (!channels_.empty()) destroy_channel(&channels_.front());
+  }
+
+  int create_channel(rdma_event_channel** channel) override {
+    const Turn turn{backend_};
+    int fd = -1;
+    if (!backend_.open_descriptor(fd)) return errno;
+    *channel = &channels_.emplace_back(CmChannel{{fd}, &backend_, {}});
+    return 0;
+  }
+
+  void destroy_channel(rdma_event_channel* channel) override {
+    const Turn turn{backend_};
+    handshake_.destroy_all(channel);
+    ready_signal::destroy(channel->fd);
+    channels_.remove_if([channel](const CmChannel& open) { return &open == channel; });
+  }
+
+  int take_event(rdma_event_channel* channel, CmEvent& event) override {
+    const Turn turn{backend_};
+    std::deque<CmEvent>& events = as<CmChannel>(channel).events;
+    if (events.empty()) return EAGAIN;
+    event = events.front();
+    events.pop_front();
+    settle(channel);
+    if (event.native.listen_id != nullptr) ++as<CmId>(event.native.listen_id).backlog;
+    return 0;
+  }
+
+  bool wait(rdma_event_channel* channel, Duration deadline) override {
+    return backend_.await_events(
+        channel->fd, [channel] { return !as<CmChannel>(channel).events.empty(); }, deadline);
+  }
+
+  int create_id(rdma_event_channel* channel, rdma_cm_id** id, void* context,
+                rdma_port_space space) override {
+    const Turn turn{backend_};
+    if (space != RDMA_PS_TCP && space != RDMA_PS_UDP && space != RDMA_PS_IPOIB &&
+        space != RDMA_PS_IB) {
+      return turn->state().refuse("rdma_create_id", {EINVAL, "there is no such port space"});
+    }
+    *id = &handshake_.create(channel, context, space);
+    return 0;
+  }
+
+  void destroy_id(rdma_cm_id* id) override {
+    const Turn turn{backend_};
+    rdma_event_channel* channel = id->channel;
+    handshake_.destroy(as<CmId>(id));
+    settle(channel);
+  }
+
+  int migrate(rdma_cm_id* id, rdma_event_channel* channel) override {
+    const Turn turn{backend_};
+    const std::vector<CmEvent> unread = Handshake::withdraw_events(as<CmId>(id));
+    settle(std::exchange(id->channel, channel));
+    for (const CmEvent& event : unread) {
+      event.native.id->channel = channel;
+      Handshake::deliver(event);
+    }
+    return 0;
+  }
+
+  int set_option(rdma_cm_id* id, int level, int option, void* value, std::size_t size) override {
+    const Turn turn{backend_};
+    return verdict("rdma_set_option", cm::set_option(as<CmId>(id), level, option,
+                                                     {static_cast<const std::byte*>(value), size}));
+  }
+
+  ibv_device* device_of(rdma_cm_id* id) override {
+    const Turn turn{backend_};
+    return as<CmId>(id).on_device ? turn->device() : nullptr;
+  }
+
+  int bind(rdma_cm_id* id, sockaddr* address) override {
+    return request("rdma_bind_addr", cm::bind, id, IpAddress::of(address));
+  }
+  int listen(rdma_cm_id* id, int backlog) override {
+    return request("rdma_listen", cm::listen, id, backlog);
+  }
+  int resolve_address(rdma_cm_id* id, sockaddr* source, sockaddr* destination,
+                      int /*timeout_ms*/) override {
+    return request("rdma_resolve_addr", cm::resolve_address, id, IpAddress::of(source),
+                   IpAddress::of(destination));
+  }
+  int resolve_route(rdma_cm_id* id, int timeout_ms) override {
+    return request("rdma_resolve_route", cm::resolve_route, id, timeout_ms);
+  }
+
+  int init_qp_attr(rdma_cm_id* id, ibv_qp_attr* attr, int* mask) override {
+    const Turn turn{backend_};
+    return verdict("rdma_init_qp_attr", attributes_for(turn->state(), as<CmId>(id), *attr, *mask));
+  }
+  int connect(rdma_cm_id* id, rdma_conn_param* parameters) override {
+    return request("rdma_connect", cm::connect, id, *parameters);
+  }
+  int accept(rdma_cm_id* id, rdma_conn_param* parameters) override {
+    return request("rdma_accept", cm::accept, id, *parameters);
+  }
+  int reject(rdma_cm_id* id, const void* data, std::uint8_t length) override {
+    return request("rdma_reject", cm::reject, id, cm::bytes_of(data, length));
+  }
+  int establish(rdma_cm_id* id) override { return request("rdma_establish", cm::establish, id); }
+  int notify(rdma_cm_id* id, ibv_event_type event) override {
+    return request("rdma_notify", cm::notify, id, event);
+  }
+  int disconnect(rdma_cm_id* id) override { return request("rdma_disconnect", cm::disconnect, id); }
+
+ private:
+  void settle(rdma_event_channel* channel) const {
+    backend_.settle(channel->fd, as<CmChannel>(channel).events.size());
+  }
+
+  [[nodiscard]] int verdict(std::string_view call, const Refusal& refusal) const {
+    return refusal ? handshake_.adapter().refuse(call, refusal) : 0;
+  }
+
+  template <class Action, class... Arguments>
+  int request(std::string_view call, Action action, rdma_cm_id* id, const Arguments&... arguments) {
+    const Turn turn{backend_};
+    return verdict(call, action(handshake_, as<CmId>(id), arguments...));
+  }
+
+  SimulatedBackend& backend_;
+  Handshake& handshake_;
+  std::list<CmChannel> channels_;
+};
+
+}  // namespace verbsim::detail::sim

@@ -1,0 +1,107 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <utility>
+#include <vector>
+#include <verbsim/cm/connection.hpp>
+
+namespace verbsim {
+
+template <detail::Connectable Transport>
+class Listener;
+
+/// A peer that waits for an answer. Destroying the request rejects it.
+template <detail::Connectable Transport>
+class ConnectionRequest {
+ public:
+  /// InfiniBand and RoCE pad it with zeros.
+  [[nodiscard]] std::span<const std::byte> private_data() const { return private_data_; }
+  [[nodiscard]] const SocketAddress& peer() const { return peer_; }
+
+  /// Takes `qp` from RESET or INIT to RTS, and waits for the peer's confirmation. The peer may send
+  /// at once, so post receives first.
+  [[nodiscard]] Connection accept(const QueuePair<Rc>& qp, const ConnectOptions& options = {}) &&
+    requires std::same_as<Transport, Rc>
+  {
+    id_->check_device("rdma_accept");
+    rdma_conn_param offer = id_->offer("rdma_accept", qp.native(), options);
+    offer.initiator_depth = std::min(offer.initiator_depth, most_outbound_reads_);
+    id_->check("ibv_modify_qp", detail::advance_to_rts(id_->with(qp.native()), &offer));
+    id_->check("rdma_accept", id_->manager().accept(id_->id(), &offer));
+    id_->expect("rdma_accept", RDMA_CM_EVENT_ESTABLISHED, options.timeout);
+    Connection connection{std::move(id_), qp};
+    connection.private_data_ = private_data_;
+    return connection;
+  }
+
+  /// Names `qp` to the peer, and takes it from RESET or INIT to RTS with rdma_cm's Q_Key.
+  void accept(QueuePair<Ud>& qp, const ConnectOptions& options = {}) &&
+    requires std::same_as<Transport, Ud>
+  {
+    id_->check_device("rdma_accept");
+    detail::activate_for_cm(qp);
+    rdma_conn_param offer = id_->offer("rdma_accept", qp.native(), options);
+    id_->check("rdma_accept", id_->manager().accept(id_->id(), &offer));
+  }
+
+  /// With at most 148 bytes, or 136 on UD.
+  void reject(std::span<const std::byte> private_data = {}) && {
+    id_->check("rdma_reject", id_->manager().reject(id_->id(), private_data.data(),
+                                                    id_->length_of("rdma_reject", private_data)));
+  }
+
+ private:
+  friend class Listener<Transport>;
+
+  ConnectionRequest(const detail::Identifier& listener, const detail::CmEvent& event)
+      : id_(std::make_unique<detail::Identifier>(listener, event.native.id)),
+        private_data_(detail::Identifier::private_data(event)),
+        peer_(detail::Identifier::shown(event.native.id->route.addr.dst_addr)),
+        most_outbound_reads_(event.native.param.conn.initiator_depth) {
+    id_->concerns(peer_);
+  }
+
+  std::unique_ptr<detail::Identifier> id_;
+  std::vector<std::byte> private_data_;
+  SocketAddress peer_;
+  std::uint8_t most_outbound_reads_;
+};
+
+/// Listens in rdma_cm's TCP port space for Rc, or its UDP port space for Ud.
+template <detail::Connectable Transport>
+class Listener {
+ public:
+  /// "0.0.0.0" means every address, and port 0 any free port.
+  Listener(const Device& device, const SocketAddress& address, int backlog = 128)
+      : id_(std::make_unique<detail::Identifier>(device, detail::port_space<Transport>)) {
+    id_->concerns(address);
+    sockaddr_storage native = detail::Identifier::native(address);
+    id_->check("rdma_bind_addr",
+               id_->manager().bind(id_->id(), reinterpret_cast<sockaddr*>(&native)));
+    id_->check_device("rdma_bind_addr");
+    id_->check("rdma_listen", id_->manager().listen(id_->id(), backlog));
+  }
+
+  [[nodiscard]] SocketAddress address() const {
+    return detail::Identifier::shown(id_->id()->route.addr.src_addr);
+  }
+
+  /// The next request, if one comes within `timeout`.
+  [[nodiscard]] std::optional<ConnectionRequest<Transport>> next(Duration timeout = forever) const {
+    const auto event = id_->next_event(timeout);
+    if (!event) return std::nullopt;
+    // A listener's other events say that its device or address is gone.
+    if (event->native.event != RDMA_CM_EVENT_CONNECT_REQUEST) id_->check("rdma_listen", ENODEV);
+    return ConnectionRequest<Transport>{*id_, *event};
+  }
+
+ private:
+  std::unique_ptr<detail::Identifier> id_;
+};
+
+}  // namespace verbsim

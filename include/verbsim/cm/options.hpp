@@ -1,0 +1,56 @@
+#pragma once
+
+#include <rdma/rdma_cma.h>
+
+#include <cerrno>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+#include <verbsim/core/error.hpp>
+#include <verbsim/verbs/transitions.hpp>
+
+namespace verbsim {
+
+struct SocketAddress {
+  std::string ip;  ///< Numeric, IPv4 or IPv6.
+  std::uint16_t port = 0;
+};
+
+/// For connecting and for accepting. On UD only the first two apply.
+struct ConnectOptions {
+  /// At most 56 bytes when connecting and 196 when accepting; on UD, 180 and 136.
+  std::span<const std::byte> private_data{};
+  /// For each step. rdma_cm itself gives up on a silent peer after about 70 s.
+  Duration timeout = forever;
+  /// The connecting side's `count` holds for both. `rnr_count` is what the peer's sends get.
+  Retries retries{};
+  std::uint8_t inbound_reads = 4;
+  std::uint8_t outbound_reads = 4;
+};
+
+/// rdma_cm answered with another event than the one awaited.
+class ConnectionError : public Error {
+ public:
+  ConnectionError(FailedCall failure, rdma_cm_event_type event, int status,
+                  std::vector<std::byte> private_data)
+      : Error(std::move(failure)),
+        event_(event),
+        status_(status),
+        private_data_(std::make_shared<const std::vector<std::byte>>(std::move(private_data))) {}
+
+  [[nodiscard]] rdma_cm_event_type event() const noexcept { return event_; }
+  /// A negated errno value, or a reject reason: 8 if nothing listens, 28 if the peer refused.
+  [[nodiscard]] int status() const noexcept { return status_; }
+  [[nodiscard]] std::span<const std::byte> private_data() const noexcept { return *private_data_; }
+
+ private:
+  rdma_cm_event_type event_;
+  int status_;
+  std::shared_ptr<const std::vector<std::byte>> private_data_;
+};
+
+}  // namespace verbsim

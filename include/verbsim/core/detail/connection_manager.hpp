@@ -1,0 +1,76 @@
+#pragma once
+
+#include <rdma/rdma_cma.h>
+
+#include <array>
+#include <cerrno>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <verbsim/core/names.hpp>
+#include <verbsim/core/units.hpp>
+
+namespace verbsim::detail {
+
+constexpr std::string_view cm_event_name(rdma_cm_event_type type) {
+  constexpr auto names = std::to_array<std::string_view>(
+      {"ADDR_RESOLVED", "ADDR_ERROR", "ROUTE_RESOLVED", "ROUTE_ERROR", "CONNECT_REQUEST",
+       "CONNECT_RESPONSE", "CONNECT_ERROR", "UNREACHABLE", "REJECTED", "ESTABLISHED",
+       "DISCONNECTED", "DEVICE_REMOVAL", "MULTICAST_JOIN", "MULTICAST_ERROR", "ADDR_CHANGE",
+       "TIMEWAIT_EXIT"});
+  return name_at(names, type);
+}
+
+/// An event that needs no acknowledging, and holds its own private data.
+struct CmEvent {
+  rdma_cm_event native{};  // Its private data pointer is null.
+  std::array<std::uint8_t, 256> data{};
+
+  /// Both kinds of parameters start with the private data.
+  [[nodiscard]] std::span<const std::uint8_t> private_data() const {
+    return std::span{data}.first(native.param.conn.private_data_len);
+  }
+};
+
+/// rdma_cm as the kernel offers it: every id has a channel, and its QP belongs to the caller.
+/// Methods take librdmacm's arguments and return an errno value. None of them blocks but `wait`.
+class ConnectionManager {
+ public:
+  ConnectionManager() = default;
+  ConnectionManager(const ConnectionManager&) = delete;
+  ConnectionManager& operator=(const ConnectionManager&) = delete;
+  virtual ~ConnectionManager() = default;
+
+  virtual int create_channel(rdma_event_channel** channel) = 0;
+  virtual void destroy_channel(rdma_event_channel* channel) = 0;
+  /// EAGAIN if there is none.
+  virtual int take_event(rdma_event_channel* channel, CmEvent& event) = 0;
+  /// May return early. False if a signal ended the wait.
+  virtual bool wait(rdma_event_channel* channel, Duration deadline) = 0;
+
+  virtual int create_id(rdma_event_channel* channel, rdma_cm_id** id, void* context,
+                        rdma_port_space space) = 0;
+  virtual void destroy_id(rdma_cm_id* id) = 0;
+  virtual int migrate(rdma_cm_id* id, rdma_event_channel* channel) = 0;
+  virtual int set_option(rdma_cm_id* id, int level, int option, void* value, std::size_t size) = 0;
+  /// Null until an address ties the id to one.
+  virtual ibv_device* device_of(rdma_cm_id* id) = 0;
+
+  virtual int bind(rdma_cm_id* id, sockaddr* address) = 0;
+  virtual int listen(rdma_cm_id* id, int backlog) = 0;
+  virtual int resolve_address(rdma_cm_id* id, sockaddr* source, sockaddr* destination,
+                              int timeout_ms) = 0;
+  virtual int resolve_route(rdma_cm_id* id, int timeout_ms) = 0;
+
+  /// The attributes that take the caller's QP to `attr->qp_state`.
+  virtual int init_qp_attr(rdma_cm_id* id, ibv_qp_attr* attr, int* mask) = 0;
+  virtual int connect(rdma_cm_id* id, rdma_conn_param* parameters) = 0;
+  virtual int accept(rdma_cm_id* id, rdma_conn_param* parameters) = 0;
+  virtual int reject(rdma_cm_id* id, const void* data, std::uint8_t length) = 0;
+  virtual int establish(rdma_cm_id* id) = 0;
+  virtual int notify(rdma_cm_id* id, ibv_event_type event) = 0;
+  virtual int disconnect(rdma_cm_id* id) = 0;
+};
+
+}  // namespace verbsim::detail

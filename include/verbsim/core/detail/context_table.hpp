@@ -1,0 +1,46 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <mutex>
+#include <shared_mutex>
+#include <unordered_map>
+
+namespace verbsim::detail {
+
+/// One `Value` for each open context. C entry points get a context and nothing else, so this is
+/// how they find what stands behind it.
+template <class Value>
+class ContextTable {
+ public:
+  static void set(const ibv_context* context, Value value) {
+    const std::unique_lock lock{shared().mutex};
+    shared().values[context] = value;
+  }
+
+  static void erase(const ibv_context* context) {
+    const std::unique_lock lock{shared().mutex};
+    shared().values.erase(context);
+  }
+
+  /// `Value{}` for an unknown context.
+  static Value find(const ibv_context* context) {
+    const std::shared_lock lock{shared().mutex};
+    const auto found = shared().values.find(context);
+    return found != shared().values.end() ? found->second : Value{};
+  }
+
+ private:
+  struct Shared {
+    std::shared_mutex mutex;
+    std::unordered_map<const ibv_context*, Value> values;
+  };
+
+  static Shared& shared() {
+    // Never destroyed: programs make verbs calls from exit handlers.
+    static auto* const instance = new Shared;
+    return *instance;
+  }
+};
+
+}  // namespace verbsim::detail

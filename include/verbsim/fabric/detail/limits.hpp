@@ -1,0 +1,27 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <cstdint>
+#include <stdexcept>
+#include <verbsim/core/units.hpp>
+
+namespace verbsim::detail {
+
+inline constexpr int most_hosts = 4096;
+
+inline void check_host_count(std::int64_t count) {
+  if (count < 1 || count > most_hosts) {
+    throw std::invalid_argument(
+        fmt::format("there may be 1 to {} hosts, not {}", most_hosts, count));
+  }
+}
+
+inline void check_host(Host host, int count) {
+  if (index_of(host) < 0 || index_of(host) >= count) {
+    throw std::out_of_range(
+        fmt::format("there is no host {}; hosts are 0 to {}", index_of(host), count - 1));
+  }
+}
+
+}  // namespace verbsim::detail

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <algorithm>
+#include <verbsim/cm/detail/handshake.hpp>
+#include <verbsim/device/adapter.hpp>
+
+namespace verbsim::detail {
+
+/// What a wire ends in: an adapter and its connection manager.
+struct Node {
+  Node(const Profile& profile, int host, sim::Wire& wire, sim::Directory& directory, Trace& trace)
+      : adapter(profile, host, wire, trace), handshake(adapter.state(), directory) {}
+
+  void receive(const Packet& packet) {
+    if (packet.operation == Operation::management) {
+      handshake.receive(packet);
+    } else {
+      adapter.receive(packet);
+    }
+  }
+
+  [[nodiscard]] Duration next_deadline() const {
+    return std::min(adapter.next_deadline(), handshake.next_deadline());
+  }
+
+  void expire() {
+    adapter.expire();
+    handshake.expire();
+  }
+
+  sim::Adapter adapter;
+  sim::Handshake handshake;
+};
+
+}  // namespace verbsim::detail

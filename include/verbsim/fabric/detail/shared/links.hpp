@@ -1,0 +1,165 @@
+#pragma once
+
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <list>
+#include <memory>
+#include <system_error>
+#include <utility>
+#include <verbsim/core/units.hpp>
+#include <verbsim/fabric/detail/shared/packet_ring.hpp>
+
+// The two ends of a one-way link between processes. Its socket carries rings and doorbells, and
+// tells each end when the other has died. Socket calls are raw, so as not to be cancellation
+// points.
+namespace verbsim::detail::shared {
+
+/// One byte, and perhaps a descriptor.
+struct SocketMessage {
+  SocketMessage() {
+    header.msg_iov = &buffer;
+    header.msg_iovlen = 1;
+    header.msg_control = control.data();
+    header.msg_controllen = control.size();
+  }
+  SocketMessage(const SocketMessage&) = delete;
+  SocketMessage& operator=(const SocketMessage&) = delete;
+  ~SocketMessage() = default;
+
+  char token = 0;
+  iovec buffer{&token, 1};
+  alignas(cmsghdr) std::array<std::byte, CMSG_SPACE(sizeof(int))> control{};
+  msghdr header{};
+};
+
+/// A full ring gives way to a larger one, so that a writer never waits for its reader, and all that
+/// a process has sent outlives it.
+class OutboundLink {
+ public:
+  /// Throws std::system_error, as does `write`.
+  explicit OutboundLink(File socket) : socket_(std::move(socket)) { start_ring(smallest); }
+
+  [[nodiscard]] int fd() const { return socket_.fd(); }
+
+  /// Returns the position after the packet.
+  std::uint64_t write(const Packet& packet, Condition condition) {
+    if (ring_->capacity() > largest_kept && ring_->consumed() == ring_->position())
+      start_ring(largest_kept);
+    while (!ring_->write(packet, condition)) {
+      // Only a read's response is not held back by a window, and it is at most 2 GiB.
+      if (ring_->capacity() >= (packet.transport == IBV_QPT_RC ? 4 * GiB : 64 * MiB)) {
+        throw std::system_error(ENOBUFS, std::generic_category(), "the peer is not reading");
+      }
+      start_ring(2 * ring_->capacity());
+    }
+    one_sided_ |= is_request(packet.operation) && packet.operation != Operation::send;
+    return ring_->position();
+  }
+
+  void ring_doorbell() {
+    const char token = 0;
+    if (ring_->claim_doorbell(std::exchange(one_sided_, false)))
+      syscall(SYS_sendto, fd(), &token, 1, MSG_DONTWAIT | MSG_NOSIGNAL, nullptr, 0);
+  }
+
+  void note_progress() { consumed_ = std::max(consumed_, ring_->consumed()); }
+  /// As of the last `note_progress`.
+  [[nodiscard]] bool has_acted_on(std::uint64_t position) const {
+    return consumed_ >= std::min(position, ring_->position());
+  }
+
+ private:
+  static constexpr std::uint64_t smallest = 64 * KiB;
+  static constexpr std::uint64_t largest_kept = 16 * MiB;
+
+  void start_ring(std::uint64_t capacity) {
+    auto next = std::make_unique<PacketRing>(capacity, ring_ ? ring_->position() : 0);
+    const File file = next->take_file();
+    const int descriptor = file.fd();
+    SocketMessage message;
+    cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
+    rights->cmsg_len = CMSG_LEN(sizeof descriptor);
+    rights->cmsg_level = SOL_SOCKET;
+    rights->cmsg_type = SCM_RIGHTS;
+    std::memcpy(CMSG_DATA(rights), &descriptor, sizeof descriptor);
+    if (syscall(SYS_sendmsg, fd(), &message.header, MSG_DONTWAIT | MSG_NOSIGNAL) != 1)
+      throw_errno("handing over a link");
+    if (ring_) {
+      note_progress();
+      ring_->close();
+    }
+    ring_ = std::move(next);
+  }
+
+  File socket_;
+  std::unique_ptr<PacketRing> ring_;
+  std::uint64_t consumed_ = 0;
+  bool one_sided_ = false;
+};
+
+class InboundLink {
+ public:
+  explicit InboundLink(File socket) : socket_(std::move(socket)) {}
+
+  [[nodiscard]] int fd() const { return socket_.fd(); }
+  /// The writer is gone, or the link is broken. Packets may still be waiting.
+  [[nodiscard]] bool ended() const { return ended_; }
+  /// An errno value if it is broken.
+  [[nodiscard]] int failure() const { return failure_; }
+
+  void read_socket() {
+    while (!ended_) {
+      SocketMessage message;
+      const long count =
+          syscall(SYS_recvmsg, fd(), &message.header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+      if (count < 0 && errno == EAGAIN) return;
+      if ((message.header.msg_flags & MSG_CTRUNC) != 0) failure_ = EMFILE;
+      if (const cmsghdr* rights = count > 0 ? CMSG_FIRSTHDR(&message.header) : nullptr)
+        adopt(*rights);
+      ended_ = count <= 0 || failure_ != 0;
+    }
+  }
+
+  template <class Visit>
+  std::size_t read(std::size_t most, Visit visit) {
+    std::size_t count = 0;
+    while (!rings_.empty()) {
+      count += rings_.front().read(most, visit);
+      if (!rings_.front().finished()) break;
+      if (rings_.size() == 1) read_socket();
+      rings_.pop_front();
+    }
+    return count;
+  }
+
+  /// True if there is nothing to read, so that the reader may sleep.
+  bool ask(Attention attention) {
+    for (PacketRing& ring : rings_) ring.ask(attention);
+    return std::ranges::all_of(rings_, &PacketRing::empty);
+  }
+
+ private:
+  void adopt(const cmsghdr& rights) {
+    int descriptor = -1;
+    std::memcpy(&descriptor, CMSG_DATA(&rights), sizeof descriptor);
+    try {
+      // Whichever thread adopts it, the sleeping one must hear of its packets.
+      rings_.emplace_back(File{descriptor}).ask(Attention::always);
+    } catch (const std::system_error& error) {
+      failure_ = error.code().value();
+    }
+  }
+
+  File socket_;
+  std::list<PacketRing> rings_;
+  bool ended_ = false;
+  int failure_ = 0;
+};
+
+}  // namespace verbsim::detail::shared

@@ -1,0 +1,183 @@
+#pragma once
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <ifaddrs.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <charconv>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <system_error>
+#include <verbsim/cm/detail/directory.hpp>
+#include <verbsim/core/detail/file.hpp>
+#include <verbsim/core/units.hpp>
+
+namespace verbsim::detail::shared {
+
+/// QP numbers are handed out in blocks. A process is known by its first block, and the first number
+/// of that block is its connection manager's.
+inline constexpr std::uint32_t block_size = 1024;
+inline constexpr std::uint32_t block_count = (1U << 24U) / block_size - 1;
+
+/// The folder where a fabric's processes find each other. Whatever a process holds there, it holds
+/// by a lock on one file, which the kernel drops when it dies and a forked child does not inherit.
+/// Everything in it is open to all: the folder around it keeps other users out.
+class MeetingPlace final : public sim::Directory {
+ public:
+  /// `folder` is a descriptor, which goes on working in a process that drops its privileges.
+  MeetingPlace(int folder, int host) : folder_(folder), host_(host) {}
+
+  /// Returns the socket on which other processes' links arrive. Throws std::system_error.
+  File join() {
+    claims_ =
+        File{openat(folder_, "claims", O_RDWR | O_CREAT | O_CLOEXEC, 0666), "joining the fabric"};
+    fchmod(claims_.fd(), 0666);
+    member_ = claim_block();
+    if (member_ == 0)
+      throw std::system_error(ENOSPC, std::generic_category(), "the fabric is full");
+    File listener = new_socket();
+    const sockaddr_un address = address_of(member_);
+    if (bind(listener.fd(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 ||
+        listen(listener.fd(), SOMAXCONN) != 0) {
+      throw_errno("joining the fabric");
+    }
+    fchmodat(folder_, name_of(member_).c_str(), 0666, 0);
+    return listener;
+  }
+
+  void leave() { claims_ = {}; }
+  [[nodiscard]] std::uint32_t member() const { return member_; }
+
+  /// 0 if there is none.
+  std::uint32_t claim_block() {
+    std::uint32_t block = 0;
+    // Only a hint, which keeps a dead process's numbers out of use for as long as it can.
+    if (syscall(SYS_pread64, claims_.fd(), &block, sizeof block, 0) < 0) return 0;
+    for (std::uint32_t tried = 1; tried < block_count; ++tried) {
+      block = block % (block_count - 1) + 1;
+      if (!lock(F_WRLCK, block, 1)) continue;
+      syscall(SYS_pwrite64, claims_.fd(), &block, sizeof block, 0);
+      unlinkat(folder_, name_of(block).c_str(), 0);
+      return member_ == 0 || write_link(name_of(block), name_of(member_)) ? block : 0;
+    }
+    return 0;
+  }
+
+  [[nodiscard]] std::uint32_t owner_of(std::uint32_t block) const {
+    return read_link(name_of(block)).value_or(block);
+  }
+
+  /// Nothing if the process is not there. Throws std::system_error.
+  [[nodiscard]] File connect_to(std::uint32_t member) const {
+    File link = new_socket();
+    const sockaddr_un address = address_of(member);
+    if (syscall(SYS_connect, link.fd(), &address, sizeof address) == 0) return link;
+    if (errno != ECONNREFUSED && errno != ENOENT) throw_errno("connecting to a process");
+    return {};
+  }
+
+  [[nodiscard]] std::uint32_t management_qp() const override { return member_ * block_size; }
+
+  bool is_local(const IpAddress& address) override {
+    bool found = address.is_loopback();
+    ifaddrs* list = nullptr;
+    if (found || getifaddrs(&list) != 0) return found;
+    for (const ifaddrs* entry = list; entry != nullptr; entry = entry->ifa_next)
+      found |= address.same_as(IpAddress::of(entry->ifa_addr));
+    freeifaddrs(list);
+    return found;
+  }
+
+  /// A port is a range of the file, and each address a byte of that range.
+  bool claim_port(std::uint16_t space, const IpAddress& address) override {
+    const std::uint64_t start = range_of(space, address.port);
+    if (address.is_any()) return lock(F_WRLCK, start, port_range);
+    return lock(F_WRLCK, start + std::hash<std::string>{}(address.text()) % port_range, 1);
+  }
+
+  void release_port(std::uint16_t space, std::uint16_t port) override {
+    lock(F_UNLCK, range_of(space, port), port_range);
+  }
+
+  void publish(const std::string& service, sim::CmPeer listener) override {
+    if (!claims_) return;
+    unlinkat(folder_, service.c_str(), 0);
+    write_link(service, fmt::to_string(packed(listener)));
+  }
+
+  void withdraw(const std::string& service, sim::CmPeer listener) override {
+    if (claims_ && read_link(service) == packed(listener)) unlinkat(folder_, service.c_str(), 0);
+  }
+
+  std::optional<sim::CmPeer> find(const std::string& service) override {
+    const auto number = read_link(service);
+    if (!number || !is_alive(*number % (block_count + 1))) return std::nullopt;
+    return sim::CmPeer{static_cast<int>(*number / (block_count + 1)),
+                       *number % (block_count + 1) * block_size};
+  }
+
+ private:
+  static constexpr std::uint64_t port_range = 1U << 20U;
+
+  static std::string name_of(std::uint32_t block) { return fmt::to_string(block); }
+
+  static std::uint32_t packed(sim::CmPeer peer) {
+    return static_cast<std::uint32_t>(peer.host) * (block_count + 1) + peer.qp / block_size;
+  }
+
+  static File new_socket() {
+    return {socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0),
+            "a socket for the fabric"};
+  }
+
+  [[nodiscard]] sockaddr_un address_of(std::uint32_t member) const {
+    sockaddr_un address{AF_UNIX, {}};
+    fmt::format_to(std::data(address.sun_path), "/proc/thread-self/fd/{}/{}", folder_, member);
+    return address;
+  }
+
+  [[nodiscard]] std::uint64_t range_of(std::uint16_t space, std::uint16_t port) const {
+    return ((static_cast<std::uint64_t>(host_ + 1) << 9U | (space & 0x1ffU)) << 16U | port) *
+           port_range;
+  }
+
+  bool lock(short type, std::uint64_t start, std::uint64_t length) const {
+    flock range{type, SEEK_SET, static_cast<off_t>(start), static_cast<off_t>(length), 0};
+    return fcntl(claims_.fd(), F_SETLK, &range) == 0;
+  }
+
+  [[nodiscard]] bool is_alive(std::uint32_t member) const {
+    flock range{F_WRLCK, SEEK_SET, member, 1, 0};
+    return member == member_ ||
+           (fcntl(claims_.fd(), F_GETLK, &range) == 0 && range.l_type != F_UNLCK);
+  }
+
+  /// A symbolic link is a small file that appears whole.
+  bool write_link(const std::string& name, const std::string& number) const {
+    return symlinkat(number.c_str(), folder_, name.c_str()) == 0;
+  }
+
+  [[nodiscard]] std::optional<std::uint32_t> read_link(const std::string& name) const {
+    std::array<char, 16> text{};
+    std::uint32_t number = 0;
+    const ssize_t length = readlinkat(folder_, name.c_str(), text.data(), text.size());
+    if (length <= 0 || std::from_chars(text.data(), text.data() + length, number).ec != std::errc{})
+      return std::nullopt;
+    return number;
+  }
+
+  int folder_;
+  int host_;
+  File claims_;
+  std::uint32_t member_ = 0;
+};
+
+}  // namespace verbsim::detail::shared

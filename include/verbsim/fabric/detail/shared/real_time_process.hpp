@@ -1,0 +1,234 @@
+#pragma once
+
+#include <poll.h>
+#include <pthread.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <chrono>
+#include <csignal>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <mutex>
+#include <string_view>
+#include <system_error>
+#include <utility>
+#include <verbsim/cm/detail/simulated_manager.hpp>
+#include <verbsim/device/simulated_backend.hpp>
+#include <verbsim/fabric/detail/shared/shared_wire.hpp>
+
+namespace verbsim::detail::shared {
+
+/// A process on the shared-memory wire. The adapter makes progress inside the program's polls, and
+/// otherwise on a thread that sleeps until a peer rings. It must never be destroyed, as programs
+/// make verbs calls until their last instruction.
+class RealTimeProcess final : public sim::SimulatedBackend {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  /// `mutex` is the injector's too, since each calls into the other.
+  RealTimeProcess(WireOptions options, Trace& trace, std::recursive_mutex& mutex,
+                  Clock::time_point start)
+      : SimulatedBackend(true),
+        mutex_(mutex),
+        start_(start),
+        wire_(std::move(options), trace),
+        manager_(*this, wire_.node().handshake) {}
+
+  /// Call it before opening the device. Throws std::system_error.
+  void join() {
+    const Turn turn{*this};
+    if (wire_.peers() == nullptr) wire_.join();
+    // The program's signals are for its own threads.
+    sigset_t all{};
+    sigset_t before{};
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pthread_t thread{};
+    const int code = pthread_create(&thread, nullptr, run_thread, this);
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
+    if (code != 0)
+      throw std::system_error(code, std::generic_category(), "starting the adapter's thread");
+    pthread_detach(thread);
+  }
+
+  /// In a forked child, whose copies of its parent's objects then reach nobody.
+  void abandon() {
+    stop_signalling();
+    wire_.abandon();
+    contenders_ = 0;
+  }
+
+  /// Runs `unmap`, which returns the range that it unmapped, while no packet can touch that range.
+  template <class Unmap>
+  void unmapping(Unmap unmap) {
+    const Turn turn{*this};
+    const sim::Range gone = unmap();
+    // The engine's own buffers are never registered.
+    if (depth_ == 1 && gone.start != gone.end) turn->memory().note_unmapped(gone);
+  }
+
+  ConnectionManager* connection_manager() override { return &manager_; }
+  Duration now() override { return Clock::now() - start_; }
+
+  Readable wait(const WaitFor& what, Duration deadline) override {
+    bool interrupted = false;
+    if (what.completion != nullptr) {
+      yield();
+    } else {
+      interrupted = !await({what.event != nullptr ? what.event->async_fd : -1,
+                            what.channel != nullptr ? what.channel->fd : -1},
+                           deadline);
+    }
+    const Turn turn{*this};
+    Readable ready = readable(what);
+    ready.interrupted = interrupted;
+    return ready;
+  }
+
+  bool await_events(int fd, const std::function<bool()>& /*has_events*/,
+                    Duration deadline) override {
+    return await({fd, -1}, deadline);
+  }
+
+  void yield() override {
+    const Turn turn{*this};
+    wire_.receive(batch);
+  }
+
+ private:
+  // Small enough that a program reposts its receives about as soon as it would on hardware.
+  static constexpr std::size_t batch = 32;
+
+  sim::Adapter& enter() override {
+    lock();
+    ++depth_;
+    wire_.node().adapter.set_time(now());
+    return wire_.node().adapter;
+  }
+
+  void leave() override {
+    if (depth_ == 1) {
+      wire_.finish();
+      if (wire_.next_deadline() < thread_wakes_at_ && wire_.peers() != nullptr) {
+        thread_wakes_at_ = {};
+        wire_.peers()->wake();
+      }
+    }
+    --depth_;
+    mutex_.unlock();
+  }
+
+  void lock() {
+    if (mutex_.try_lock()) return;
+    ++contenders_;
+    mutex_.lock();
+    --contenders_;
+  }
+
+  int poll(sim::Cq& cq, int wanted, ibv_wc* into) override {
+    // Ranks often outnumber cores, and then spinning only keeps the peer from running.
+    constexpr std::uint64_t polls_before_yielding = 64;
+    bool idle = false;
+    int count = 0;
+    {
+      const Turn turn{*this};
+      polled_ = true;
+      if (cq.entries.empty() && wire_.receive(batch) != 0) empty_polls_ = 0;
+      if (wire_.next_deadline() <= turn->state().now) wire_.attend();
+      count = sim::poll(cq, wanted, into);
+      empty_polls_ = count == 0 ? empty_polls_ + 1 : 0;
+      idle = count == 0 && (empty_polls_ % polls_before_yielding == 0 || contenders_ > 0);
+    }
+    if (idle) sched_yield();
+    return count;
+  }
+
+  void armed() override {
+    last_armed_ = now();
+    if (wire_.peers() != nullptr && !wire_.peers()->ask(Attention::always))
+      wire_.receive(PacketRing::everything);
+  }
+
+  void notify() override {}
+
+  /// Only destroying an object with unacknowledged events comes here, so napping will do.
+  void await_notice(std::string_view /*waiting_for*/) override {
+    const timespec nap{0, 200'000};
+    leave();
+    syscall(SYS_nanosleep, &nap, nullptr);
+    enter();
+  }
+
+  bool await(std::array<int, 2> fds, Duration deadline) {
+    if (deadline == forever && (fds[0] < 0) != (fds[1] < 0))
+      return ready_signal::await(std::max(fds[0], fds[1]));
+    std::array<pollfd, 2> files{{{fds[0], POLLIN, 0}, {fds[1], POLLIN, 0}}};
+    const auto left = std::max(deadline - now(), Duration{}).count();
+    const timespec limit{left / 1'000'000'000, left % 1'000'000'000};
+    return ppoll(files.data(), files.size(), &limit, nullptr) >= 0;
+  }
+
+  static void* run_thread(void* self) {
+    pthread_setname_np(pthread_self(), "verbsim");
+    for (auto& process = *static_cast<RealTimeProcess*>(self);;) {
+      const int milliseconds = process.work();
+      if (process.contenders_ > 0) sched_yield();
+      if (milliseconds != 0) process.wire_.peers()->sleep(milliseconds);
+    }
+  }
+
+  /// One round of the thread. Returns how long it may sleep, as epoll takes it.
+  int work() {
+    using namespace std::chrono_literals;
+    const Turn turn{*this};
+    const Duration time = turn->state().now;
+    thread_wakes_at_ = {};
+    if (std::exchange(slept_, false) || time >= std::min(wire_.next_deadline(), attended_ + 1ms)) {
+      wire_.attend();
+      attended_ = time;
+    }
+    const std::size_t found = wire_.receive(batch);
+    wire_.finish();
+    // A stream's next packets come sooner than a doorbell would wake us.
+    if (found >= batch / 4 && !polled_) streaming_until_ = time + 50us;
+    if (time < streaming_until_) return 0;
+
+    // While the program polls, only one-sided operations need us: it may stop, and spin on memory.
+    const bool watched = std::exchange(polled_, false) && time > last_armed_ + 100ms;
+    if (!wire_.peers()->ask(watched ? Attention::for_one_sided : Attention::always) &&
+        (!watched || found == 0)) {
+      polled_ = watched;
+      return 0;
+    }
+    thread_wakes_at_ =
+        std::max(time + 1ns, std::min(wire_.next_deadline(), watched ? time + 1ms : forever));
+    slept_ = true;
+    if (thread_wakes_at_ == forever) return -1;
+    return static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(
+                                std::min<Duration>(thread_wakes_at_ - time, 1h))
+                                .count());
+  }
+
+  std::recursive_mutex& mutex_;
+  std::atomic<int> contenders_ = 0;
+  int depth_ = 0;
+  Clock::time_point start_;
+  SharedWire wire_;
+  sim::SimulatedManager manager_;
+
+  bool polled_ = false;  // Since the thread last slept.
+  std::uint64_t empty_polls_ = 0;
+  Duration last_armed_ = -std::chrono::seconds{1};
+
+  bool slept_ = true;
+  Duration attended_{};
+  Duration streaming_until_{};
+  Duration thread_wakes_at_{};  // Zero while it is awake.
+};
+
+}  // namespace verbsim::detail::shared

@@ -1,0 +1,264 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <unordered_set>
+#include <utility>
+#include <vector>
+#include <verbsim/core/detail/ring.hpp>
+#include <verbsim/fabric/detail/limits.hpp>
+#include <verbsim/fabric/detail/node.hpp>
+#include <verbsim/fabric/detail/shared/peers.hpp>
+#include <verbsim/fabric/detail/shared/qp_numbers.hpp>
+
+namespace verbsim::detail::shared {
+
+struct WireOptions {
+  Profile profile;
+  int host = 0;
+  int meeting_place = -1;
+  /// How much sooner waits end when a rule took the packet, or the peer is dead.
+  double time_scale = 1;
+  std::shared_ptr<PacketFilter> filter{};
+  std::atomic<std::uint64_t>* packets_carried = nullptr;
+};
+
+/// The wire between processes, with this process's node at its end. Each process runs the engine
+/// for its own objects and shares only packets, so none can leave another's state half changed.
+class SharedWire final : private sim::Wire {
+ public:
+  SharedWire(WireOptions options, Trace& trace)
+      : options_(std::move(options)),
+        place_(options_.meeting_place, options_.host),
+        node_(options_.profile, options_.host, *this, place_, trace) {}
+
+  Node& node() { return node_; }
+  /// Null before `join`, and after `abandon`.
+  Peers* peers() { return peers_ ? &*peers_ : nullptr; }
+
+  /// Throws std::system_error.
+  void join() {
+    peers_.emplace(place_);
+    node_.adapter.memory().number_keys_for(place_.member());
+  }
+
+  /// For a forked child, whose copies must not keep its parent's links open.
+  void abandon() {
+    peers_.reset();
+    place_.leave();
+  }
+
+  /// Returns how many packets it found.
+  std::size_t receive(std::size_t most_a_link) {
+    return peers_ ? peers_->read(most_a_link, arrival()) : 0;
+  }
+
+  /// New links, deaths and timers.
+  void attend() {
+    const bool due = next_deadline() <= now();
+    // A timer may fire only when all that its peer has answered so far is in.
+    const auto dead = peers_ ? peers_->attend(due, arrival()) : std::vector<std::uint32_t>{};
+    finish();
+    for (const std::uint32_t member : dead) peers_->forget(member);
+    for (const std::uint32_t member : dead) node_.handshake.peer_gone(member * block_size);
+    if (const int code = peers_ ? peers_->take_failure() : 0) {
+      node_.adapter.state().note(Traced::refusal, 0, "a link from another process",
+                                 std::generic_category().message(code));
+    }
+    if (!due) return;
+    release_held();
+    finish();
+    node_.expire();
+  }
+
+  [[nodiscard]] Duration next_deadline() const {
+    return std::min(node_.next_deadline(), held_.empty() ? forever : held_.begin()->first);
+  }
+
+  /// Call after anything that may have sent packets.
+  void finish() {
+    while (!own_.empty() || !unreached_.empty()) {
+      if (own_.empty()) {
+        node_.handshake.peer_gone(unreached_.extract(unreached_.begin()).value());
+        continue;
+      }
+      std::swap(landing_, own_.front());
+      own_.pop_front();
+      land(landing_.view(), landing_.condition);
+    }
+    if (carried_ != 0 && options_.packets_carried != nullptr)
+      options_.packets_carried->fetch_add(std::exchange(carried_, 0), std::memory_order_relaxed);
+    for (OutboundLink* link : touched_) link->ring_doorbell();
+    touched_.clear();
+  }
+
+ private:
+  struct Copy {
+    Packet packet;
+    std::vector<std::byte> payload;
+    Condition condition = Condition::intact;
+
+    void assign(const Packet& original, Condition state) {
+      packet = original;
+      payload.assign(original.payload.begin(), original.payload.end());
+      condition = state;
+    }
+    const Packet& view() {
+      packet.payload = payload;
+      return packet;
+    }
+  };
+
+  [[nodiscard]] Duration now() const { return node_.adapter.state().now; }
+  [[nodiscard]] int host_count() const override { return most_hosts; }
+
+  std::uint32_t qp_number_after(std::uint32_t previous, std::size_t in_use) override {
+    return numbers_.after(previous, in_use);
+  }
+
+  [[nodiscard]] Duration first_check(Duration timeout) const override {
+    return timeout == forever ? forever
+                              : std::chrono::duration_cast<Duration>(timeout / options_.time_scale);
+  }
+
+  Duration more_patience(const sim::Unanswered& sender) override {
+    constexpr Duration next_look = std::chrono::milliseconds{10};
+    const OutboundLink* link = peers_ ? peers_->link_to(sender.destination_qp) : nullptr;
+    if (link != nullptr && !link->has_acted_on(sender.ticket))
+      return std::max(first_check(sender.timeout), next_look);
+    const bool dead = link == nullptr && !numbers_.owns(sender.destination_qp);
+    return robbed_.erase(sender.qp) != 0 || dead ? Duration{} : sender.timeout - sender.waited;
+  }
+
+  std::uint64_t transmit(const Packet& packet) override {
+    const PacketFate fate = options_.filter ? options_.filter->judge(packet, now()) : PacketFate{};
+    stalled_until_ = later_by(std::max(stalled_until_, now()), fate.stall);
+    if (packet.route.host == no_host) return lose(packet, "no port has its destination LID or GID");
+    if (!fate.dropped_by.empty()) {
+      robbed_.insert(packet.source_qp);
+      lose(packet, std::string{fate.dropped_by});
+      return report_loss(packet);
+    }
+    if (fate.corrupted) robbed_.insert(packet.source_qp);
+    const Duration departure = later_by(stalled_until_, fate.detour);
+    const std::uint64_t ticket =
+        launch(packet, fate.corrupted ? Condition::corrupted : Condition::intact, departure);
+    return fate.duplicated ? launch(packet, Condition::intact, departure) : ticket;
+  }
+
+  std::uint64_t launch(const Packet& packet, Condition condition, Duration departure) {
+    release_held();
+    if (departure <= now()) return carry(packet, condition);
+    held_.emplace(departure, Copy{})->second.assign(packet, condition);
+    return 0;
+  }
+
+  void release_held() {
+    for (; !held_.empty() && held_.begin()->first <= now(); held_.erase(held_.begin())) {
+      carry(held_.begin()->second.view(), held_.begin()->second.condition);
+    }
+  }
+
+  std::uint64_t report_loss(Packet packet) {
+    packet.payload = {};
+    return packet.transport == IBV_QPT_RC || packet.operation == Operation::management
+               ? carry(packet, Condition::lost)
+               : 0;
+  }
+
+  std::uint64_t carry(const Packet& packet, Condition condition) {
+    if (!peers_)
+      return lose(packet, "its QP is the parent process's, and does not work in a forked child");
+    const std::uint64_t counted = condition != Condition::lost ? 1 : 0;
+    if (numbers_.owns(packet.destination_qp)) {
+      own_.extend().assign(packet, condition);
+      carried_ += counted;
+      return 0;
+    }
+    try {
+      OutboundLink* link = peers_->connect_to(packet.destination_qp);
+      if (link == nullptr) {
+        if (packet.operation == Operation::management) unreached_.insert(packet.destination_qp);
+        return lose(packet, fmt::format("no live process has QP {:#x}", packet.destination_qp));
+      }
+      if (std::ranges::find(touched_, link) == touched_.end()) touched_.push_back(link);
+      const std::uint64_t ticket = link->write(packet, condition);
+      carried_ += counted;
+      return ticket;
+    } catch (const std::system_error& error) {
+      return lose(packet, error.what());
+    }
+  }
+
+  std::uint64_t lose(Packet packet, std::string reason) {
+    // The trace names the QP that drops it.
+    packet.destination_qp = packet.source_qp;
+    node_.adapter.state().drop(packet, std::move(reason));
+    return 0;
+  }
+
+  struct Arrival {
+    SharedWire& wire;
+    void operator()(const Packet& packet, Condition condition) const {
+      wire.arrive(packet, condition);
+    }
+  };
+  Arrival arrival() { return {*this}; }
+
+  /// From another process, which knows nothing of this one's rules.
+  void arrive(const Packet& packet, Condition condition) {
+    const std::string_view barred =
+        options_.filter && condition != Condition::lost ? options_.filter->bars(packet, now()) : "";
+    if (barred.empty()) {
+      land(packet, condition);
+      return;
+    }
+    node_.adapter.state().drop(packet, std::string{barred});
+    robbed_.insert(packet.destination_qp);
+    Packet back = packet;
+    std::swap(back.source_qp, back.destination_qp);
+    report_loss(back);
+  }
+
+  void land(const Packet& packet, Condition condition) {
+    const sim::AdapterState& adapter = node_.adapter.state();
+    if (condition != Condition::intact) {
+      robbed_.insert(packet.destination_qp);
+      if (condition == Condition::corrupted) adapter.drop(packet, "its ICRC is wrong");
+    } else if (packet.route.host != options_.host) {
+      adapter.drop(packet,
+                   fmt::format("no QP {:#x} on host {}", packet.destination_qp, packet.route.host));
+    } else {
+      node_.receive(packet);
+    }
+  }
+
+  WireOptions options_;
+  MeetingPlace place_;
+  QpNumbers numbers_{place_};
+  Node node_;
+  std::optional<Peers> peers_;
+  Ring<Copy> own_;  // To this process's own QPs.
+  Copy landing_;
+  std::multimap<Duration, Copy> held_;
+  Duration stalled_until_{};
+  std::unordered_set<std::uint32_t> robbed_;  // QPs that lost a packet to a rule.
+  std::set<std::uint32_t> unreached_;         // Connection managers that turned out to be dead.
+  std::vector<OutboundLink*> touched_;
+  std::uint64_t carried_ = 0;
+};
+
+}  // namespace verbsim::detail::shared
