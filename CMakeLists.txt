@@ -38,7 +38,18 @@ target_include_directories(verbsim INTERFACE
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(verbsim INTERFACE fmt::fmt PkgConfig::VERBSIM_IBVERBS)
 
+# Only what includes <verbsim/cm.hpp> needs librdmacm.
+pkg_check_modules(VERBSIM_RDMACM IMPORTED_TARGET GLOBAL librdmacm)
+add_library(verbsim_cm INTERFACE)
+add_library(verbsim::cm ALIAS verbsim_cm)
+set_target_properties(verbsim_cm PROPERTIES EXPORT_NAME cm)
+target_link_libraries(verbsim_cm INTERFACE verbsim
+  $<IF:$<TARGET_EXISTS:PkgConfig::VERBSIM_RDMACM>,PkgConfig::VERBSIM_RDMACM,rdmacm>)
+
 if(VERBSIM_BUILD_CLI)
+  if(NOT VERBSIM_RDMACM_FOUND)
+    message(FATAL_ERROR "The verbsim command needs librdmacm (Debian: librdmacm-dev)")
+  endif()
   find_package(nlohmann_json 3 REQUIRED)
   find_package(range-v3 REQUIRED)
   find_package(tomlplusplus 3 REQUIRED)
@@ -60,7 +71,7 @@ endif()
 set(package_dir ${CMAKE_INSTALL_DATADIR}/cmake/verbsim)
 write_basic_package_version_file(verbsim-config-version.cmake
   COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
-install(TARGETS verbsim EXPORT verbsim-targets)
+install(TARGETS verbsim verbsim_cm EXPORT verbsim-targets)
 install(EXPORT verbsim-targets NAMESPACE verbsim:: DESTINATION ${package_dir})
 install(FILES sim/verbsim-config.cmake ${PROJECT_BINARY_DIR}/verbsim-config-version.cmake
   DESTINATION ${package_dir})

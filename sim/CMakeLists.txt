@@ -1,10 +1,75 @@
 find_package(CLI11 2.1 REQUIRED)
 
-add_executable(verbsim_cli cli/main.cpp cli/run_command.cpp)
+# The ibv_* and rdma_* functions, which the preload library and verbsim::c_verbs both define.
+add_library(verbsim_c_api OBJECT
+  c_api/devices.cpp
+  c_api/events.cpp
+  c_api/objects.cpp
+  c_api/rdma_cm.cpp
+  c_api/reply_paths.cpp
+  c_api/unsupported.cpp)
+add_library(verbsim_c_archive STATIC linked/clocks.cpp linked/routing.cpp linked/waits.cpp)
+add_library(verbsim_preload MODULE
+  preload/device_files.cpp
+  preload/loader_hooks.cpp
+  preload/memory_hooks.cpp
+  preload/path_hooks.cpp
+  preload/routing.cpp
+  preload/run.cpp
+  preload/view.cpp)
+foreach(target verbsim_c_api verbsim_c_archive verbsim_preload)
+  target_include_directories(${target} PRIVATE . ../include
+    ${VERBSIM_IBVERBS_INCLUDE_DIRS} ${VERBSIM_RDMACM_INCLUDE_DIRS})
+  target_compile_features(${target} PRIVATE cxx_std_20)
+  target_link_libraries(${target} PRIVATE $<BUILD_INTERFACE:fmt::fmt-header-only>)
+  # Both are loaded with their program, never later.
+  target_compile_options(${target} PRIVATE -ftls-model=initial-exec)
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON)
+endforeach()
+foreach(target verbsim_c_archive verbsim_preload)
+  target_sources(${target} PRIVATE $<TARGET_OBJECTS:verbsim_c_api>)
+endforeach()
+
+# Whole, since code in a shared library would else pull in none of it.
+add_library(c_verbs INTERFACE)
+add_library(verbsim::c_verbs ALIAS c_verbs)
+target_link_libraries(c_verbs INTERFACE
+  "$<LINK_LIBRARY:WHOLE_ARCHIVE,verbsim::c_archive>" verbsim::cm ${CMAKE_DL_LIBS})
+add_library(verbsim::c_archive ALIAS verbsim_c_archive)
+set_target_properties(verbsim_c_archive PROPERTIES EXPORT_NAME c_archive)
+
+# It brings its own C++ library, as the program may have an older one.
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/preload/exports.map)
+target_link_options(verbsim_preload PRIVATE -static-libstdc++
+  LINKER:--exclude-libs,ALL LINKER:--version-script=${exports} LINKER:--gc-sections LINKER:-z,defs)
+target_link_libraries(verbsim_preload PRIVATE
+  PkgConfig::VERBSIM_RDMACM PkgConfig::VERBSIM_IBVERBS ${CMAKE_DL_LIBS})
+set_target_properties(verbsim_preload PROPERTIES
+  OUTPUT_NAME verbsim-preload
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
+  LINK_DEPENDS ${exports})
+# Its tail call needs the optimiser, in any build.
+set_source_files_properties(preload/loader_hooks.cpp PROPERTIES COMPILE_OPTIONS -O2)
+
+add_executable(verbsim_cli cli/main.cpp cli/exec_command.cpp cli/run_command.cpp)
 set_target_properties(verbsim_cli PROPERTIES
   OUTPUT_NAME verbsim
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-target_compile_definitions(verbsim_cli PRIVATE VERBSIM_VERSION="${PROJECT_VERSION}")
+set(preload_folder ${CMAKE_INSTALL_LIBDIR}/verbsim)
+file(RELATIVE_PATH from_program ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/verbsim)
+target_include_directories(verbsim_cli PRIVATE .)
+target_compile_definitions(verbsim_cli PRIVATE
+  VERBSIM_VERSION="${PROJECT_VERSION}"
+  VERBSIM_PRELOAD_FOLDER="${from_program}"
+  VERBSIM_PRELOAD_NAME="libverbsim-preload.so")
 target_link_libraries(verbsim_cli PRIVATE verbsim_scenario_files CLI11::CLI11)
+if(VERBSIM_SANITIZE)
+  # An instrumented library cannot be loaded into the shells and tools that tests run.
+  set_target_properties(verbsim_preload PROPERTIES EXCLUDE_FROM_ALL ON)
+else()
+  add_dependencies(verbsim_cli verbsim_preload)
+endif()
 
 install(TARGETS verbsim_cli)
+install(TARGETS verbsim_preload LIBRARY DESTINATION ${preload_folder})
+install(TARGETS verbsim_c_archive c_verbs EXPORT verbsim-targets ARCHIVE DESTINATION ${preload_folder})

@@ -8,4 +8,5 @@ if(NOT VERBSIM_IBVERBS_FOUND)
   return()
 endif()
 
+pkg_check_modules(VERBSIM_RDMACM QUIET IMPORTED_TARGET librdmacm)
 include(${CMAKE_CURRENT_LIST_DIR}/verbsim-targets.cmake)

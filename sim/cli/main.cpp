@@ -7,7 +7,12 @@
 #include <string>
 #include <verbsim/core/detail/parse.hpp>
 
-#include "run_command.hpp"
+#include <algorithm>
+#include <span>
+#include <vector>
+#include "cli/exec_command.hpp"
+#include "cli/messages.hpp"
+#include "cli/run_command.hpp"
 
 namespace {
 
@@ -50,13 +55,62 @@ void add_run(CLI::App& app, cli::RunArguments& arguments) {
       "  verbsim run --device rxe0 --junit report.xml scenarios/memlock.toml");
 }
 
+CLI::App& add_exec(CLI::App& app, cli::ExecArguments& arguments) {
+  CLI::App& exec = *app.add_subcommand(
+      "exec", "Run an unmodified program on the simulated adapter, or with faults on a real one");
+  // All from the first word that is no option of ours is the command, left exactly as it is.
+  exec.prefix_command();
+  exec.add_option("--device", arguments.device, "sim (the default), or a real device such as rxe0")
+      ->type_name("NAME");
+  exec.add_option("--profile", arguments.profile,
+                  "The adapter model to simulate, or for a real device to pass for")
+      ->type_name("NAME");
+  exec.add_option("--fault", arguments.faults, "A fault to inject; may be repeated")
+      ->type_name("KIND[:key=value,...]")
+      ->allow_extra_args(false);
+  exec.add_option("--scenario", arguments.scenario,
+                  "Take the profile and faults from a scenario file")
+      ->type_name("FILE");
+  exec.add_option("--fabric", arguments.fabric,
+                  "Share a fabric with your other commands that give this name")
+      ->type_name("NAME");
+  exec.add_option("--time-scale", arguments.time_scale,
+                  "Wait X times less for lost packets and dead peers")
+      ->type_name("X");
+  add_number(exec, "--seed", arguments.seed, "Decides chance faults");
+  exec.footer(
+      "The command follows the options, after --. VERBSIM_HOST=N puts a process on host N.\n"
+      "Exit status: the command's; 125 if that was 0 and a fault never fired; 2 bad input.\n\n"
+      "Examples:\n"
+      "  verbsim exec -- ibv_devinfo\n"
+      "  verbsim exec --time-scale 100 --fault retry-exceeded:process=1,after=500 -- mpirun -np 2 "
+      "./app");
+  return exec;
+}
+
+/// `before` is what the parser left over, and `after` what followed "--".
+std::vector<std::string> command_of(std::vector<std::string> before, std::span<char*> after) {
+  if (!before.empty() && before.front().starts_with('-')) throw CLI::ExtrasError{{before.front()}};
+  before.insert(before.end(), after.begin() + (before.empty() && !after.empty() ? 1 : 0),
+                after.end());
+  if (before.empty()) throw CLI::RequiredError{"A command"};
+  return before;
+}
+
 int dispatch(int argc, char** argv) {
   CLI::App app{"Reproduces RDMA failures, on a simulated adapter or a real one.", "verbsim"};
   app.set_version_flag("--version", "verbsim " VERBSIM_VERSION);
   cli::RunArguments arguments;
   add_run(app, arguments);
+  cli::ExecArguments exec_arguments;
+  const CLI::App& exec = add_exec(app, exec_arguments);
+  const std::span words{argv, static_cast<std::size_t>(argc)};
+  const bool has_command = argc > 1 && words[1] == std::string_view{"exec"};
+  const auto own_end = has_command ? std::ranges::find(words, std::string_view{"--"}) : words.end();
   try {
-    app.parse(argc, argv);
+    app.parse(static_cast<int>(own_end - words.begin()), argv);
+    if (exec.parsed())
+      exec_arguments.command = command_of(exec.remaining(), {own_end, words.end()});
     if (app.get_subcommands().empty()) throw CLI::RequiredError{"A subcommand"};
   } catch (const CLI::Success& request) {
     return app.exit(request);
@@ -64,7 +118,7 @@ int dispatch(int argc, char** argv) {
     cli::complain(std::string{error.what()} + " (see verbsim --help)");
     return cli::exit_bad_input;
   }
-  return cli::run(arguments);
+  return exec.parsed() ? cli::execute(exec_arguments) : cli::run(arguments);
 }
 
 }  // namespace

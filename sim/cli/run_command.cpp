@@ -1,4 +1,4 @@
-#include "run_command.hpp"
+#include "cli/run_command.hpp"
 
 #include <fmt/format.h>
 
@@ -15,6 +15,7 @@
 #include <verbsim/scenario/detail/scenario_file.hpp>
 #include <verbsim/scenario/detail/text_report.hpp>
 #include <verbsim/scenario/detail/verdict.hpp>
+#include "cli/messages.hpp"
 
 namespace verbsim::cli {
 namespace {
@@ -81,10 +82,6 @@ void print(const std::string& text) {
 }
 
 }  // namespace
-
-void complain(const std::string& message) {
-  fmt::print(stderr, "verbsim: {}\n", detail::printable(message));
-}
 
 int run(const RunArguments& arguments) {
   const std::vector<std::string> files = scenario_files(arguments.paths);

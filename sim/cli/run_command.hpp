@@ -7,10 +7,6 @@
 
 namespace verbsim::cli {
 
-inline constexpr int exit_as_expected = 0;
-inline constexpr int exit_mismatch = 1;
-inline constexpr int exit_bad_input = 2;
-
 struct RunArguments {
   std::vector<std::string> paths;
   std::string device = "sim";
@@ -24,8 +20,5 @@ struct RunArguments {
 
 /// Returns the exit status. Throws on bad input other than a bad scenario.
 int run(const RunArguments& arguments);
-
-/// To standard error.
-void complain(const std::string& message);
 
 }  // namespace verbsim::cli

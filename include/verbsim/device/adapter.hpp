@@ -126,7 +126,7 @@ class Adapter {
   template <class Wr, class Queue>
   int post_each(std::string_view call, std::uint32_t qp, Wr* list, Wr** bad, Queue queue) {
     for (; list != nullptr; list = list->next) {
-      if (Refusal no = queue(*list)) {
+      if (const Refusal no = queue(*list)) {
         if (bad != nullptr) *bad = list;
         return state_.refuse(call, no, qp);
       }

@@ -13,6 +13,8 @@
 #include <vector>
 #include <verbsim/fabric/fabric.hpp>
 #include <verbsim/inject/injector.hpp>
+#include <verbsim/scenario/detail/c_routing.hpp>
+#include <verbsim/scenario/detail/device_address.hpp>
 #include <verbsim/scenario/detail/taking_turns.hpp>
 #include <verbsim/verbs/device.hpp>
 
@@ -48,6 +50,7 @@ class Testbed {
       scheduler_ = std::make_shared<detail::Scheduler>(nullptr, options_.seed,
                                                        options_.time_limit.value_or(5min));
       static_cast<void>(open(Host{}));
+      route_c_calls();
       return;
     }
     FabricOptions fabric{{}, options_.seed, options_.time_limit.value_or(1h)};
@@ -58,6 +61,7 @@ class Testbed {
     injector_.book_->owns_wire = true;
     injector_.book_->trace = &network->trace();
     network->set_filter(std::make_shared<detail::WireFaults>(injector_.book_));
+    route_c_calls();
   }
   Testbed(const Testbed&) = delete;
   Testbed& operator=(const Testbed&) = delete;
@@ -75,10 +79,7 @@ class Testbed {
   /// The adapter of `host`, opened by a new process with a memlock ledger of its own.
   [[nodiscard]] Device open(Host host) const {
     detail::check_host(host, options_.hosts);
-    const auto backend = fabric_ ? injector_.wrap(fabric_->process(host), host)
-                                 : injector_.wrap(std::make_shared<detail::TakingTurns>(scheduler_),
-                                                  host, profile_of(host));
-    return Device{backend, {fabric_ ? "" : options_.device, options_.port, options_.gid_index}};
+    return open(process(host));
   }
 
   /// Runs ordinary blocking code as an actor, in a new process on `host`.
@@ -86,9 +87,24 @@ class Testbed {
     detail::check_host(host, options_.hosts);
     scheduler_->spawn(fmt::format("an actor on host {}", detail::index_of(host)),
                       [this, host, body = std::move(body)] {
-                        Device device = open(host);
+                        const std::shared_ptr<Backend> backend = process(host);
+                        Device device = open(backend);
+                        std::optional<detail::CRouting::Scope> scope;
+                        if (routing_) scope.emplace(*routing_, c_process(backend, host));
                         body(device);
                       });
+  }
+
+  /// For code that opens the device itself, as C code does through verbsim::c_verbs.
+  void spawn(Host host, std::function<void()> body) const {
+    spawn(host, [body = std::move(body)](Device&) { body(); });
+  }
+
+  /// The IP address at which rdma_cm reaches `host`.
+  [[nodiscard]] std::string address(Host host) const {
+    detail::check_host(host, options_.hosts);
+    if (simulated()) return detail::sim::address_of(detail::index_of(host)).text();
+    return detail::ip_address_of(open(host));
   }
 
   /// Until every actor has returned. Throws Stalled, or the first exception from an actor; the
@@ -112,6 +128,37 @@ class Testbed {
   [[nodiscard]] const Trace& trace() const { return *injector_.book_->trace; }
 
  private:
+  [[nodiscard]] std::shared_ptr<Backend> process(Host host) const {
+    if (!fabric_) {
+      return injector_.wrap(std::make_shared<detail::TakingTurns>(scheduler_), host,
+                            profile_of(host));
+    }
+    // C code polls descriptors, and the wrapper has no use for them.
+    return injector_.wrap(std::make_shared<detail::VirtualProcess>(
+                              fabric_->network_, detail::index_of(host), detail::CRouting::linked),
+                          host);
+  }
+
+  [[nodiscard]] Device open(const std::shared_ptr<Backend>& backend) const {
+    return Device{backend, {fabric_ ? "" : options_.device, options_.port, options_.gid_index}};
+  }
+
+  [[nodiscard]] detail::CProcess c_process(std::shared_ptr<Backend> backend, Host host) const {
+    return {
+        .backend = std::move(backend),
+        .device = fabric_ ? "" : options_.device,
+        .note_refusal = [this, host](std::string_view call, std::string reason) {
+          injector_.book_->trace->record({now(), detail::index_of(host), 0, detail::Traced::refusal,
+                                          call, 0, 0, std::move(reason)});
+        }};
+  }
+
+  void route_c_calls() {
+    if (!detail::CRouting::linked) return;
+    routing_ = std::make_unique<detail::CRouting>(
+        scheduler_, simulated(), [this] { return c_process(process(Host{}), Host{}); });
+  }
+
   [[nodiscard]] std::optional<Profile> profile_of(Host host) const {
     const auto own = options_.host_profiles.find(host);
     return own != options_.host_profiles.end() ? own->second : options_.profile;
@@ -121,6 +168,7 @@ class Testbed {
   Injector injector_;
   std::optional<Fabric> fabric_;
   std::shared_ptr<detail::Scheduler> scheduler_;
+  std::unique_ptr<detail::CRouting> routing_;
 };
 
 }  // namespace verbsim

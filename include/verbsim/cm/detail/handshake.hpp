@@ -56,7 +56,7 @@ class Handshake {
     stop_timer(id);
     ports_.release(id);
     if (id.passive) requests_.erase({id.peer, id.peer_number});
-    ids_.erase(std::uint32_t{id.number});
+    ids_.erase(ids_.find(id.number));
   }
 
   void destroy_all(const rdma_event_channel* channel) {
@@ -140,10 +140,9 @@ class Handshake {
   void peer_gone(std::uint32_t management_qp) {
     for (auto& [number, id] : ids_) {
       if (id.peer.qp != management_qp) continue;
-      act_on(id, {.type = id.state == State::disconnect_sent ? Type::disconnected
-                          : id.state == State::established   ? Type::disconnect
-                                                             : Type::reject,
-                  .reason = rejected_by_consumer});
+      Type last_word = id.state == State::established ? Type::disconnect : Type::reject;
+      if (id.state == State::disconnect_sent) last_word = Type::disconnected;
+      act_on(id, {.type = last_word, .reason = rejected_by_consumer});
     }
   }
 

@@ -88,9 +88,10 @@ inline Refusal resolve_address(Handshake& manager, CmId& id, IpAddress source,
                    fmt::format("no simulated host has the address {}", destination.text()));
     return {};
   }
-  if (id.local.is_any())
+  if (id.local.is_any()) {
     id.local.bytes =
         id.peer.host == adapter.host ? destination.bytes : address_of(adapter.host).bytes;
+  }
   id.on_device = true;
   id.state = CmId::State::address_resolved;
   show_route(adapter, id);

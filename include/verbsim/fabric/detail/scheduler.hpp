@@ -17,6 +17,7 @@
 #include <thread>
 #include <tuple>
 #include <utility>
+#include <verbsim/core/detail/below_seam.hpp>
 #include <verbsim/core/units.hpp>
 #include <verbsim/fabric/detail/fiber.hpp>
 #include <verbsim/fabric/stalled.hpp>
@@ -196,7 +197,10 @@ class Scheduler {
   void advance_to(Duration time) {
     if (time > time_limit_)
       give_up(fmt::format("the time limit of {} has passed", duration_text(time_limit_)));
-    if (events_ == nullptr) std::this_thread::sleep_until(start_ + time);
+    if (events_ == nullptr) {
+      const BelowSeam real_sleep;
+      std::this_thread::sleep_until(start_ + time);
+    }
     now_ = std::max(now_, time);
   }
 

@@ -31,11 +31,14 @@ class BadFile : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// Around a command, only the fabric and the faults apply.
+enum class ScenarioUse : std::uint8_t { with_its_workload, around_a_command };
+
 class ScenarioReader {
  public:
   explicit ScenarioReader(Scenario& scenario) : scenario_(scenario), workload_(scenario.workload) {}
 
-  void read(const toml::table& document) {
+  void read(const toml::table& document, ScenarioUse use) {
     check_format(document);
     read_table(document, "the file",
                {{"format", [](const toml::node&) {}},
@@ -52,6 +55,7 @@ class ScenarioReader {
                    for (const toml::node* fault : one_or_more(node)) read_fault(*fault);
                  }},
                 {"expect", [&](const toml::node& node) { read_runs(node); }}});
+    if (use == ScenarioUse::around_a_command) return;
     if (scenario_.runs.empty()) {
       throw BadLine{
           {}, "there is nothing to run: add [expect.without_recovery] or [expect.with_recovery]"};
@@ -226,7 +230,8 @@ class ScenarioReader {
 };
 
 /// Throws BadFile.
-inline Scenario parse_scenario(std::string_view text, const std::string& file) {
+inline Scenario parse_scenario(std::string_view text, const std::string& file,
+                               ScenarioUse use = ScenarioUse::with_its_workload) {
   if (std::ranges::count(text, '.') > most_dots) {
     throw BadFile{fmt::format("{}: a scenario file may hold at most {} dots", file, most_dots)};
   }
@@ -234,7 +239,7 @@ inline Scenario parse_scenario(std::string_view text, const std::string& file) {
   scenario.file = file;
   scenario.title = std::filesystem::path{file}.stem().string();
   try {
-    ScenarioReader{scenario}.read(toml::parse(text));
+    ScenarioReader{scenario}.read(toml::parse(text), use);
   } catch (const toml::parse_error& error) {
     throw BadFile{fmt::format("{}:{}: {}", file, std::max(error.source().begin.line, 1U),
                               error.description())};
@@ -245,7 +250,8 @@ inline Scenario parse_scenario(std::string_view text, const std::string& file) {
 }
 
 /// Throws BadFile.
-inline Scenario load_scenario(const std::string& file) {
+inline Scenario load_scenario(const std::string& file,
+                              ScenarioUse use = ScenarioUse::with_its_workload) {
   std::ifstream stream{file, std::ios::binary};
   std::string text(most_file_bytes + 1, '\0');
   stream.read(text.data(), std::ssize(text));
@@ -256,7 +262,7 @@ inline Scenario load_scenario(const std::string& file) {
     throw BadFile{
         fmt::format("{}: a scenario file may be at most {}", file, size_text(most_file_bytes))};
   }
-  return parse_scenario(text, file);
+  return parse_scenario(text, file, use);
 }
 
 }  // namespace verbsim::detail

@@ -63,13 +63,11 @@ class RealTimeProcess final : public sim::SimulatedBackend {
     contenders_ = 0;
   }
 
-  /// Runs `unmap`, which returns the range that it unmapped, while no packet can touch that range.
-  template <class Unmap>
-  void unmapping(Unmap unmap) {
+  /// Call it before unmapping the range, which no packet touches from then on.
+  void note_unmapped(sim::Range gone) {
     const Turn turn{*this};
-    const sim::Range gone = unmap();
     // The engine's own buffers are never registered.
-    if (depth_ == 1 && gone.start != gone.end) turn->memory().note_unmapped(gone);
+    if (depth_ == 1) turn->memory().note_unmapped(gone);
   }
 
   ConnectionManager* connection_manager() override { return &manager_; }

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cerrno>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <verbsim/core/backend.hpp>
+
+namespace verbsim::detail {
+
+/// What stands behind one process's `ibv_*` and `rdma_*` calls, where verbsim defines them.
+struct CProcess {
+  std::shared_ptr<Backend> backend;
+  /// The one real device that it sees; empty on the simulator.
+  std::string device{};
+  /// Whether `rdma_*` calls are left to librdmacm, whose own verbs calls then come here.
+  bool uses_librdmacm = false;
+  /// Returns an errno value.
+  std::function<int()> before_open{};
+  std::function<void(std::string_view call, std::string reason)> note_refusal{};
+  /// Last, as it holds objects of the backend.
+  std::shared_ptr<void> cm_library{};
+};
+
+}  // namespace verbsim::detail

@@ -1,0 +1,76 @@
+// Reading rdma_cm events, and what librdmacm does about each before the program sees it.
+#pragma once
+
+#include <cerrno>
+#include <memory>
+#include "c_api/cm/library.hpp"
+
+namespace verbsim::c_api::cm {
+
+inline int take_request(Channel& channel, const detail::CmEvent& taken, rdma_cm_event** shown) {
+  Library& library = *channel.library;
+  Id& listener = *static_cast<Id*>(taken.native.listen_id->context);
+  Id& id = library.adopt(taken.native.id, channel, listener.context);
+  id.qp_type = listener.qp_type;
+  id.requested = taken.native.param.conn;
+  library.refresh(id);
+  if (listener.synchronous && library.migrate(id, nullptr) != 0) {
+    library.destroy_id(id);
+    return EAGAIN;
+  }
+  *shown = &library.hand_out(taken, listener);
+  (*shown)->id = &id;
+  (*shown)->listen_id = &listener;
+  return 0;
+}
+
+/// With a QP of the id's own, the library finishes the handshake.
+inline void finish_connecting(Id& id, rdma_cm_event& event) {
+  int code = advance_to_rts(managed(id, id.qp));
+  if (code == 0) code = id.library->manager->establish(id.inner);
+  if (code != 0) fail_qp(id);
+  event.event = code == 0 ? RDMA_CM_EVENT_ESTABLISHED : RDMA_CM_EVENT_CONNECT_ERROR;
+  event.status = -code;
+}
+
+inline int take_event(Channel& channel, rdma_cm_event** shown) {
+  Library& library = *channel.library;
+  const Library::Lock lock{library.mutex};
+  detail::CmEvent taken;
+  if (const int code = library.manager->take_event(channel.inner.get(), taken)) return code;
+  rdma_cm_event& event = taken.native;
+  if (event.event == RDMA_CM_EVENT_CONNECT_REQUEST) return take_request(channel, taken, shown);
+  Id& id = *static_cast<Id*>(event.id->context);
+  event.id = &id;
+  library.refresh(id);
+  if (event.event == RDMA_CM_EVENT_CONNECT_RESPONSE && id.qp != nullptr)
+    finish_connecting(id, event);
+  if (event.event == RDMA_CM_EVENT_REJECTED) fail_qp(id);
+  *shown = &library.hand_out(taken, id);
+  return 0;
+}
+
+inline int get_event(Channel& channel, rdma_cm_event** event) {
+  if (event == nullptr) return EINVAL;
+  const std::shared_ptr<Channel> kept = channel.shared_from_this();
+  int code = take_event(channel, event);
+  if (code == EAGAIN && !is_blocking(channel.fd)) {
+    channel.library->backend.yield();
+    return take_event(channel, event);
+  }
+  while (code == EAGAIN) {
+    code = channel.library->manager->wait(channel.inner.get(), forever) ? take_event(channel, event)
+                                                                        : EINTR;
+  }
+  return code;
+}
+
+/// Given what a call returned, waits for its outcome if the id is synchronous.
+inline int complete(Id& id, int code) {
+  if (code != 0 || !id.synchronous) return code;
+  id.library->drop_held_event(id);
+  code = get_event(own(id.channel), &id.event);
+  return code != 0 ? code : detail::errno_of(*id.event);
+}
+
+}  // namespace verbsim::c_api::cm

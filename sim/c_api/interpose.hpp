@@ -1,0 +1,11 @@
+#pragma once
+
+#include "c_api/next_symbol.hpp"
+
+/// Starts the definition of a C library function, as `own_NAME`. Under that name it need not agree
+/// with the inline forms and attributes that the library's headers give it.
+#define VERBSIM_INTERPOSE(result, name, ...)                \
+  extern "C" result own_##name(__VA_ARGS__) __asm__(#name); \
+  extern "C" result own_##name(__VA_ARGS__)
+
+#define VERBSIM_NEXT(name) verbsim::c_api::next<own_##name>(#name)

@@ -1,0 +1,108 @@
+// libibverbs: creating, changing and destroying objects.
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+#include "c_api/routing.hpp"
+
+#undef ibv_reg_mr
+#undef ibv_reg_mr_iova
+
+namespace {
+
+using namespace verbsim;
+using namespace verbsim::c_api;
+
+template <auto Self, class Method, class Object, class... Arguments>
+auto route(const char* name, Method method, Object* object, Arguments... arguments) {
+  Backend* backend = backend_of(object);
+  if (backend == nullptr) return next<Self>(name)(object, arguments...);
+  const auto result = (backend->*method)(object, arguments...);
+  if constexpr (std::is_integral_v<decltype(result)>) as_code(result);
+  return result;
+}
+
+}  // namespace
+
+extern "C" {
+
+ibv_pd* ibv_alloc_pd(ibv_context* context) {
+  return route<ibv_alloc_pd>(__func__, &Backend::alloc_pd, context);
+}
+
+int ibv_dealloc_pd(ibv_pd* pd) { return route<ibv_dealloc_pd>(__func__, &Backend::dealloc_pd, pd); }
+
+ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* addr, std::size_t length, std::uint64_t iova,
+                         unsigned access) {
+  return route<ibv_reg_mr_iova2>(__func__, &Backend::reg_mr, pd, addr, length, iova, access);
+}
+
+int ibv_dereg_mr(ibv_mr* mr) { return route<ibv_dereg_mr>(__func__, &Backend::dereg_mr, mr); }
+
+ibv_comp_channel* ibv_create_comp_channel(ibv_context* context) {
+  return route<ibv_create_comp_channel>(__func__, &Backend::create_comp_channel, context);
+}
+
+int ibv_destroy_comp_channel(ibv_comp_channel* channel) {
+  return route<ibv_destroy_comp_channel>(__func__, &Backend::destroy_comp_channel, channel);
+}
+
+ibv_cq* ibv_create_cq(ibv_context* context, int cqe, void* cq_context, ibv_comp_channel* channel,
+                      int comp_vector) {
+  return route<ibv_create_cq>(__func__, &Backend::create_cq, context, cqe, cq_context, channel,
+                              comp_vector);
+}
+
+int ibv_destroy_cq(ibv_cq* cq) { return route<ibv_destroy_cq>(__func__, &Backend::destroy_cq, cq); }
+
+ibv_srq* ibv_create_srq(ibv_pd* pd, ibv_srq_init_attr* srq_init_attr) {
+  return route<ibv_create_srq>(__func__, &Backend::create_srq, pd, srq_init_attr);
+}
+
+int ibv_modify_srq(ibv_srq* srq, ibv_srq_attr* srq_attr, int srq_attr_mask) {
+  return route<ibv_modify_srq>(__func__, &Backend::modify_srq, srq, srq_attr, srq_attr_mask);
+}
+
+int ibv_query_srq(ibv_srq* srq, ibv_srq_attr* srq_attr) {
+  return route<ibv_query_srq>(__func__, &Backend::query_srq, srq, srq_attr);
+}
+
+int ibv_destroy_srq(ibv_srq* srq) {
+  return route<ibv_destroy_srq>(__func__, &Backend::destroy_srq, srq);
+}
+
+ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* qp_init_attr) {
+  return route<ibv_create_qp>(__func__, &Backend::create_qp, pd, qp_init_attr);
+}
+
+int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
+  return route<ibv_modify_qp>(__func__, &Backend::modify_qp, qp, attr, attr_mask);
+}
+
+int ibv_query_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask, ibv_qp_init_attr* init_attr) {
+  return route<ibv_query_qp>(__func__, &Backend::query_qp, qp, attr, attr_mask, init_attr);
+}
+
+int ibv_destroy_qp(ibv_qp* qp) { return route<ibv_destroy_qp>(__func__, &Backend::destroy_qp, qp); }
+
+ibv_ah* ibv_create_ah(ibv_pd* pd, ibv_ah_attr* attr) {
+  return route<ibv_create_ah>(__func__, &Backend::create_ah, pd, attr);
+}
+
+int ibv_destroy_ah(ibv_ah* ah) { return route<ibv_destroy_ah>(__func__, &Backend::destroy_ah, ah); }
+
+ibv_mr* ibv_reg_mr_iova(ibv_pd* pd, void* addr, std::size_t length, std::uint64_t iova,
+                        int access) {
+  return ibv_reg_mr_iova2(pd, addr, length, iova, static_cast<unsigned>(access));
+}
+
+ibv_mr* ibv_reg_mr(ibv_pd* pd, void* addr, std::size_t length, int access) {
+  return ibv_reg_mr_iova(pd, addr, length, reinterpret_cast<std::uintptr_t>(addr), access);
+}
+
+ibv_qp_ex* ibv_qp_to_qp_ex(ibv_qp* qp) {
+  if (!is_simulated(qp)) return next<ibv_qp_to_qp_ex>(__func__)(qp);
+  auto* extended = reinterpret_cast<ibv_qp_ex*>(qp);
+  return extended->wr_start != nullptr ? extended : nullptr;
+}
+
+}  // extern "C"

@@ -1,0 +1,244 @@
+// librdmacm's entry points.
+#include <rdma/rdma_cma.h>
+#include <rdma/rdma_verbs.h>
+#include <rdma/rsocket.h>
+
+#include <cerrno>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include "c_api/cm/address_info.hpp"
+#include "c_api/cm/endpoints.hpp"
+
+namespace {
+
+using namespace verbsim;
+using namespace verbsim::c_api;
+using cm::Manager;
+using cm::own;
+
+/// Null where the calls are the real library's.
+cm::Library* current_library() {
+  detail::CProcess* process = current_process();
+  if (process == nullptr || process->uses_librdmacm) return nullptr;
+  static constinit std::mutex mutex;
+  const std::scoped_lock lock{mutex};
+  if (!process->cm_library) process->cm_library = std::make_shared<cm::Library>(*process->backend);
+  return static_cast<cm::Library*>(process->cm_library.get());
+}
+
+template <auto Self, class Action, class... Arguments>
+int on_id(const char* name, Action action, rdma_cm_id* id, Arguments... arguments) {
+  if (current_library() == nullptr) return next<Self>(name)(id, arguments...);
+  return as_minus_one(own(id).inner != nullptr ? action(own(id), arguments...) : EBADF);
+}
+
+template <auto Self, auto Method, class... Arguments>
+int forward(const char* name, rdma_cm_id* id, Arguments... arguments) {
+  return on_id<Self>(name, cm::request<Method, Arguments...>, id, arguments...);
+}
+
+template <auto Self>
+void destroy(const char* name, void (*action)(cm::Id&), rdma_cm_id* id) {
+  if (current_library() != nullptr) {
+    action(own(id));
+  } else {
+    next<Self>(name)(id);
+  }
+}
+
+template <auto Self, class... Arguments>
+int real_only(const char* name, Arguments... arguments) {
+  return current_library() != nullptr ? as_minus_one(unsupported(name))
+                                      : next<Self>(name)(arguments...);
+}
+
+}  // namespace
+
+extern "C" {
+
+ibv_context** rdma_get_devices(int* num_devices) {
+  cm::Library* library = current_library();
+  if (library == nullptr) return next<rdma_get_devices>(__func__)(num_devices);
+  auto** list =
+      as_code(library->open()) == 0 ? new ibv_context*[2]{library->context, nullptr} : nullptr;
+  if (num_devices != nullptr) *num_devices = list != nullptr ? 1 : 0;
+  return list;
+}
+
+void rdma_free_devices(ibv_context** list) {
+  if (current_library() != nullptr) {
+    delete[] list;
+  } else {
+    next<rdma_free_devices>(__func__)(list);
+  }
+}
+
+int rdma_getaddrinfo(const char* node, const char* service, const rdma_addrinfo* hints,
+                     rdma_addrinfo** res) {
+  if (current_library() == nullptr)
+    return next<rdma_getaddrinfo>(__func__)(node, service, hints, res);
+  if (node == nullptr && service == nullptr && hints == nullptr) return as_minus_one(EINVAL);
+  return cm::get_address_info(node, service, hints != nullptr ? *hints : rdma_addrinfo{}, res);
+}
+
+rdma_event_channel* rdma_create_event_channel() {
+  cm::Library* library = current_library();
+  if (library == nullptr) return next<rdma_create_event_channel>(__func__)();
+  rdma_event_channel* channel = nullptr;
+  as_code(library->create_channel(&channel));
+  return channel;
+}
+
+void rdma_destroy_event_channel(rdma_event_channel* channel) {
+  if (current_library() != nullptr) {
+    own(channel).library->destroy_channel(own(channel));
+  } else {
+    next<rdma_destroy_event_channel>(__func__)(channel);
+  }
+}
+
+int rdma_get_cm_event(rdma_event_channel* channel, rdma_cm_event** event) {
+  if (current_library() == nullptr) return next<rdma_get_cm_event>(__func__)(channel, event);
+  return as_minus_one(cm::get_event(own(channel), event));
+}
+
+int rdma_ack_cm_event(rdma_cm_event* event) {
+  if (current_library() == nullptr) return next<rdma_ack_cm_event>(__func__)(event);
+  if (event == nullptr) return as_minus_one(EINVAL);
+  auto& handed_out = *static_cast<cm::Event*>(event);
+  handed_out.counted_on->library->acknowledge(handed_out);
+  return 0;
+}
+
+int rdma_create_id(rdma_event_channel* channel, rdma_cm_id** id, void* context,
+                   rdma_port_space ps) {
+  cm::Library* library = current_library();
+  if (library == nullptr) return next<rdma_create_id>(__func__)(channel, id, context, ps);
+  if (channel != nullptr) library = own(channel).library;
+  return as_minus_one(library->create_id(channel, id, context, ps));
+}
+
+int rdma_create_ep(rdma_cm_id** id, rdma_addrinfo* res, ibv_pd* pd,
+                   ibv_qp_init_attr* qp_init_attr) {
+  cm::Library* library = current_library();
+  if (library == nullptr) return next<rdma_create_ep>(__func__)(id, res, pd, qp_init_attr);
+  return as_minus_one(cm::create_endpoint(*library, id, *res, pd, qp_init_attr));
+}
+
+int rdma_destroy_id(rdma_cm_id* id) {
+  if (current_library() == nullptr) return next<rdma_destroy_id>(__func__)(id);
+  return own(id).library->destroy_id(own(id));
+}
+
+int rdma_migrate_id(rdma_cm_id* id, rdma_event_channel* channel) {
+  const auto migrate = [](cm::Id& moved, rdma_event_channel* to) {
+    return moved.library->migrate(moved, to);
+  };
+  return on_id<rdma_migrate_id>(__func__, migrate, id, channel);
+}
+
+int rdma_bind_addr(rdma_cm_id* id, sockaddr* addr) {
+  return forward<rdma_bind_addr, &Manager::bind>(__func__, id, addr);
+}
+
+int rdma_listen(rdma_cm_id* id, int backlog) {
+  return forward<rdma_listen, &Manager::listen>(__func__, id, backlog);
+}
+
+int rdma_set_option(rdma_cm_id* id, int level, int optname, void* optval, std::size_t optlen) {
+  return forward<rdma_set_option, &Manager::set_option>(__func__, id, level, optname, optval,
+                                                        optlen);
+}
+
+int rdma_init_qp_attr(rdma_cm_id* id, ibv_qp_attr* qp_attr, int* qp_attr_mask) {
+  return forward<rdma_init_qp_attr, &Manager::init_qp_attr>(__func__, id, qp_attr, qp_attr_mask);
+}
+
+int rdma_reject(rdma_cm_id* id, const void* private_data, std::uint8_t private_data_len) {
+  return forward<rdma_reject, &Manager::reject>(__func__, id, private_data, private_data_len);
+}
+
+int rdma_reject_ece(rdma_cm_id* id, const void* private_data, std::uint8_t private_data_len) {
+  return forward<rdma_reject_ece, &Manager::reject>(__func__, id, private_data, private_data_len);
+}
+
+int rdma_notify(rdma_cm_id* id, ibv_event_type event) {
+  return forward<rdma_notify, &Manager::notify>(__func__, id, event);
+}
+
+int rdma_resolve_addr(rdma_cm_id* id, sockaddr* src_addr, sockaddr* dst_addr, int timeout_ms) {
+  return on_id<rdma_resolve_addr>(__func__, cm::resolve_address, id, src_addr, dst_addr,
+                                  timeout_ms);
+}
+
+int rdma_resolve_route(rdma_cm_id* id, int timeout_ms) {
+  return on_id<rdma_resolve_route>(__func__, cm::resolve_route, id, timeout_ms);
+}
+
+int rdma_connect(rdma_cm_id* id, rdma_conn_param* conn_param) {
+  return on_id<rdma_connect>(__func__, cm::connect, id, conn_param);
+}
+
+int rdma_accept(rdma_cm_id* id, rdma_conn_param* conn_param) {
+  return on_id<rdma_accept>(__func__, cm::accept, id, conn_param);
+}
+
+int rdma_establish(rdma_cm_id* id) { return on_id<rdma_establish>(__func__, cm::establish, id); }
+
+int rdma_disconnect(rdma_cm_id* id) { return on_id<rdma_disconnect>(__func__, cm::disconnect, id); }
+
+int rdma_get_request(rdma_cm_id* listen, rdma_cm_id** id) {
+  return on_id<rdma_get_request>(__func__, cm::get_request, listen, id);
+}
+
+int rdma_create_qp(rdma_cm_id* id, ibv_pd* pd, ibv_qp_init_attr* qp_init_attr) {
+  return on_id<rdma_create_qp>(__func__, cm::create_qp, id, pd, qp_init_attr);
+}
+
+int rdma_create_qp_ex(rdma_cm_id* id, ibv_qp_init_attr_ex* qp_init_attr) {
+  return on_id<rdma_create_qp_ex>(__func__, cm::create_qp_ex, id, qp_init_attr);
+}
+
+int rdma_create_srq(rdma_cm_id* id, ibv_pd* pd, ibv_srq_init_attr* attr) {
+  return on_id<rdma_create_srq>(__func__, cm::create_srq, id, pd, attr);
+}
+
+int rdma_create_srq_ex(rdma_cm_id* id, ibv_srq_init_attr_ex* attr) {
+  return on_id<rdma_create_srq_ex>(__func__, cm::create_srq_ex, id, attr);
+}
+
+void rdma_destroy_qp(rdma_cm_id* id) { destroy<rdma_destroy_qp>(__func__, cm::destroy_qp, id); }
+
+void rdma_destroy_srq(rdma_cm_id* id) { destroy<rdma_destroy_srq>(__func__, cm::destroy_srq, id); }
+
+void rdma_destroy_ep(rdma_cm_id* id) {
+  destroy<rdma_destroy_ep>(__func__, cm::destroy_endpoint, id);
+}
+
+int rdma_join_multicast(rdma_cm_id* id, sockaddr* addr, void* context) {
+  return real_only<rdma_join_multicast>(__func__, id, addr, context);
+}
+
+int rdma_join_multicast_ex(rdma_cm_id* id, rdma_cm_join_mc_attr_ex* mc_join_attr, void* context) {
+  return real_only<rdma_join_multicast_ex>(__func__, id, mc_join_attr, context);
+}
+
+int rdma_leave_multicast(rdma_cm_id* id, sockaddr* addr) {
+  return real_only<rdma_leave_multicast>(__func__, id, addr);
+}
+
+int rdma_set_local_ece(rdma_cm_id* id, ibv_ece* ece) {
+  return real_only<rdma_set_local_ece>(__func__, id, ece);
+}
+
+int rdma_get_remote_ece(rdma_cm_id* id, ibv_ece* ece) {
+  return real_only<rdma_get_remote_ece>(__func__, id, ece);
+}
+
+int rsocket(int domain, int type, int protocol) {
+  return real_only<rsocket>(__func__, domain, type, protocol);
+}
+
+}  // extern "C"

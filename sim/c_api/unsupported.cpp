@@ -1,0 +1,88 @@
+// libibverbs: what only a real device can do. A simulated object would crash the real functions.
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+#include "c_api/routing.hpp"
+
+namespace {
+
+using namespace verbsim;
+using namespace verbsim::c_api;
+
+template <auto Self, class Object, class... Arguments>
+auto real_only(const char* name, Object* object, Arguments... arguments) {
+  using Result = decltype(Self(object, arguments...));
+  if (!is_simulated(object)) return next<Self>(name)(object, arguments...);
+  const int code = unsupported(name);
+  if constexpr (std::is_integral_v<Result>) {
+    return code;
+  } else {
+    return Result();
+  }
+}
+
+}  // namespace
+
+extern "C" {
+
+int ibv_resize_cq(ibv_cq* cq, int cqe) { return real_only<ibv_resize_cq>(__func__, cq, cqe); }
+
+int ibv_attach_mcast(ibv_qp* qp, const ibv_gid* gid, std::uint16_t lid) {
+  return real_only<ibv_attach_mcast>(__func__, qp, gid, lid);
+}
+
+int ibv_detach_mcast(ibv_qp* qp, const ibv_gid* gid, std::uint16_t lid) {
+  return real_only<ibv_detach_mcast>(__func__, qp, gid, lid);
+}
+
+int ibv_query_ece(ibv_qp* qp, ibv_ece* ece) { return real_only<ibv_query_ece>(__func__, qp, ece); }
+
+int ibv_set_ece(ibv_qp* qp, ibv_ece* ece) { return real_only<ibv_set_ece>(__func__, qp, ece); }
+
+ibv_mr* ibv_reg_dmabuf_mr(ibv_pd* pd, std::uint64_t offset, std::size_t length, std::uint64_t iova,
+                          int fd, int access) {
+  return real_only<ibv_reg_dmabuf_mr>(__func__, pd, offset, length, iova, fd, access);
+}
+
+ibv_pd* ibv_import_pd(ibv_context* context, std::uint32_t pd_handle) {
+  return real_only<ibv_import_pd>(__func__, context, pd_handle);
+}
+
+void ibv_unimport_pd(ibv_pd* pd) { real_only<ibv_unimport_pd>(__func__, pd); }
+
+ibv_mr* ibv_import_mr(ibv_pd* pd, std::uint32_t mr_handle) {
+  return real_only<ibv_import_mr>(__func__, pd, mr_handle);
+}
+
+void ibv_unimport_mr(ibv_mr* mr) { real_only<ibv_unimport_mr>(__func__, mr); }
+
+ibv_dm* ibv_import_dm(ibv_context* context, std::uint32_t dm_handle) {
+  return real_only<ibv_import_dm>(__func__, context, dm_handle);
+}
+
+int ibv_resolve_eth_l2_from_gid(ibv_context* context, ibv_ah_attr* attr, std::uint8_t* eth_mac,
+                                std::uint16_t* vid) {
+  return real_only<ibv_resolve_eth_l2_from_gid>(__func__, context, attr, eth_mac, vid);
+}
+
+int ibv_rereg_mr(ibv_mr* mr, int flags, ibv_pd* pd, void* addr, std::size_t length, int access) {
+  if (!is_simulated(mr)) return next<ibv_rereg_mr>(__func__)(mr, flags, pd, addr, length, access);
+  unsupported(__func__);
+  // The one error that leaves the region valid.
+  return IBV_REREG_MR_ERR_INPUT;
+}
+
+/// A packet's last bytes land last, but those before them in any order.
+int ibv_query_qp_data_in_order(ibv_qp* qp, ibv_wr_opcode op, std::uint32_t flags) {
+  return is_simulated(qp) ? 0 : next<ibv_query_qp_data_in_order>(__func__)(qp, op, flags);
+}
+
+ibv_context* ibv_import_device(int cmd_fd) {
+  const detail::CProcess* process = current_process();
+  if (process == nullptr || !process->device.empty())
+    return detail::call_library(next<ibv_import_device>(__func__), cmd_fd);
+  unsupported(__func__);
+  return nullptr;
+}
+
+}  // extern "C"

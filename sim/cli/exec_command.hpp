@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace verbsim::cli {
+
+struct ExecArguments {
+  std::vector<std::string> command;
+  std::string device = "sim";
+  std::optional<std::string> profile;
+  std::vector<std::string> faults;
+  std::optional<std::string> scenario;
+  std::optional<std::string> fabric;
+  std::optional<std::string> time_scale;
+  std::optional<std::uint64_t> seed;
+};
+
+/// Returns the exit status. Throws on bad input.
+int execute(const ExecArguments& arguments);
+
+}  // namespace verbsim::cli

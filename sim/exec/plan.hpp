@@ -1,0 +1,139 @@
+// From the options of `verbsim exec` to what its processes are told.
+#pragma once
+
+#include <verbsim/inject/detail/rule_flag.hpp>
+#include <verbsim/profile.hpp>
+#include <verbsim/scenario/detail/scenario_file.hpp>
+#include <verbsim/verbs/device.hpp>
+
+#include <fmt/format.h>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+#include "cli/exec_command.hpp"
+#include "exec/identity.hpp"
+
+namespace verbsim::exec {
+
+class Plan {
+ public:
+  /// Throws std::exception, naming the option at fault.
+  explicit Plan(const cli::ExecArguments& arguments)
+      : device_(arguments.device == "sim" ? "" : arguments.device) {
+    own_host();
+    if (simulated()) {
+      profile_ = detail::default_profile;
+    } else {
+      find_device();
+    }
+    if (arguments.scenario) read_scenario(*arguments.scenario);
+    option("--profile", arguments.profile, [&](const std::string& name) {
+      profile_ = !simulated() && detail::folded(name) == "native"
+                     ? std::nullopt
+                     : std::optional{profile_named(name)};
+    });
+    for (const std::string& flag : arguments.faults) {
+      option("--fault", flag, [&](const std::string& text) { add(detail::parse_rule(text)); });
+    }
+    option("--time-scale", arguments.time_scale, [&](const std::string& text) {
+      need_simulator();
+      const auto scale = detail::split_quantity(text);
+      if (!scale || (!scale->unit.empty() && scale->unit != "x") || scale->number < 1 ||
+          scale->number > 1e9) {
+        detail::reject(text, "a factor from 1 to 1000000000");
+      }
+      time_scale_ = scale->number;
+    });
+    option("--fabric", arguments.fabric, [&](const std::string& name) {
+      need_simulator();
+      if (name.empty() || name.size() > 100 || name.find('/') != std::string::npos)
+        detail::reject(name, "a name of 1 to 100 characters without '/'");
+    });
+    seed_ = arguments.seed.value_or(seed_);
+  }
+
+  [[nodiscard]] const std::vector<detail::RuleSpec>& rules() const { return rules_; }
+
+  void write(Ledger& ledger) const {
+    ledger.device.assign(device_);
+    ledger.has_profile = profile_.has_value();
+    ledger.profile.assign(profile_.value_or(detail::default_profile));
+    for (std::size_t host = 0; host < ledger.mtus.size(); ++host) {
+      if (mtus_.size() == 1 || host < mtus_.size())
+        ledger.mtus.at(host) = static_cast<std::uint16_t>(mtus_[host % mtus_.size()]);
+    }
+    ledger.time_scale = time_scale_;
+    ledger.seed = seed_;
+    for (const detail::RuleSpec& rule : rules_)
+      ledger.rules.at(ledger.rule_count++).text.assign(detail::rule_text(rule));
+  }
+
+ private:
+  [[nodiscard]] bool simulated() const { return device_.empty(); }
+
+  template <class Read>
+  static void option(std::string_view flag, const std::optional<std::string>& value, Read read) {
+    try {
+      if (value) read(*value);
+    } catch (const std::invalid_argument& complaint) {
+      throw std::invalid_argument(fmt::format("{} {}: {}", flag, *value, complaint.what()));
+    }
+  }
+
+  void need_simulator() const {
+    if (!simulated())
+      throw std::invalid_argument(
+          fmt::format("that is for the simulator, and {} is a real device", device_));
+  }
+
+  void find_device() {
+    if (!variable(run_variable).empty())
+      throw std::invalid_argument(
+          "--device: inside another verbsim exec, only the simulator can be used");
+    const Device device{{.name = device_}};
+    // Soft-RoCE stands in for hardware, and its own statuses are seen nowhere in the field.
+    const Profile* actual = device.backend().profile(device.native());
+    if (actual != nullptr && actual->layout == QueueLayout::rxe) profile_ = detail::default_profile;
+  }
+
+  void read_scenario(const std::string& file) {
+    const detail::Scenario scenario =
+        detail::load_scenario(file, detail::ScenarioUse::around_a_command);
+    option("--scenario", file, [&](const std::string&) {
+      if (!scenario.simulator_only.empty()) need_simulator();
+      for (const detail::RuleSpec& rule : scenario.faults) add(rule);
+    });
+    profile_ = scenario.profile;
+    mtus_ = scenario.mtus;
+    seed_ = scenario.seed.value_or(seed_);
+  }
+
+  void add(const detail::RuleSpec& rule) {
+    constexpr std::size_t most = std::tuple_size_v<decltype(Ledger::rules)>;
+    if (rule.kind == Kind::descriptor_exhaustion) {
+      throw std::invalid_argument(
+          "descriptor-exhaustion acts on pools that a program declares to verbsim, and an "
+          "unmodified one declares none; try queue-full");
+    }
+    if (detail::is_wire_fault(rule.kind)) need_simulator();
+    if (rule.host) detail::check_host(*rule.host, detail::most_hosts);
+    if (rules_.size() == most)
+      throw std::invalid_argument(fmt::format("there may be at most {} faults", most));
+    if (detail::rule_text(rule).size() > decltype(Ledger::Rule::text)::room)
+      throw std::invalid_argument("it is too long");
+    rules_.push_back(rule);
+  }
+
+  std::string device_;  // Empty for the simulator.
+  std::optional<Profile> profile_;
+  std::vector<std::uint32_t> mtus_;
+  std::vector<detail::RuleSpec> rules_;
+  double time_scale_ = 1;
+  std::uint64_t seed_ = 1;
+};
+
+}  // namespace verbsim::exec

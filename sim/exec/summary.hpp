@@ -1,0 +1,76 @@
+// What `verbsim exec` says when its command has ended.
+#pragma once
+
+#include <verbsim/inject/detail/rule_flag.hpp>
+
+#include <fmt/format.h>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+#include "exec/identity.hpp"
+
+namespace verbsim::exec {
+
+struct Summary {
+  std::vector<std::string> lines;
+  bool all_rules_fired = true;
+};
+
+inline std::string counted(std::uint64_t count, std::string_view one, std::string_view many) {
+  return fmt::format("{} {}", count, count == 1 ? one : many);
+}
+
+inline void add_traffic(const Ledger& ledger, Summary& summary) {
+  const Profile profile = ledger.profile.view();
+  std::string device = fmt::format("{} (simulated {})", profile.device_name, profile.name);
+  if (!ledger.simulated()) {
+    device = ledger.device.view();
+    if (ledger.has_profile) device += fmt::format(" (passing for {})", profile.name);
+  }
+  if (ledger.processes == 0) {
+    summary.lines.push_back(fmt::format("warning: the command never opened {}", device));
+    return;
+  }
+  std::uint64_t traffic = 0;
+  for (const Ledger::Counter& counter : ledger.traffic) traffic += counter.value;
+  summary.lines.push_back(fmt::format("{} carried {} for {}", device,
+                                      ledger.simulated()
+                                          ? counted(traffic, "packet", "packets")
+                                          : counted(traffic, "send request", "send requests"),
+                                      counted(ledger.processes, "process", "processes")));
+  if (traffic == 0)
+    summary.lines.emplace_back(
+        "warning: the command opened the device, but sent nothing through it");
+}
+
+inline void add_rule(const Ledger::Rule& rule, const detail::RuleSpec& spec, Summary& summary) {
+  std::string outcome = fmt::format("fired {} ({})", counted(rule.fired, "time", "times"),
+                                    rule.emulated ? "emulated" : "caused");
+  if (rule.fired == 0) {
+    // Where each rank has a `verbsim exec` of its own, all are given the same rules.
+    const auto chosen = as_rank(spec.process.value_or(""));
+    const bool for_another = chosen && own_rank() && chosen != own_rank();
+    outcome = for_another ? "is for another rank" : "never fired";
+    summary.all_rules_fired &= spec.optional || for_another;
+  }
+  summary.lines.push_back(fmt::format("the fault {} {}", detail::rule_text(spec), outcome));
+}
+
+inline Summary summarise(const Ledger& ledger, const std::vector<detail::RuleSpec>& rules) {
+  Summary summary;
+  add_traffic(ledger, summary);
+  for (std::size_t i = 0; i < rules.size(); ++i) add_rule(ledger.rules.at(i), rules[i], summary);
+  for (const Reasons::Entry& reason : ledger.reasons.entries) {
+    if (!reason.written) continue;
+    summary.lines.push_back(fmt::format(
+        "  {}{}", reason.first.view(),
+        reason.count > 1 ? fmt::format(" (and {} more like it)", reason.count - 1) : ""));
+  }
+  if (ledger.reasons.left_out != 0)
+    summary.lines.push_back(fmt::format("  and {} more", ledger.reasons.left_out.load()));
+  return summary;
+}
+
+}  // namespace verbsim::exec

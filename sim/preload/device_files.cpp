@@ -1,0 +1,186 @@
+#include "preload/device_files.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/stat.h>
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <verbsim/core/detail/file.hpp>
+#include <verbsim/device/queries.hpp>
+
+namespace verbsim::preload {
+namespace {
+
+namespace fs = std::filesystem;
+namespace sim = detail::sim;
+
+/// Whatever the program's umask, its other processes must be able to read the files.
+class Folder {
+ public:
+  explicit Folder(fs::path path) : path_(std::move(path)) {
+    if (fs::create_directory(path_)) fs::permissions(path_, fs::perms{0755});
+  }
+
+  Folder operator/(const fs::path& below) const {
+    Folder reached = *this;
+    for (const fs::path& part : below) reached = Folder{reached.path_ / part};
+    return reached;
+  }
+
+  template <class Value>
+  void file(const std::string& name, const Value& value) const {
+    const std::string line = fmt::format("{}\n", value);
+    const detail::File file{open((path_ / name).c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0444),
+                            name};
+    if (fchmod(file.fd(), 0444) != 0 || write(file.fd(), line.data(), line.size()) < 0)
+      detail::throw_errno(name);
+  }
+
+  void twin(const std::string& name, const std::string& original) const {
+    fs::create_hard_link(path_ / original, path_ / name);
+  }
+
+  void link(const std::string& name, const Folder& target) const {
+    link(name, target.path_.lexically_relative(path_));
+  }
+
+  void link(const std::string& name, const fs::path& target) const {
+    fs::create_symlink(target, path_ / name);
+  }
+
+ private:
+  fs::path path_;
+};
+
+/// As in fe80:0000:0000:0001.
+std::string grouped(const void* data, std::size_t size) {
+  std::string text;
+  const auto* bytes = static_cast<const std::uint8_t*>(data);
+  for (std::size_t i = 0; i < size; i += 2)
+    text += fmt::format("{}{:02x}{:02x}", i == 0 ? "" : ":", bytes[i], bytes[i + 1]);
+  return text;
+}
+
+std::string rate_text(const ibv_port_attr& port) {
+  constexpr std::array lanes{1, 4, 8, 12, 2};
+  constexpr auto speeds = std::to_array<std::pair<double, std::string_view>>({{2.5, "SDR"},
+                                                                              {5, "DDR"},
+                                                                              {10, "QDR"},
+                                                                              {10, "FDR10"},
+                                                                              {14, "FDR"},
+                                                                              {25, "EDR"},
+                                                                              {50, "HDR"},
+                                                                              {100, "NDR"}});
+  const int width = lanes.at(static_cast<std::size_t>(std::countr_zero(port.active_width)));
+  const auto& [gigabits, name] =
+      speeds.at(static_cast<std::size_t>(std::countr_zero(port.active_speed)));
+  return fmt::format("{:g} Gb/sec ({}X {})", gigabits * width, width, name);
+}
+
+void write_gids(const Folder& folder, const sim::AdapterState& adapter) {
+  const Folder gids = folder / "gids";
+  const Folder types = folder / "gid_attrs/types";
+  const Folder interfaces = folder / "gid_attrs/ndevs";
+  const std::uint32_t used = sim::gid_count(adapter.profile);
+  for (std::uint32_t index = 0; index < adapter.profile.gid_table_length; ++index) {
+    const std::string name = fmt::to_string(index);
+    if (index > used) {
+      // Each file would take a page of shared memory.
+      gids.twin(name, fmt::to_string(used));
+      continue;
+    }
+    ibv_gid_entry entry{};
+    const bool present = sim::query_gid(adapter, sim::only_port, index, entry) == 0;
+    gids.file(name, grouped(&entry.gid, sizeof entry.gid));
+    if (present)
+      types.file(name, entry.gid_type == IBV_GID_TYPE_ROCE_V2 ? "RoCE v2" : "IB/RoCE v1");
+    if (present && adapter.profile.network != Network::infiniband) interfaces.file(name, "lo");
+  }
+}
+
+void write_port(const Folder& folder, const sim::AdapterState& adapter) {
+  ibv_port_attr port{};
+  sim::query_port(adapter, sim::only_port, port);
+  folder.file("state", "4: ACTIVE");
+  folder.file("phys_state", "5: LinkUp");
+  folder.file("link_layer", port.link_layer == IBV_LINK_LAYER_ETHERNET ? "Ethernet" : "InfiniBand");
+  folder.file("rate", rate_text(port));
+  folder.file("lid", fmt::format("{:#x}", port.lid));
+  folder.file("lid_mask_count", port.lmc);
+  folder.file("sm_lid", fmt::format("{:#x}", port.sm_lid));
+  folder.file("sm_sl", port.sm_sl);
+  folder.file("cap_mask", fmt::format("{:#010x}", port.port_cap_flags));
+  (folder / "pkeys").file("0", "0xffff");
+  write_gids(folder, adapter);
+}
+
+void write_pci_function(const Folder& folder, const Profile& profile) {
+  // Verbs gives Mellanox's IEEE number, where PCI has another.
+  const std::uint32_t vendor = profile.vendor_id == 0x02c9 ? 0x15b3 : profile.vendor_id & 0xffffU;
+  const long cpus = sysconf(_SC_NPROCESSORS_CONF);
+  std::string mask =
+      fmt::format("{:x}", (std::uint64_t{2} << static_cast<unsigned>((cpus - 1) % 32)) - 1);
+  for (long word = 0; word < (cpus - 1) / 32; ++word) mask += ",ffffffff";
+  folder.file("vendor", fmt::format("{:#06x}", vendor));
+  folder.file("device", fmt::format("{:#06x}", profile.part_id.value));
+  folder.file("class", profile.network == Network::infiniband ? "0x020700" : "0x020000");
+  folder.file("revision", "0x00");
+  folder.file("numa_node", 0);
+  folder.file("local_cpulist", fmt::format("0-{}", cpus - 1));
+  folder.file("local_cpus", mask);
+  for (const char* which : {"current", "max"}) {
+    folder.file(fmt::format("{}_link_speed", which), "16.0 GT/s PCIe");
+    folder.file(fmt::format("{}_link_width", which), 16);
+  }
+  // Every machine has this interface, and its addresses lead to the adapter.
+  (folder / "net").link("lo", fs::path{"/sys/class/net/lo"});
+}
+
+}  // namespace
+
+void write_device_files(const fs::path& root, const Profile& profile, int host) {
+  const sim::AdapterState adapter{profile, host};
+  const ibv_device_attr attr = sim::query_device(adapter);
+  const std::string name{profile.device_name};
+  const std::string slot = fmt::format("{}:00:00.0", pci_domain);
+  const Folder top{root};
+
+  const Folder function = top / fmt::format("sys/devices/pci{}:00/{}", pci_domain, slot);
+  write_pci_function(function, profile);
+  (top / "sys/bus/pci/devices").link(slot, function);
+
+  const Folder device = function / "infiniband" / name;
+  device.link("device", function);
+  device.file("node_type", profile.network == Network::iwarp ? "4: RNIC" : "1: CA");
+  device.file("node_guid", grouped(&attr.node_guid, sizeof attr.node_guid));
+  device.file("sys_image_guid", grouped(&attr.sys_image_guid, sizeof attr.sys_image_guid));
+  device.file("node_desc", fmt::format("verbsim host {} {}", host, name));
+  device.file("fw_ver", profile.firmware);
+  device.file("hca_type", profile.name);
+  device.file("hw_rev", "0x0");
+  device.file("board_id", "verbsim");
+  write_port(device / "ports/1", adapter);
+  (top / "sys/class/infiniband").link(name, device);
+
+  const Folder verbs = function / "infiniband_verbs/uverbs0";
+  verbs.link("device", function);
+  verbs.file("ibdev", name);
+  verbs.file("abi_version", 1);
+  verbs.file("dev", "231:192");
+  const Folder all_verbs = top / "sys/class/infiniband_verbs";
+  all_verbs.link("uverbs0", verbs);
+  all_verbs.file("abi_version", 6);
+  (top / "sys/class/misc/rdma_cm").file("abi_version", 4);
+
+  // Programs only check that these are character devices that they may open.
+  for (const char* node : {"uverbs0", "rdma_cm"})
+    (top / "dev/infiniband").link(node, fs::path{"/dev/null"});
+}
+
+}  // namespace verbsim::preload

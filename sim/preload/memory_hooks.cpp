@@ -1,0 +1,44 @@
+// Hardware pins registered pages. The simulated adapter cannot, so it is told when they go.
+#include <malloc.h>
+#include <verbsim/core/units.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include "c_api/interpose.hpp"
+#include "preload/routing.hpp"
+
+// NOLINTNEXTLINE(bugprone-reserved-identifier, readability-identifier-naming): glibc's name.
+extern "C" void __libc_free(void* block);
+
+namespace {
+
+using namespace verbsim;
+
+constexpr std::uint64_t page = 4 * KiB;
+
+/// glibc unmaps large blocks without calling munmap. Only those end on a page boundary.
+void note_freed(void* block) {
+  const auto start = reinterpret_cast<std::uintptr_t>(block);
+  const std::uint64_t end = start + malloc_usable_size(block);
+  if (end % page == 0) preload::note_unmapped(start - start % page, end);
+}
+
+}  // namespace
+
+VERBSIM_INTERPOSE(int, munmap, void* address, std::size_t length) {
+  const auto start = reinterpret_cast<std::uintptr_t>(address);
+  if (preload::simulates_memory() && start % page == 0)
+    preload::note_unmapped(start, start + (length + page - 1) / page * page);
+  return VERBSIM_NEXT(munmap)(address, length);
+}
+
+VERBSIM_INTERPOSE(void, free, void* block) {
+  // Looking a symbol up may free memory, which is then leaked.
+  static thread_local bool looking_up = false;
+  if (block == nullptr || looking_up) return;
+  looking_up = true;
+  const auto release = VERBSIM_NEXT(free);
+  looking_up = false;
+  if (release == __libc_free && preload::simulates_memory()) note_freed(block);
+  release(block);
+}

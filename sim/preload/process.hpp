@@ -1,0 +1,130 @@
+#pragma once
+
+#include <verbsim/core/detail/c_process.hpp>
+#include <verbsim/fabric/detail/shared/real_time_process.hpp>
+#include <verbsim/inject/detail/injecting_backend.hpp>
+#include <verbsim/inject/detail/rule_flag.hpp>
+#include <verbsim/inject/detail/wire_faults.hpp>
+#include <verbsim/verbs/system_backend.hpp>
+
+#include <fmt/format.h>
+#include <atomic>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <unordered_map>
+#include <utility>
+#include "exec/identity.hpp"
+#include "preload/run.hpp"
+
+namespace verbsim::preload {
+
+/// A real device, on the run's clock.
+class RealDevices final : public detail::SystemBackend {
+ public:
+  Duration now() override { return std::chrono::steady_clock::now() - ledger().start; }
+};
+
+/// This process's adapter and injector. It is never destroyed.
+class Process {
+ public:
+  /// Throws std::exception.
+  Process() {
+    book_->owns_wire = ledger_.simulated();
+    book_->own_trace.listen([this](const detail::TraceEvent& event) { report(event); });
+    const Profile profile = ledger_.profile_of(host_);
+    detail::InjectedProcess injected{book_, nullptr, 0, Host{host_}, {}};
+    if (ledger_.simulated()) {
+      fabric_ = {openat(run_folder(), exec::fabric_name, O_PATH | O_DIRECTORY | O_CLOEXEC),
+                 "cannot open the fabric"};
+      injected.inner = adapter = std::make_shared<detail::shared::RealTimeProcess>(
+          detail::shared::WireOptions{profile, host_, fabric_.fd(), ledger_.time_scale,
+                                      std::make_shared<detail::WireFaults>(book_), &traffic_},
+          book_->own_trace, book_->mutex, ledger_.start);
+    } else {
+      injected.inner = std::make_shared<RealDevices>();
+      if (ledger_.has_profile) injected.guise = profile;
+      book_->on_request = [this] { traffic_.fetch_add(1, std::memory_order_relaxed); };
+    }
+    calls = {.backend = std::make_shared<detail::InjectingBackend>(std::move(injected)),
+             .device = std::string{ledger_.device.view()},
+             .uses_librdmacm = !ledger_.simulated(),
+             .before_open = [this] { return start(); },
+             .note_refusal =
+                 [this](std::string_view call, std::string reason) {
+                   report({{}, host_, 0, detail::Traced::refusal, call, 0, 0, std::move(reason)});
+                 }};
+  }
+
+  std::recursive_mutex& mutex() { return book_->mutex; }
+
+  detail::CProcess calls;
+  std::shared_ptr<detail::shared::RealTimeProcess> adapter;  // Null on a real device.
+
+ private:
+  /// Listing devices is not enough to count as a process of the run; opening one is.
+  int start() {
+    const std::scoped_lock lock{book_->mutex};
+    if (started_) return 0;
+    try {
+      if (adapter) adapter->join();
+    } catch (const std::system_error& failure) {
+      calls.note_refusal("ibv_open_device", failure.what());
+      return failure.code().value();
+    }
+    started_ = true;
+    const std::uint64_t order = ledger_.processes++;
+    for (std::size_t i = 0; i < ledger_.rule_count; ++i) arm(i, rank_.value_or(order));
+    book_->on_fire = [this](const detail::ArmedRule& rule) {
+      exec::Ledger::Rule& entry = *entries_.at(&rule);
+      ++entry.fired;
+      if (rule.emulated) entry.emulated = true;
+    };
+    return 0;
+  }
+
+  void arm(std::size_t index, std::uint64_t number) {
+    exec::Ledger::Rule& entry = ledger_.rules.at(index);
+    detail::RuleSpec spec = detail::parse_rule(entry.text.view());
+    if (spec.process && exec::as_rank(*spec.process) != number &&
+        *spec.process != program_invocation_short_name)
+      return;
+    // An outage keeps its proportion to the retry budget, which the scale shortens.
+    const bool outage = spec.kind == Kind::retry_exceeded || spec.kind == Kind::partition;
+    if (outage && spec.duration.value_or(forever) != forever) {
+      spec.duration = std::chrono::duration_cast<Duration>(*spec.duration / ledger_.time_scale);
+    }
+    const std::uint64_t seed =
+        ledger_.seed * 0x9e3779b97f4a7c15U + number * ledger_.rules.size() + index;
+    entries_[&book_->rules.emplace_back(spec, seed)] = &entry;
+  }
+
+  void report(const detail::TraceEvent& event) const {
+    const std::string text = detail::event_text(event);
+    ledger_.reasons.add(text, [&] {
+      return fmt::format(
+          "{}{}{}{}{}", program_invocation_short_name, rank_ ? fmt::format(" rank {}", *rank_) : "",
+          host_ != 0 ? fmt::format(" on host {}", host_) : "",
+          event.qp != 0 ? fmt::format(", QP {:#x}", event.qp) : ", the adapter", text);
+    });
+  }
+
+  exec::Ledger& ledger_ = ledger();
+  int host_ = exec::own_host();
+  std::optional<std::uint64_t> rank_ = exec::own_rank();
+  std::atomic<std::uint64_t>& traffic_ =
+      ledger_.traffic.at(static_cast<std::size_t>(getpid()) % ledger_.traffic.size()).value;
+  std::shared_ptr<detail::RuleBook> book_ = std::make_shared<detail::RuleBook>();
+  std::unordered_map<const detail::ArmedRule*, exec::Ledger::Rule*> entries_;
+  detail::File fabric_;
+  bool started_ = false;
+};
+
+}  // namespace verbsim::preload

@@ -1,0 +1,73 @@
+// Under `verbsim exec`, C calls go to one Process, which is made when first needed.
+#include "preload/routing.hpp"
+
+#include <pthread.h>
+
+#include <atomic>
+#include <cstdint>
+#include <mutex>
+#include <vector>
+#include "c_api/routing.hpp"
+#include "preload/process.hpp"
+
+namespace verbsim::preload {
+namespace {
+
+constinit std::mutex starting;
+constinit std::atomic<Process*> current = nullptr;
+constinit std::atomic<bool> failed = false;
+
+void before_fork() {
+  starting.lock();
+  if (Process* process = current) process->mutex().lock();
+}
+
+void in_parent() {
+  if (Process* process = current) process->mutex().unlock();
+  starting.unlock();
+}
+
+/// The child becomes a process of its own when it next asks for a device.
+void in_child() {
+  if (Process* parent = current.exchange(nullptr)) {
+    // Its owner is a thread of the parent.
+    std::construct_at(&parent->mutex());
+    if (parent->adapter) parent->adapter->abandon();
+    // Kept within reach, or leak checkers would report it.
+    static auto* const ancestors = new std::vector<Process*>;
+    ancestors->push_back(parent);
+  }
+  starting.unlock();
+}
+
+Process* start() {
+  static const int registered = pthread_atfork(before_fork, in_parent, in_child);
+  static_cast<void>(registered);
+  const std::scoped_lock lock{starting};
+  try {
+    if (current == nullptr && !failed) current = new Process;
+  } catch (const std::exception& failure) {
+    failed = true;
+    give_up(failure);
+  }
+  return current;
+}
+
+}  // namespace
+
+bool simulates_memory() {
+  const Process* process = current;
+  return process != nullptr && process->adapter;
+}
+
+void note_unmapped(std::uint64_t start, std::uint64_t end) {
+  current.load()->adapter->note_unmapped({start, end});
+}
+
+}  // namespace verbsim::preload
+
+verbsim::detail::CProcess* verbsim::c_api::find_process() {
+  preload::Process* process = preload::current;
+  if (process == nullptr && preload::in_a_run()) process = preload::start();
+  return process != nullptr ? &process->calls : nullptr;
+}

@@ -1,0 +1,85 @@
+#include "preload/run.hpp"
+
+#include <linux/limits.h>
+#include <verbsim/core/detail/printable.hpp>
+
+#include <fmt/format.h>
+#include <atomic>
+#include <cerrno>
+#include <cstdio>
+#include <string>
+#include "exec/identity.hpp"
+
+namespace verbsim::preload {
+namespace {
+
+/// Found at load, since the program may then clear its environment or drop its privileges.
+class Folder {
+ public:
+  Folder() {
+    path_.assign(exec::variable(exec::run_variable));
+    if (named()) open_anew();
+  }
+
+  [[nodiscard]] bool named() const { return !path_.view().empty(); }
+
+  int fd() {
+    struct stat now{};
+    // Daemons close every descriptor.
+    if (fstat(fd_, &now) != 0 || now.st_ino != opened_.st_ino || now.st_dev != opened_.st_dev)
+      open_anew();
+    if (fd_ < 0) detail::throw_errno(fmt::format("cannot open {}", path_.view()));
+    return fd_;
+  }
+
+ private:
+  void open_anew() {
+    // Out of the way of shells' redirections, and of programs that expect to get 3.
+    constexpr int lowest = 200;
+    const std::string path{path_.view()};
+    const auto opened = static_cast<int>(
+        syscall(SYS_openat, AT_FDCWD, path.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+    const int moved = opened < 0 ? -1 : fcntl(opened, F_DUPFD_CLOEXEC, lowest);
+    if (moved >= 0) syscall(SYS_close, opened);
+    if (opened >= 0) fstat(moved >= 0 ? moved : opened, &opened_);
+    fd_ = moved >= 0 ? moved : opened;
+  }
+
+  exec::StoredText<PATH_MAX> path_;
+  std::atomic<int> fd_ = -1;
+  struct stat opened_{};
+};
+
+Folder& folder() {
+  static Folder instance;
+  return instance;
+}
+
+[[gnu::constructor]] void find_run() {
+  const int code = errno;
+  folder();
+  errno = code;
+}
+
+}  // namespace
+
+bool in_a_run() { return folder().named(); }
+
+int run_folder() { return folder().fd(); }
+
+exec::Ledger& ledger() {
+  static auto* const mapped = static_cast<exec::Ledger*>(
+      exec::map_ledger({openat(run_folder(), exec::ledger_name, O_RDWR | O_CLOEXEC),
+                        "cannot open the run's ledger"}));
+  return *mapped;
+}
+
+void give_up(const std::exception& why) {
+  static constinit std::atomic_flag said;
+  if (said.test_and_set()) return;
+  const std::string line =
+      fmt::format("{} has no device: {}", program_invocation_short_name, why.what());
+  std::fputs(("verbsim: " + detail::printable(line) + '\n').c_str(), stderr);
+}
+
+}  // namespace verbsim::preload
