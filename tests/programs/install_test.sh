@@ -10,6 +10,20 @@ check 0 "bin/verbsim" cmake --install "$build" --prefix "$scratch/first"
 mv first prefix
 check 0 "1 passed" prefix/bin/verbsim run prefix/share/verbsim/scenarios/memlock.toml
 
+ordinary=()
+((EUID != 0)) || ordinary=(setpriv --reuid=65534 --regid=65534 --clear-groups)
+chmod 755 "$scratch"
+cp -r prefix "with space"
+cp "$source/tests/programs/pair" .
+for folder in prefix "with space"; do
+  check 0 "for 2 processes" timeout 60 "${ordinary[@]}" "$folder/bin/verbsim" exec -- \
+    ./pair "rping -s -a 127.0.0.1 -C 3 -V" "rping -c -a 127.0.0.1 -C 3 -V"
+done
+if ((EUID == 0)); then
+  # shellcheck disable=SC2016  # The inner shell expands it.
+  check 2 "Permission denied" prefix/bin/verbsim exec -- sh -c '"$@" ls "$VERBSIM_RUN"' sh "${ordinary[@]}"
+fi
+
 mkdir user
 cp "$source/examples/hello.cpp" user/
 cat >user/CMakeLists.txt <<'CMAKE'

@@ -1,0 +1,27 @@
+# shellcheck shell=bash
+# Sourced by the tests of `verbsim exec`, whose first argument is the program.
+here=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
+# shellcheck source=tests/programs/check.sh
+source "$here/check.sh"
+verbsim=$(realpath "$1")
+PATH=$here:$PATH
+export UCX_TLS=rc_verbs,ud_verbs,self
+
+# The exit status is 124 if it hangs.
+run() { timeout -k 2 "${limit:-120}" "$verbsim" exec "$@"; }
+
+# carries LEAST ARGUMENT...: the command must succeed, and put that many packets on the wire.
+# Programs can fall back to shared memory or TCP, and pass without touching the device.
+carries() {
+  local least=$1 status=0
+  shift
+  run "$@" >"$scratch/carried" 2>&1 || status=$?
+  cat "$scratch/carried"
+  [[ $status == 0 && $(<"$scratch/carried") =~ carried\ ([0-9]+) ]] && ((BASH_REMATCH[1] >= least))
+}
+
+# also TEXT: the last check's command must have printed this too.
+also() {
+  cp "$scratch/output" "$scratch/last"
+  check 0 "$1" cat "$scratch/last"
+}
