@@ -10,3 +10,8 @@ foreach(example first_test recovery_test)
   target_link_libraries(${example} PRIVATE verbsim::verbsim Boost::unit_test_framework)
   add_test(NAME example.${example} COMMAND ${example})
 endforeach()
+
+enable_language(C)
+add_executable(greeting_test c_code/greeting.c c_code/greeting_test.cpp)
+target_link_libraries(greeting_test PRIVATE verbsim::c_verbs Boost::unit_test_framework)
+add_test(NAME example.greeting_test COMMAND greeting_test)

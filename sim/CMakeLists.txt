@@ -24,7 +24,8 @@ foreach(target verbsim_c_api verbsim_c_archive verbsim_preload)
   target_link_libraries(${target} PRIVATE $<BUILD_INTERFACE:fmt::fmt-header-only>)
   # Both are loaded with their program, never later.
   target_compile_options(${target} PRIVATE -ftls-model=initial-exec)
-  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON)
+  set_target_properties(${target} PROPERTIES
+    POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON UNITY_BUILD ON EXCLUDE_FROM_ALL ${VERBSIM_SANITIZE})
 endforeach()
 foreach(target verbsim_c_archive verbsim_preload)
   target_sources(${target} PRIVATE $<TARGET_OBJECTS:verbsim_c_api>)
@@ -48,12 +49,16 @@ set_target_properties(verbsim_preload PROPERTIES
   OUTPUT_NAME verbsim-preload
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
   LINK_DEPENDS ${exports})
+# Kept apart from code that calls what they replace.
+set_source_files_properties(preload/loader_hooks.cpp preload/memory_hooks.cpp preload/path_hooks.cpp
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # Its tail call needs the optimiser, in any build.
 set_source_files_properties(preload/loader_hooks.cpp PROPERTIES COMPILE_OPTIONS -O2)
 
 add_executable(verbsim_cli cli/main.cpp cli/exec_command.cpp cli/run_command.cpp)
 set_target_properties(verbsim_cli PROPERTIES
   OUTPUT_NAME verbsim
+  UNITY_BUILD ON
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 set(preload_folder ${CMAKE_INSTALL_LIBDIR}/verbsim)
 file(RELATIVE_PATH from_program ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/verbsim)
@@ -63,10 +68,8 @@ target_compile_definitions(verbsim_cli PRIVATE
   VERBSIM_PRELOAD_FOLDER="${from_program}"
   VERBSIM_PRELOAD_NAME="libverbsim-preload.so")
 target_link_libraries(verbsim_cli PRIVATE verbsim_scenario_files CLI11::CLI11)
-if(VERBSIM_SANITIZE)
-  # An instrumented library cannot be loaded into the shells and tools that tests run.
-  set_target_properties(verbsim_preload PROPERTIES EXCLUDE_FROM_ALL ON)
-else()
+# An instrumented library cannot be loaded into the shells and tools that tests run.
+if(NOT VERBSIM_SANITIZE)
   add_dependencies(verbsim_cli verbsim_preload)
 endif()
 

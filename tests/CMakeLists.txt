@@ -8,11 +8,12 @@ function(verbsim_test_program name)
   add_executable(${name} ${ARGN})
   target_compile_options(${name} PRIVATE -O0)
   target_include_directories(${name} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-  target_link_libraries(${name} PRIVATE verbsim_scenario_files Boost::unit_test_framework)
+  target_link_libraries(${name} PRIVATE verbsim_scenario_files verbsim::cm Boost::unit_test_framework)
 endfunction()
 
 verbsim_test_program(verbsim_tests
   main.cpp
+  conformance/cm_test.cpp
   conformance/failures_test.cpp
   conformance/refusals_test.cpp
   conformance/transfers_test.cpp
@@ -35,7 +36,7 @@ foreach(suite adapter diagnosis endpoint fabric injector layout parsing pieces p
               scenario_files wrapper)
   add_test(NAME ${suite} COMMAND verbsim_tests --run_test=${suite})
 endforeach()
-foreach(profile connectx-3 connectx-5 connectx-6 x722 qle7340 rxe)
+foreach(profile connectx-3 connectx-5 connectx-6 connectx-6-roce x722 qle7340 rxe)
   add_test(NAME conformance.${profile} COMMAND verbsim_tests --run_test=conformance)
   set_tests_properties(conformance.${profile} PROPERTIES ENVIRONMENT VERBSIM_PROFILE=${profile})
 endforeach()
@@ -66,6 +67,8 @@ add_test(NAME fixtures
 add_test(NAME programs.install
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/programs/install_test.sh
           ${PROJECT_BINARY_DIR} ${PROJECT_SOURCE_DIR} ${CMAKE_CXX_COMPILER})
+
+add_subdirectory(programs)
 
 set(misuse ${CMAKE_CURRENT_SOURCE_DIR}/verbs/misuse.cpp)
 add_library(misuse_corrected OBJECT ${misuse})

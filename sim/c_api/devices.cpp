@@ -163,9 +163,10 @@ int ibv_query_gid_type(ibv_context* context, std::uint8_t port, unsigned index, 
 
 int _ibv_query_gid_ex(ibv_context* context, std::uint32_t port_num, std::uint32_t gid_index,
                       ibv_gid_entry* entry, std::uint32_t flags, std::size_t entry_size) {
-  if (!is_simulated(context))
+  if (!is_simulated(context)) {
     return next<_ibv_query_gid_ex>(__func__)(context, port_num, gid_index, entry, flags,
                                              entry_size);
+  }
   if (flags != 0 || entry_size < sizeof *entry || port_num > UINT8_MAX) return as_code(EINVAL);
   return as_code(backend_of(context)->query_gid(context, static_cast<std::uint8_t>(port_num),
                                                 gid_index, entry));

@@ -110,7 +110,7 @@ class Reasons {
   }
 };
 
-struct Ledger {
+struct Ledger {  // NOLINT(clang-analyzer-optin.performance.Padding): there is one in a run.
   struct Rule {
     StoredText<512> text;
     std::atomic<std::uint64_t> fired;

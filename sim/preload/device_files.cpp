@@ -24,7 +24,7 @@ namespace sim = detail::sim;
 class Folder {
  public:
   explicit Folder(fs::path path) : path_(std::move(path)) {
-    if (fs::create_directory(path_)) fs::permissions(path_, fs::perms{0755});
+    if (fs::create_directory(path_)) chmod(path_.c_str(), 0755);
   }
 
   Folder operator/(const fs::path& below) const {

@@ -15,7 +15,7 @@ namespace {
 /// The real open takes its mode as an optional argument.
 template <class... Fixed>
 auto variadic(auto function) {
-  return reinterpret_cast<int (*)(Fixed..., ...)>(reinterpret_cast<void*>(function));
+  return reinterpret_cast<int (*)(Fixed..., ...)>(reinterpret_cast<void (*)()>(function));
 }
 
 }  // namespace
@@ -203,9 +203,8 @@ VERBSIM_INTERPOSE(int, glob, const char* pattern, int flags, void* on_error, glo
   if ((flags & GLOB_ALTDIRFUNC) == 0 && Redirected{pattern}.changed()) {
     flags |= GLOB_ALTDIRFUNC;
     found->gl_opendir = [](const char* path) -> void* { return own_opendir(path); };
-    found->gl_readdir = [](void* folder) {
-      return readdir(static_cast<DIR*>(folder));
-    };  // NOLINT(concurrency-mt-unsafe)
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): the stream is this call's own.
+    found->gl_readdir = [](void* folder) { return readdir(static_cast<DIR*>(folder)); };
     found->gl_closedir = [](void* folder) { closedir(static_cast<DIR*>(folder)); };
     found->gl_stat = [](const char* path, struct stat* into) { return own_stat(path, into); };
     found->gl_lstat = [](const char* path, struct stat* into) { return own_lstat(path, into); };

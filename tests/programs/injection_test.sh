@@ -31,7 +31,7 @@ done
 check 125 "never fired" run "${device[@]}" --fault retry-exceeded -- ibv_devinfo
 
 if [[ $how == caused ]]; then
-  under retry-exceeded:after=500 "Transport retry count exceeded" ucx_perftest "-t ucp_put_bw"
+  under retry-exceeded:after=500 "transport retry counter exceeded" ucx_perftest "-t ucp_put_bw"
   check 1 "Couldn't create QP" run --profile x722 -- ibv_ud_pingpong
   check 0 "fired" carries 2000 --time-scale 1000 --fault drop:every=50 --fault reorder:every=31 \
     --fault duplicate:every=17 -- pair "ibv_rc_pingpong -c -n 300" "ibv_rc_pingpong -c -n 300 127.0.0.1"

@@ -14,7 +14,7 @@ for profile in connectx-5 connectx-6-roce; do
 done
 
 fails() { ! "$@"; }
-check 0 "Transport retry count exceeded" fails run --time-scale 100 \
+check 0 "transport retry counter exceeded" fails run --time-scale 100 \
   --fault retry-exceeded:process=1,after=5 -- "${open_mpi[@]}" -np 2 "$scratch/openmpi"
 also "fired 1 time"
 also "openmpi rank 1, QP"

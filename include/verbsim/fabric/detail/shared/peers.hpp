@@ -45,7 +45,7 @@ class Peers {
     if (link == outbound_.end()) {
       File socket = place_.connect_to(member);
       if (!socket) return nullptr;
-      link = outbound_.try_emplace(member, std::move(socket)).first;
+      link = outbound_.emplace(member, OutboundLink{std::move(socket)}).first;
       watch(link->second.fd(), 0, Source::outbound, member);
     }
     return by_block_[qp / block_size] = &link->second;
@@ -139,7 +139,7 @@ class Peers {
     while (File socket = accept_one()) {
       const int fd = socket.fd();
       watch(fd, EPOLLIN, Source::inbound, static_cast<std::uint32_t>(fd));
-      inbound_.try_emplace(fd, std::move(socket)).first->second.read_socket();
+      inbound_.emplace(fd, InboundLink{std::move(socket)}).first->second.read_socket();
     }
     if (errno != EMFILE && errno != ENFILE) return;
     // Left waiting, the peer would take us for slow, and wait for ever too.

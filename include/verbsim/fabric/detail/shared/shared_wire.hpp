@@ -203,7 +203,7 @@ class SharedWire final : private sim::Wire {
     }
   }
 
-  std::uint64_t lose(Packet packet, std::string reason) {
+  std::uint64_t lose(Packet packet, std::string reason) const {
     // The trace names the QP that drops it.
     packet.destination_qp = packet.source_qp;
     node_.adapter.state().drop(packet, std::move(reason));

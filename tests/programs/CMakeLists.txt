@@ -1,0 +1,29 @@
+# Tests of `verbsim exec`. The tools listen on fixed TCP ports, so most take turns.
+function(verbsim_script_test name script)
+  add_test(NAME exec.${name}
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${script} $<TARGET_FILE:verbsim_cli> ${ARGN})
+  set_tests_properties(exec.${name} PROPERTIES RESOURCE_LOCK tcp_ports TIMEOUT 900)
+endfunction()
+
+verbsim_script_test(command exec_test.sh)
+verbsim_script_test(tools.infiniband tools_test.sh connectx-5)
+verbsim_script_test(tools.roce tools_test.sh connectx-6-roce 1)
+verbsim_script_test(injection injection_test.sh)
+verbsim_script_test(mpi mpi_test.sh)
+verbsim_script_test(stopped_peer stopped_peer_test.sh)
+set_tests_properties(exec.stopped_peer PROPERTIES RESOURCE_LOCK "" COST 100)
+
+find_path(VERBSIM_PSM3_FOLDER libpsm3-fi.so DOC "The folder of Intel's PSM3 provider, to test with")
+if(VERBSIM_PSM3_FOLDER)
+  verbsim_script_test(psm3 psm3_test.sh ${VERBSIM_PSM3_FOLDER})
+endif()
+
+# To these, the adapter of `verbsim exec` is a real device.
+add_test(NAME exec.conformance
+  COMMAND verbsim_cli exec --time-scale 100 -- $<TARGET_FILE:verbsim_tests> --run_test=conformance,wrapper)
+set_tests_properties(exec.conformance PROPERTIES ENVIRONMENT "VERBSIM_DEVICE=mlx5_0;VERBSIM_PROFILE=native")
+
+verbsim_test_program(c_interface_test c_interface_test.cpp)
+target_compile_options(c_interface_test PRIVATE -fsanitize=address)
+target_link_options(c_interface_test PRIVATE -fsanitize=address)
+add_test(NAME exec.c_interface COMMAND verbsim_cli exec --time-scale 100 -- $<TARGET_FILE:c_interface_test>)
