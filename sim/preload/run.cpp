@@ -14,9 +14,9 @@ namespace verbsim::preload {
 namespace {
 
 /// Found at load, since the program may then clear its environment or drop its privileges.
-class Folder {
+class RunFolder {
  public:
-  Folder() {
+  RunFolder() {
     path_.assign(exec::variable(exec::run_variable));
     if (named()) open_anew();
   }
@@ -50,8 +50,8 @@ class Folder {
   struct stat opened_{};
 };
 
-Folder& folder() {
-  static Folder instance;
+RunFolder& folder() {
+  static RunFolder instance;
   return instance;
 }
 

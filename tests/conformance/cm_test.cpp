@@ -2,8 +2,7 @@
 
 #include "support.hpp"
 
-namespace {
-
+BOOST_AUTO_TEST_SUITE(conformance)
 using namespace support;
 
 struct Connecting : AnyAdapter {
@@ -33,9 +32,6 @@ struct Connecting : AnyAdapter {
   SocketAddress any_port{address(host(0))};
 };
 
-}  // namespace
-
-BOOST_AUTO_TEST_SUITE(conformance)
 BOOST_FIXTURE_TEST_SUITE(connection_manager, Connecting)
 
 BOOST_AUTO_TEST_CASE(a_connection_carries_private_data_and_traffic_and_ends) {
