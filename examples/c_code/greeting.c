@@ -17,7 +17,6 @@ static struct rdma_cm_id* endpoint(const char* node, const char* port, int flags
 }
 
 static int finish(struct rdma_cm_id* id, struct ibv_mr* region, int result) {
-  rdma_disconnect(id);
   if (region != NULL) rdma_dereg_mr(region);
   rdma_destroy_ep(id);
   return result;

@@ -20,7 +20,11 @@ struct Connecting : AnyAdapter {
     return padded.size() >= sent.size() && std::ranges::equal(padded.first(sent.size()), sent);
   }
 
-  /// Runs both as actors. A real device's host stands for both hosts.
+  [[nodiscard]] bool iwarp() const { return model.network == Network::iwarp; }
+  [[nodiscard]] int reason(int on_infiniband) const {
+    return iwarp() ? -ECONNREFUSED : on_infiniband;
+  }
+
   void talk(const std::function<void()>& serve, const std::function<void()>& ask) const {
     spawn(host(0), serve);
     spawn(host(1), ask);
@@ -84,7 +88,7 @@ BOOST_AUTO_TEST_CASE(a_port_where_nothing_listens_rejects_with_reason_8) {
   const SocketAddress closed = Listener<Rc>{server.device, any_port}.address();
   const auto error = refusal([&] { return Connection{client.device, client.qp, closed}; });
   BOOST_TEST(error.event() == RDMA_CM_EVENT_REJECTED);
-  BOOST_TEST(error.status() == 8);
+  BOOST_TEST(error.status() == reason(8));
 }
 
 BOOST_AUTO_TEST_CASE(a_listener_rejects_with_reason_28_and_its_words) {
@@ -95,14 +99,14 @@ BOOST_AUTO_TEST_CASE(a_listener_rejects_with_reason_28_and_its_words) {
          const auto error =
              refusal([&] { return Connection{client.device, client.qp, listener.address()}; });
          BOOST_TEST(error.event() == RDMA_CM_EVENT_REJECTED);
-         BOOST_TEST(error.status() == 28);
+         BOOST_TEST(error.status() == reason(28));
          BOOST_TEST(starts_with(error.private_data(), words));
        });
 }
 
 BOOST_AUTO_TEST_CASE(too_much_private_data_is_refused) {
   const Listener<Rc> listener{server.device, any_port};
-  const auto words = pattern(57);
+  const auto words = pattern(iwarp() ? 256 : 57);
   const Error error = error_from([&] {
     return Connection{client.device, client.qp, listener.address(), {.private_data = words}};
   });
@@ -116,7 +120,7 @@ BOOST_AUTO_TEST_CASE(binding_needs_a_free_port_and_a_local_address) {
     return error_from([&] { return Listener<Rc>{server.device, where}; }).failure().code;
   };
   BOOST_TEST(bind(first.address()) == EADDRINUSE);
-  BOOST_TEST(bind({"203.0.113.9"}) == ENODEV);
+  BOOST_TEST(bind({"203.0.113.9"}) == EADDRNOTAVAIL);
 }
 
 BOOST_AUTO_TEST_CASE(the_udp_port_space_names_a_datagram_qp, *needs_ud()) {
@@ -160,9 +164,9 @@ BOOST_AUTO_TEST_CASE(a_host_behind_a_partition_is_unreachable,
   BOOST_TEST(error.status() == -ETIMEDOUT);
 }
 
-BOOST_AUTO_TEST_CASE(the_handshake_survives_a_lossy_link, *simulator_only("it drops packets")) {
+BOOST_AUTO_TEST_CASE(the_handshake_outlasts_an_outage, *simulator_only("it drops packets")) {
   const Listener<Rc> listener{server.device, any_port};
-  const Fault fault = inject(Rule{Kind::drop}.count(2));
+  const Fault fault = inject(Rule{Kind::partition}.duration(6s));
   bool accepted = false;
   talk(
       [&] {
@@ -173,6 +177,7 @@ BOOST_AUTO_TEST_CASE(the_handshake_survives_a_lossy_link, *simulator_only("it dr
       [&] {
         const Connection connection{client.device, client.qp, listener.address()};
         BOOST_TEST(in_state(client.qp, IBV_QPS_RTS));
+        BOOST_TEST((now() > 6s));
         wait_until([&] { return accepted; });
       });
 }

@@ -18,8 +18,7 @@ class WireFaults final : public PacketFilter {
   PacketFate judge(const Packet& packet, Duration now) override {
     PacketFate fate;
     if (std::ranges::none_of(book_->rules, acts_on_packets)) return fate;
-    if (packet.operation == Operation::management)
-      return {.dropped_by = loss(Side::unaffected, packet, now)};
+    if (packet.operation == Operation::management) return judge_handshake(packet, now);
     WireQp* sender = find(packet.source, packet.source_qp);
     const Site site{sender != nullptr ? sender->process : -1, static_cast<Host>(packet.source), now,
                     packet.source_qp, opcode_of(packet.operation)};
@@ -44,6 +43,17 @@ class WireFaults final : public PacketFilter {
  private:
   /// How a packet stands to a cut. Requests from before it are let finish, outage or not.
   enum class Side : std::uint8_t { unaffected, earlier, lost };
+
+  /// rdma_cm's messages are not counted, so `after` means the same however a program connects.
+  PacketFate judge_handshake(const Packet& packet, Duration now) {
+    PacketFate fate;
+    for (ArmedRule& rule : book_->rules) {
+      if (rule.spec.kind == Kind::partition && rule.spec.after == 0) {
+        apply(rule, packet, {-1, static_cast<Host>(packet.source), now}, fate);
+      }
+    }
+    return {.dropped_by = loss(Side::unaffected, packet, now)};
+  }
 
   std::string_view loss(Side side, const Packet& packet, Duration now) {
     if (side == Side::lost) return "a retry-exceeded rule cut the QP off";
