@@ -18,9 +18,10 @@ if(VERBSIM_PSM3_FOLDER)
   verbsim_script_test(psm3 psm3_test.sh ${VERBSIM_PSM3_FOLDER})
 endif()
 
-# To these, the adapter of `verbsim exec` is a real device.
+# To these, the adapter of `verbsim exec` is a real device, but one with no kernel to limit pinning.
 add_test(NAME exec.conformance
-  COMMAND verbsim_cli exec --time-scale 100 -- $<TARGET_FILE:verbsim_tests> --run_test=conformance,wrapper)
+  COMMAND verbsim_cli exec --time-scale 100 -- $<TARGET_FILE:verbsim_tests> --run_test=conformance,wrapper
+          --run_test=!wrapper/the_kernels_own_memlock_limit_is_diagnosed)
 set_tests_properties(exec.conformance PROPERTIES ENVIRONMENT "VERBSIM_DEVICE=mlx5_0;VERBSIM_PROFILE=native")
 
 verbsim_test_program(c_interface_test c_interface_test.cpp)
