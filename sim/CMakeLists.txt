@@ -16,6 +16,7 @@ add_library(verbsim_preload MODULE
   preload/path_hooks.cpp
   preload/routing.cpp
   preload/run.cpp
+  preload/thread_hooks.cpp
   preload/view.cpp)
 foreach(target verbsim_c_api verbsim_c_archive verbsim_preload)
   target_include_directories(${target} PRIVATE . ../include

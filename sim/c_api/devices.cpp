@@ -56,10 +56,32 @@ auto create_ex(ibv_context* context, Attr* attr) {
                             : (DeviceHooks::find(context)->*Hook)(context, attr);
 }
 
+std::nullptr_t not_made(std::string_view call) {
+  unsupported(call);
+  return nullptr;
+}
+
+/// verbs.h would refuse these calls itself, but leave no reason in the summary.
+void explain_refusals(verbs_context& hooks) {
+  hooks.open_xrcd = [](auto...) -> ibv_xrcd* { return not_made("ibv_open_xrcd"); };
+  hooks.create_srq_ex = [](auto...) -> ibv_srq* { return not_made("ibv_create_srq_ex"); };
+  hooks.create_wq = [](auto...) -> ibv_wq* { return not_made("ibv_create_wq"); };
+  hooks.ibv_create_flow = [](auto...) -> ibv_flow* { return not_made("ibv_create_flow"); };
+  hooks.create_counters = [](auto...) -> ibv_counters* { return not_made("ibv_create_counters"); };
+  hooks.alloc_dm = [](auto...) -> ibv_dm* { return not_made("ibv_alloc_dm"); };
+  hooks.alloc_td = [](auto...) -> ibv_td* { return not_made("ibv_alloc_td"); };
+  hooks.alloc_parent_domain = [](auto...) -> ibv_pd* {
+    return not_made("ibv_alloc_parent_domain");
+  };
+  hooks.alloc_null_mr = [](auto...) -> ibv_mr* { return not_made("ibv_alloc_null_mr"); };
+  hooks.context.ops.alloc_mw = [](auto...) -> ibv_mw* { return not_made("ibv_alloc_mw"); };
+}
+
 void hook(ibv_context* context) {
   verbs_context& hooks = *verbs_get_ctx(context);
   const bool simulated = is_simulated(context);
   if (!simulated) DeviceHooks::set(context, new verbs_context{hooks});
+  if (simulated) explain_refusals(hooks);
   const auto replace = [simulated](auto& slot, auto own) {
     if (simulated || slot != nullptr) slot = own;
   };

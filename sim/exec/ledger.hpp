@@ -115,6 +115,7 @@ struct Ledger {  // NOLINT(clang-analyzer-optin.performance.Padding): there is o
     StoredText<512> text;
     std::atomic<std::uint64_t> fired;
     std::atomic<bool> emulated;
+    std::atomic<bool> armed;
   };
 
   /// On a cache line of its own, so that processes do not slow each other.
@@ -134,6 +135,8 @@ struct Ledger {  // NOLINT(clang-analyzer-optin.performance.Padding): there is o
   bool has_profile = false;
   StoredProfile profile;
   std::array<std::uint16_t, detail::most_hosts> mtus{};  // 0 is the profile's.
+  bool shares_fabric = false;
+  std::uint32_t first_qp_block = 0;
   double time_scale = 1;
   std::uint64_t seed = 1;
   std::chrono::steady_clock::time_point start = std::chrono::steady_clock::now();

@@ -25,6 +25,7 @@ class Plan {
   explicit Plan(const cli::ExecArguments& arguments)
       : device_(arguments.device == "sim" ? "" : arguments.device) {
     own_host();
+    if (arguments.device.empty()) throw std::invalid_argument("--device: the name is empty");
     if (simulated()) {
       profile_ = detail::default_profile;
     } else {
@@ -54,6 +55,10 @@ class Plan {
         detail::reject(name, "a name of 1 to 100 characters without '/'");
     });
     seed_ = arguments.seed.value_or(seed_);
+    shares_fabric_ = arguments.fabric.has_value();
+    // A client and a server that forget --fabric would else each take its own QP for the other's.
+    first_qp_block_ =
+        std::hash<std::string>{}(fmt::to_string(fmt::join(arguments.command, " "))) % 4096;
   }
 
   [[nodiscard]] const std::vector<detail::RuleSpec>& rules() const { return rules_; }
@@ -68,6 +73,8 @@ class Plan {
     }
     ledger.time_scale = time_scale_;
     ledger.seed = seed_;
+    ledger.shares_fabric = shares_fabric_;
+    ledger.first_qp_block = first_qp_block_;
     for (const detail::RuleSpec& rule : rules_)
       ledger.rules.at(ledger.rule_count++).text.assign(detail::rule_text(rule));
   }
@@ -132,6 +139,8 @@ class Plan {
   std::optional<Profile> profile_;
   std::vector<std::uint32_t> mtus_;
   std::vector<detail::RuleSpec> rules_;
+  bool shares_fabric_ = false;
+  std::uint32_t first_qp_block_ = 0;
   double time_scale_ = 1;
   std::uint64_t seed_ = 1;
 };

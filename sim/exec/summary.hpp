@@ -45,13 +45,16 @@ inline void add_traffic(const Ledger& ledger, Summary& summary) {
         "warning: the command opened the device, but sent nothing through it");
 }
 
-inline void add_rule(const Ledger::Rule& rule, const detail::RuleSpec& spec, Summary& summary) {
+inline void add_rule(const Ledger& ledger, const Ledger::Rule& rule, const detail::RuleSpec& spec,
+                     Summary& summary) {
   std::string outcome = fmt::format("fired {} ({})", counted(rule.fired, "time", "times"),
                                     rule.emulated ? "emulated" : "caused");
   if (rule.fired == 0) {
     // Where each rank has a `verbsim exec` of its own, all are given the same rules.
     const auto chosen = as_rank(spec.process.value_or(""));
-    const bool for_another = chosen && own_rank() && chosen != own_rank();
+    const bool has_peers = ledger.shares_fabric || !ledger.simulated();
+    const bool for_another =
+        has_peers && !rule.armed && chosen && own_rank() && chosen != own_rank();
     outcome = for_another ? "is for another rank" : "never fired";
     summary.all_rules_fired &= spec.optional || for_another;
   }
@@ -61,7 +64,8 @@ inline void add_rule(const Ledger::Rule& rule, const detail::RuleSpec& spec, Sum
 inline Summary summarise(const Ledger& ledger, const std::vector<detail::RuleSpec>& rules) {
   Summary summary;
   add_traffic(ledger, summary);
-  for (std::size_t i = 0; i < rules.size(); ++i) add_rule(ledger.rules.at(i), rules[i], summary);
+  for (std::size_t i = 0; i < rules.size(); ++i)
+    add_rule(ledger, ledger.rules.at(i), rules[i], summary);
   for (const Reasons::Entry& reason : ledger.reasons.entries) {
     if (!reason.written) continue;
     summary.lines.push_back(fmt::format(

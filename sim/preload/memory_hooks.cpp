@@ -2,6 +2,7 @@
 #include <malloc.h>
 #include <verbsim/core/units.hpp>
 
+#include <sys/mman.h>
 #include <cstddef>
 #include <cstdint>
 #include "c_api/interpose.hpp"
@@ -23,12 +24,28 @@ void note_freed(void* block) {
   if (end % page == 0) preload::note_unmapped(start - start % page, end);
 }
 
-}  // namespace
-
-VERBSIM_INTERPOSE(int, munmap, void* address, std::size_t length) {
+void note_gone(void* address, std::size_t length) {
   const auto start = reinterpret_cast<std::uintptr_t>(address);
   if (preload::simulates_memory() && start % page == 0)
     preload::note_unmapped(start, start + (length + page - 1) / page * page);
+}
+
+}  // namespace
+
+VERBSIM_INTERPOSE(void*, mmap, void* address, std::size_t length, int protection, int flags, int fd,
+                  off_t offset) {
+  if ((flags & MAP_FIXED) != 0) note_gone(address, length);
+  return VERBSIM_NEXT(mmap)(address, length, protection, flags, fd, offset);
+}
+
+VERBSIM_INTERPOSE(void*, mmap64, void* address, std::size_t length, int protection, int flags,
+                  int fd, off64_t offset) {
+  if ((flags & MAP_FIXED) != 0) note_gone(address, length);
+  return VERBSIM_NEXT(mmap64)(address, length, protection, flags, fd, offset);
+}
+
+VERBSIM_INTERPOSE(int, munmap, void* address, std::size_t length) {
+  note_gone(address, length);
   return VERBSIM_NEXT(munmap)(address, length);
 }
 

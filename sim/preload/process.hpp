@@ -42,10 +42,8 @@ class Process {
     const Profile profile = ledger_.profile_of(host_);
     detail::InjectedProcess injected{book_, nullptr, 0, Host{host_}, {}};
     if (ledger_.simulated()) {
-      fabric_ = {openat(run_folder(), exec::fabric_name, O_PATH | O_DIRECTORY | O_CLOEXEC),
-                 "cannot open the fabric"};
       injected.inner = adapter = std::make_shared<detail::shared::RealTimeProcess>(
-          detail::shared::WireOptions{profile, host_, fabric_.fd(), ledger_.time_scale,
+          detail::shared::WireOptions{profile, host_, ledger_.first_qp_block, ledger_.time_scale,
                                       std::make_shared<detail::WireFaults>(book_), &traffic_},
           book_->own_trace, book_->mutex, ledger_.start);
     } else {
@@ -74,7 +72,10 @@ class Process {
     const std::scoped_lock lock{book_->mutex};
     if (started_) return 0;
     try {
-      if (adapter) adapter->join();
+      if (adapter) {
+        adapter->join({openat(run_folder(), exec::fabric_name, O_PATH | O_DIRECTORY | O_CLOEXEC),
+                       "cannot open the fabric"});
+      }
     } catch (const std::system_error& failure) {
       calls.note_refusal("ibv_open_device", failure.what());
       return failure.code().value();
@@ -96,6 +97,7 @@ class Process {
     if (spec.process && exec::as_rank(*spec.process) != number &&
         *spec.process != program_invocation_short_name)
       return;
+    entry.armed = true;
     // An outage keeps its proportion to the retry budget, which the scale shortens.
     const bool outage = spec.kind == Kind::retry_exceeded || spec.kind == Kind::partition;
     if (outage && spec.duration.value_or(forever) != forever) {
@@ -123,7 +125,7 @@ class Process {
       ledger_.traffic.at(static_cast<std::size_t>(getpid()) % ledger_.traffic.size()).value;
   std::shared_ptr<detail::RuleBook> book_ = std::make_shared<detail::RuleBook>();
   std::unordered_map<const detail::ArmedRule*, exec::Ledger::Rule*> entries_;
-  detail::File fabric_;
+
   bool started_ = false;
 };
 

@@ -30,7 +30,8 @@ void in_parent() {
 /// The child becomes a process of its own when it next asks for a device.
 void in_child() {
   if (Process* parent = current.exchange(nullptr)) {
-    // Its owner is a thread of the parent.
+    // Its owner is a thread of the parent, so unlocking only tells ThreadSanitizer.
+    parent->mutex().unlock();
     std::construct_at(&parent->mutex());
     if (parent->adapter) parent->adapter->abandon();
     // Kept within reach, or leak checkers would report it.

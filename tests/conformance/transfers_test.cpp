@@ -188,6 +188,11 @@ BOOST_AUTO_TEST_CASE(a_channel_fires_once_for_each_arming) {
   BOOST_TEST(channel.wait(patience) == cq.native());
   BOOST_TEST(posts(a.qp.post(Send{.solicited = true})));
   BOOST_TEST(channel.wait(50ms) == nullptr);
+
+  BOOST_TEST(cq.arm(true) == 0);
+  BOOST_TEST((channel.wait(50ms) != nullptr) == model.notifies_of_missed_completions.value);
+  BOOST_TEST(cq.arm() == 0);
+  BOOST_TEST(channel.wait(50ms) == nullptr);
 }
 
 BOOST_AUTO_TEST_CASE(a_reset_qp_connects_again) {

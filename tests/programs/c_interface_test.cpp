@@ -242,18 +242,19 @@ BOOST_AUTO_TEST_CASE(a_program_that_loads_the_library_itself_gets_the_device) {
 
 BOOST_FIXTURE_TEST_CASE(a_write_to_an_unmapped_region_spares_the_new_owner, Loopback) {
   constexpr std::size_t size = 8 * KiB;
-  const auto map = [](void* where, int flags) {
+  const auto map = [](void* where, std::size_t length, int flags) {
     return static_cast<std::byte*>(
-        mmap(where, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0));
+        mmap(where, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0));
   };
-  std::byte* pages = map(nullptr, 0);
+  std::byte* pages = map(nullptr, size, 0);
   const Region<Access::all> region{pd, std::span{pages, size}};
-  munmap(pages, size);
-  BOOST_REQUIRE(map(pages, MAP_FIXED_NOREPLACE) == pages);
-  memory.bytes()[0] = std::byte{1};
+  munmap(pages, size / 2);
+  BOOST_REQUIRE(map(pages, size / 2, MAP_FIXED_NOREPLACE) == pages);
+  BOOST_REQUIRE(map(pages + size / 2, size / 2, MAP_FIXED) == pages + size / 2);
+  std::ranges::fill(memory.bytes(), std::byte{1});
   BOOST_TEST(qp.post(Write{memory.slice(0, size), region.remote()}).error == 0);
   BOOST_TEST(next_status(cq) == IBV_WC_SUCCESS);
-  BOOST_TEST((pages[0] == std::byte{0}));
+  BOOST_TEST(std::count(pages, pages + size, std::byte{1}) == 0);
   munmap(pages, size);
 }
 

@@ -20,6 +20,7 @@ check 2 "after" run --fault retry-exceeded:after=soon -- true
 check 2 "queue-full" run --fault descriptor-exhaustion -- true
 check 2 "connectx-5" run --profile conectx-5 -- true
 check 2 "no_such_0" run --device no_such_0 -- true
+check 2 "the name is empty" run --device '' -- true
 check 2 "--time-scale 0" run --time-scale 0 -- true
 check 2 "--fabric ../up" run --fabric ../up -- true
 check 2 "VERBSIM_HOST" env VERBSIM_HOST=two "$verbsim" exec -- true
@@ -45,6 +46,16 @@ check 0 "LID 0x0004" carries 200 -- \
 
 check 1 "Failed status 12" run --time-scale 100 -- \
   pair "ib_write_bw -p 18601 -F -D 60" "ib_write_bw -p 18601 -F -D 60 127.0.0.1" 'sleep 3; kill -9 $server'
+
+check 0 "fired" carries 200 --time-scale 1000 --fault delay:duration=100ms -- \
+  pair "ibv_rc_pingpong -p 18601 -n 100" "ibv_rc_pingpong -p 18601 -n 100 127.0.0.1"
+check 125 "never fired" env SLURM_PROCID=0 "$verbsim" exec --fault memlock:process=1 -- ibv_devinfo
+# Without --fabric, a server and its client do not meet.
+check 1 "no live process on this --fabric" pair "$verbsim exec --time-scale 100 -- ibv_rc_pingpong -p 18601" \
+  "$verbsim exec --time-scale 100 -- ibv_rc_pingpong -p 18601 127.0.0.1"
+
+check 0 "" cc "$here/daemon.c" -o daemon -libverbs -pthread
+check 0 "opened" run -- ./daemon
 
 for signal in TERM HUP USR1; do
   rm -f ready

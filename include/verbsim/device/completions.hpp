@@ -27,6 +27,31 @@ inline void raise(AdapterState& adapter, Qp& qp, ibv_event_type type, std::strin
         std::move(reason));
 }
 
+inline void fire(Cq& cq) {
+  cq.armed = Cq::Armed::no;
+  cq.entries_since_event = 0;
+  if (cq.channel == nullptr) return;
+  Ring<ibv_cq*>& fired = as<Channel>(cq.channel).fired;
+  fired.extend() = &cq;
+  context_of(cq.context).owner->announce(cq.channel->fd, fired.size());
+}
+
+inline bool awaits(const Cq& cq, const Cqe& entry) {
+  return cq.armed == Cq::Armed::any || (cq.armed == Cq::Armed::solicited && entry.solicited);
+}
+
+inline void arm(const Profile& profile, Cq& cq, Cq::Armed wanted) {
+  cq.armed = std::max(cq.armed, wanted);
+  if (!profile.notifies_of_missed_completions) return;
+  const std::size_t size = cq.entries.size();
+  for (std::size_t i = size - std::min(size, cq.entries_since_event); i < size; ++i) {
+    if (!awaits(cq, cq.entries[i])) continue;
+    fire(cq);
+    context_of(cq.context).owner->notify();
+    return;
+  }
+}
+
 inline void enqueue(AdapterState& adapter, Cq& cq, const Cqe& entry, bool solicited) {
   if (cq.overrun) return;
   if (cq.entries.size() == static_cast<std::size_t>(cq.cqe)) {
@@ -37,17 +62,11 @@ inline void enqueue(AdapterState& adapter, Cq& cq, const Cqe& entry, bool solici
           entry.wc.qp_num, fmt::format("the CQ already holds its {} entries", cq.cqe));
     return;
   }
-  cq.entries.extend() = entry;
+  Cqe& added = cq.entries.extend() = entry;
   // Errors count as solicited.
-  const bool urgent = solicited || entry.wc.status != IBV_WC_SUCCESS;
-  if (cq.armed == Cq::Armed::any || (cq.armed == Cq::Armed::solicited && urgent)) {
-    cq.armed = Cq::Armed::no;
-    if (cq.channel != nullptr) {
-      Ring<ibv_cq*>& fired = as<Channel>(cq.channel).fired;
-      fired.extend() = &cq;
-      context_of(cq.context).owner->announce(cq.channel->fd, fired.size());
-    }
-  }
+  added.solicited = solicited || entry.wc.status != IBV_WC_SUCCESS;
+  ++cq.entries_since_event;
+  if (awaits(cq, added)) fire(cq);
   context_of(cq.context).owner->notify();
 }
 

@@ -5,11 +5,13 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <functional>
 #include <memory>
+#include <set>
 #include <span>
 #include <string>
 #include <unordered_map>
@@ -39,21 +41,34 @@ class Memory {
     do {
       ++next_index_;
       key = next_index_ << 8U | (next_index_ * 29 & 0xffU);
-    } while (key == 0 || regions.contains(key));
-    Mr& added = *regions.emplace(key, std::make_unique<Mr>(region)).first->second;
+    } while (key == 0 || regions_.contains(key));
+    Mr& added = *regions_.emplace(key, std::make_unique<Mr>(region)).first->second;
     added.lkey = added.rkey = added.handle = key;
+    by_place_.insert(place_of(added));
     return added;
   }
 
+  void remove(const Mr& region) {
+    by_place_.erase(place_of(region));
+    regions_.erase(std::uint32_t{region.handle});
+  }
+
+  void remove_all(const ibv_context* context) {
+    std::erase_if(by_place_,
+                  [&](const Place& place) { return find(place.key)->context == context; });
+    std::erase_if(regions_, [&](const auto& entry) { return entry.second->context == context; });
+  }
+
+  [[nodiscard]] std::size_t region_count() const { return regions_.size(); }
+
   /// Hardware has the old pages pinned, so traffic goes on but no longer touches these addresses.
   void note_unmapped(Range gone) {
-    for (const auto& [key, region] : regions) {
-      const auto start = reinterpret_cast<std::uintptr_t>(region->addr);
-      const bool known = std::ranges::any_of(region->unmapped, [&](Range hole) {
-        return hole.start <= gone.start && gone.end <= hole.end;
-      });
-      if (gone.start < start + region->length && start < gone.end && !known)
-        region->unmapped.push_back(gone);
+    for (auto place = by_place_.begin(); place != by_place_.end();) {
+      const std::uint64_t size = place->rounded_size;
+      place = by_place_.lower_bound({size, gone.start - std::min(gone.start, size), 0});
+      const auto last = by_place_.lower_bound({size, gone.end, 0});
+      for (; place != last; ++place) punch(*find(place->key), gone);
+      place = by_place_.lower_bound({size + 1, 0, 0});
     }
   }
 
@@ -106,13 +121,34 @@ class Memory {
     }
   }
 
-  std::unordered_map<std::uint32_t, std::unique_ptr<Mr>> regions;
   std::function<void(const Mr&)> on_unmapped_use;
 
  private:
+  /// Among regions of about one size, those that overlap a range start near it.
+  struct Place {
+    std::uint64_t rounded_size = 0;
+    std::uint64_t start = 0;
+    std::uint32_t key = 0;
+
+    auto operator<=>(const Place&) const = default;
+  };
+
+  static Place place_of(const Mr& region) {
+    return {std::bit_ceil(region.length), reinterpret_cast<std::uintptr_t>(region.addr),
+            region.handle};
+  }
+
+  static void punch(Mr& region, Range gone) {
+    const bool known = std::ranges::any_of(region.unmapped, [&](Range hole) {
+      return hole.start <= gone.start && gone.end <= hole.end;
+    });
+    if (gone.start < place_of(region).start + region.length && !known)
+      region.unmapped.push_back(gone);
+  }
+
   [[nodiscard]] Mr* find(std::uint32_t key) const {
-    const auto found = regions.find(key);
-    return found != regions.end() ? found->second.get() : nullptr;
+    const auto found = regions_.find(key);
+    return found != regions_.end() ? found->second.get() : nullptr;
   }
 
   static Violation check(const Mr* region, const ibv_pd* pd, std::uint32_t key,
@@ -177,6 +213,8 @@ class Memory {
     std::memcpy(to.data() + body, from + body, to.size() - body);
   }
 
+  std::unordered_map<std::uint32_t, std::unique_ptr<Mr>> regions_;
+  std::set<Place> by_place_;
   std::uint32_t next_index_ = 0;
   std::vector<std::byte> joined_;
   std::vector<std::byte> stand_in_;

@@ -71,6 +71,7 @@ struct Cqe {
   ibv_wc wc{};
   Qp* qp = nullptr;              // Null once the QP is reset or gone.
   std::uint32_t send_slots = 0;  // Freed when this entry is polled.
+  bool solicited = false;
 };
 
 struct Cq : ibv_cq {
@@ -80,6 +81,7 @@ struct Cq : ibv_cq {
   std::array<std::byte, sizeof(ibv_cq_ex) - sizeof(ibv_cq)> extension{};
   Ring<Cqe> entries;
   Armed armed = Armed::no;
+  std::size_t entries_since_event = 0;
   bool ignores_overrun = false;
   bool overrun = false;
   std::size_t users = 0;

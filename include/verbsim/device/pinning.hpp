@@ -14,11 +14,12 @@
 // What the kernel checks as it registers memory and pins its pages.
 namespace verbsim::detail::sim {
 
-/// The advice fails on a page with the wrong protection, but also on kernels before 5.14.
-inline bool surely_read_only(std::uint64_t address) {
-  void* page = memory_at(address - address % page_size);
-  return syscall(SYS_madvise, page, page_size, MADV_POPULATE_WRITE) != 0 && errno == EINVAL &&
-         syscall(SYS_madvise, page, page_size, MADV_POPULATE_READ) == 0;
+/// The advice fails on a page with the wrong protection, but on any page before Linux 5.14.
+inline bool surely_denies(std::uint64_t address, int advice) {
+  const auto advise = [advice](std::uint64_t at) {
+    return syscall(SYS_madvise, at - at % page_size, page_size, advice) == 0;
+  };
+  return !advise(address) && errno == EINVAL && advise(reinterpret_cast<std::uintptr_t>(&advice));
 }
 
 inline Refusal check_region(void* address, std::size_t length, std::uint64_t iova,
@@ -38,8 +39,10 @@ inline Refusal check_region(void* address, std::size_t length, std::uint64_t iov
       errno == ENOMEM) {
     return {EFAULT, "part of the range is not mapped"};
   }
-  if (writable && (surely_read_only(start) || surely_read_only(start + length - 1))) {
-    return {EFAULT, "the range is read-only, and IBV_ACCESS_LOCAL_WRITE was asked for"};
+  const int advice = writable ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
+  if (surely_denies(start, advice) || surely_denies(start + length - 1, advice)) {
+    return {EFAULT, writable ? "the range is read-only, and IBV_ACCESS_LOCAL_WRITE was asked for"
+                             : "the range is not readable"};
   }
   return {};
 }

@@ -32,7 +32,7 @@ class Resources {
 
   ibv_mr* reg_mr(Pd& pd, void* address, std::size_t length, std::uint64_t iova, unsigned access) {
     Refusal no = check_region(address, length, iova, access);
-    if (!no) no = room_for("regions", adapter_.memory.regions.size(), profile().max_mr);
+    if (!no) no = room_for("regions", adapter_.memory.region_count(), profile().max_mr);
     if (no) return refuse("ibv_reg_mr", no);
     ++pd.users;
     return &adapter_.memory.add({{pd.context, &pd, address, length, 0, 0, 0}, access, iova});
@@ -40,7 +40,7 @@ class Resources {
 
   int dereg_mr(Mr& mr) {
     --as<Pd>(mr.pd).users;
-    adapter_.memory.regions.erase(std::uint32_t{mr.handle});
+    adapter_.memory.remove(mr);
     return 0;
   }
 
@@ -173,7 +173,8 @@ class Resources {
                      [context](const auto& entry) { return entry.second->context == context; }),
        ...);
     };
-    release(adapter_.qps, adapter_.memory.regions, ahs_, srqs_, cqs_, channels_, pds_);
+    adapter_.memory.remove_all(context);
+    release(adapter_.qps, ahs_, srqs_, cqs_, channels_, pds_);
   }
 
  private:

@@ -305,8 +305,8 @@ class SimulatedBackend : public Backend, public Owner {
   static int req_notify_cq(ibv_cq* native, int solicited_only) {
     SimulatedBackend& self = owner_of(native->context);
     const Turn adapter{self};
-    Cq& cq = as<Cq>(native);
-    cq.armed = std::max(cq.armed, solicited_only != 0 ? Cq::Armed::solicited : Cq::Armed::any);
+    arm(adapter->state().profile, as<Cq>(native),
+        solicited_only != 0 ? Cq::Armed::solicited : Cq::Armed::any);
     self.armed();
     return 0;
   }

@@ -28,6 +28,7 @@ consteval Profile mellanox() {
   p.frees_send_slots_on_poll = {true, driver};
   p.purges_completions = {true, driver};
   p.has_mellanox_vendor_codes = {true, reported};
+  p.notifies_of_missed_completions = {true, reported};
   return p;
 }
 
@@ -207,6 +208,7 @@ consteval Profile rxe() {
   p.checks_alignment_when_posting = {true, measured};
   p.checks_message_length = p.checks_send_mtu = p.raises_qp_events = {false, measured};
   p.flushes_receives_first = {true, measured};
+  p.notifies_of_missed_completions = {false, measured};
   p.reports_ip_version_in_sl = {false, measured};
   p.active_width = p.active_speed = {1, measured};
   p.frees_send_slots_on_poll = p.purges_completions = {false, measured};

@@ -94,6 +94,8 @@ struct Profile {
   Flag checks_send_mtu{true};
   Flag raises_qp_events{true};
   Flag flushes_receives_first{false};
+  /// Whether arming a CQ fires at once for unpolled completions that came after its last event.
+  Flag notifies_of_missed_completions{false};
   /// Whether a send slot stays taken until a completion at or after it is polled.
   Flag frees_send_slots_on_poll{true};
   /// Whether destroying or resetting a QP removes its unpolled completions.

@@ -6,6 +6,7 @@
 #include <string>
 #include <verbsim/core/detail/ip_address.hpp>
 #include <verbsim/core/detail/packet.hpp>
+#include <verbsim/core/units.hpp>
 
 namespace verbsim::detail::sim {
 
@@ -23,6 +24,10 @@ class Directory {
   [[nodiscard]] virtual std::uint32_t management_qp() const { return 1; }
   /// Whether the address is one of the real machine's, which every simulated host has.
   virtual bool is_local(const IpAddress& address) { return address.is_loopback(); }
+
+  /// How long to go on looking for a listener. Programs connect as soon as their peer says that it
+  /// is about to listen, and get away with it because real set-up calls are slow.
+  [[nodiscard]] virtual Duration listener_grace() const { return {}; }
 
   /// False if another manager on this host holds the port, at this address or at all addresses.
   virtual bool claim_port(std::uint16_t /*space*/, const IpAddress& /*address*/) { return true; }

@@ -25,7 +25,7 @@ class Handshake {
 
  public:
   Handshake(const AdapterState& adapter, Directory& directory)
-      : adapter_(adapter), ports_(adapter.host, directory) {}
+      : adapter_(adapter), directory_(directory), ports_(adapter.host, directory) {}
 
   [[nodiscard]] const AdapterState& adapter() const { return adapter_; }
   Ports& ports() { return ports_; }
@@ -49,7 +49,8 @@ class Handshake {
     }
     if (id.state == State::established) send(id, Type::disconnect);
     if (id.state == State::disconnect_received) send(id, Type::disconnected);
-    if (id.state >= State::request_sent && id.state <= State::reply_received) {
+    if (id.state >= State::request_sent && id.state <= State::reply_received &&
+        (id.passive || id.tries != 0)) {
       send_reject(id, id.state == State::request_sent ? rejected_for_timeout : rejected_by_consumer,
                   {});
     }
@@ -89,6 +90,13 @@ class Handshake {
 
   void report(CmId& id, rdma_cm_event_type type, int status = 0, std::string reason = {}) const {
     report({{&id, nullptr, type, status, {}}}, std::move(reason));
+  }
+
+  void request(CmId& id) {
+    id.state = State::request_sent;
+    id.tries = 0;
+    id.waiting_since = adapter_.now;
+    look_for_listener(id);
   }
 
   /// Sends the message until it is answered.
@@ -292,6 +300,18 @@ class Handshake {
                               .payload = std::as_bytes(std::span{&message, 1})});
   }
 
+  void look_for_listener(CmId& id) {
+    const auto listener = ports_.locate(id);
+    if (!listener && adapter_.now - id.waiting_since < directory_.listener_grace()) {
+      start_timer(id, std::chrono::milliseconds{1});
+      return;
+    }
+    // With no listener anywhere, this manager does the other host's kernel's job of saying so.
+    id.peer = listener.value_or(ports_.self());
+    show_route(adapter_, id);
+    insist(id, Type::request, State::request_sent);
+  }
+
   void try_again(CmId& id) {
     ++id.tries;
     id.waiting_since = adapter_.now;
@@ -303,6 +323,10 @@ class Handshake {
     if (id.state == State::time_wait) {
       settle(id, State::closed);
       report(id, RDMA_CM_EVENT_TIMEWAIT_EXIT);
+      return;
+    }
+    if (id.tries == 0) {
+      look_for_listener(id);
       return;
     }
     const Duration more =
@@ -329,6 +353,7 @@ class Handshake {
   void stop_timer(CmId& id) { timers_.erase({std::exchange(id.deadline, forever), id.number}); }
 
   const AdapterState& adapter_;
+  const Directory& directory_;
   Ports ports_;
   std::map<std::uint32_t, CmId> ids_;
   std::map<std::pair<CmPeer, std::uint32_t>, CmId*> requests_;  // Passive ids, by their peer's.

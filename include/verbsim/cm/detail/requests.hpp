@@ -150,10 +150,7 @@ inline Refusal connect(Handshake& manager, CmId& id, const rdma_conn_param& want
   id.offered.source = id.local;
   id.offered.destination = id.remote;
   id.offered.ack_timeout = id.ack_timeout.value_or(packet_lifetime + 1);
-  // With no listener anywhere, this manager does the other host's kernel's job of saying so.
-  id.peer = manager.ports().locate(id).value_or(manager.ports().self());
-  show_route(manager.adapter(), id);
-  manager.insist(id, CmMessage::Type::request, CmId::State::request_sent);
+  manager.request(id);
   return {};
 }
 

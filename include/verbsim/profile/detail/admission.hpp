@@ -67,6 +67,9 @@ inline Refusal admit_capacity(const Profile& profile, ibv_qp_type type, const ib
 inline Refusal admit_qp(const Profile& profile, const ibv_qp_init_attr& attr) {
   const ibv_qp_type type = attr.qp_type;
   const auto unsupported = [&] {
+    if (type != IBV_QPT_UC && type != IBV_QPT_UD) {
+      return Refusal{EOPNOTSUPP, fmt::format("{} queue pairs are not simulated", name(type))};
+    }
     return Refusal{EOPNOTSUPP, fmt::format("{} has no {} queue pairs", profile.name, name(type))};
   };
   // irdma's provider refuses UC first, then checks capacities; only its kernel half refuses UD.

@@ -11,6 +11,7 @@
 #include <array>
 #include <cerrno>
 #include <charconv>
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -32,13 +33,15 @@ inline constexpr std::uint32_t block_count = (1U << 24U) / block_size - 1;
 /// Everything in it is open to all: the folder around it keeps other users out.
 class MeetingPlace final : public sim::Directory {
  public:
-  /// `folder` is a descriptor, which goes on working in a process that drops its privileges.
-  MeetingPlace(int folder, int host) : folder_(folder), host_(host) {}
+  MeetingPlace(int host, std::uint32_t first_block) : host_(host), first_block_(first_block) {}
+
+  /// A descriptor goes on working in a process that drops its privileges.
+  void enter(File folder) { folder_ = std::move(folder); }
 
   /// Returns the socket on which other processes' links arrive. Throws std::system_error.
   File join() {
-    claims_ =
-        File{openat(folder_, "claims", O_RDWR | O_CREAT | O_CLOEXEC, 0666), "joining the fabric"};
+    claims_ = File{openat(folder_.fd(), "claims", O_RDWR | O_CREAT | O_CLOEXEC, 0666),
+                   "joining the fabric"};
     fchmod(claims_.fd(), 0666);
     member_ = claim_block();
     if (member_ == 0)
@@ -49,7 +52,7 @@ class MeetingPlace final : public sim::Directory {
         listen(listener.fd(), SOMAXCONN) != 0) {
       throw_errno("joining the fabric");
     }
-    fchmodat(folder_, name_of(member_).c_str(), 0666, 0);
+    fchmodat(folder_.fd(), name_of(member_).c_str(), 0666, 0);
     return listener;
   }
 
@@ -58,14 +61,14 @@ class MeetingPlace final : public sim::Directory {
 
   /// 0 if there is none.
   std::uint32_t claim_block() {
-    std::uint32_t block = 0;
+    std::uint32_t block = first_block_;
     // Only a hint, which keeps a dead process's numbers out of use for as long as it can.
     if (syscall(SYS_pread64, claims_.fd(), &block, sizeof block, 0) < 0) return 0;
     for (std::uint32_t tried = 1; tried < block_count; ++tried) {
       block = block % (block_count - 1) + 1;
       if (!lock(F_WRLCK, block, 1)) continue;
       syscall(SYS_pwrite64, claims_.fd(), &block, sizeof block, 0);
-      unlinkat(folder_, name_of(block).c_str(), 0);
+      unlinkat(folder_.fd(), name_of(block).c_str(), 0);
       return member_ == 0 || write_link(name_of(block), name_of(member_)) ? block : 0;
     }
     return 0;
@@ -85,6 +88,8 @@ class MeetingPlace final : public sim::Directory {
   }
 
   [[nodiscard]] std::uint32_t management_qp() const override { return member_ * block_size; }
+
+  [[nodiscard]] Duration listener_grace() const override { return std::chrono::milliseconds{200}; }
 
   bool is_local(const IpAddress& address) override {
     bool found = address.is_loopback();
@@ -109,12 +114,13 @@ class MeetingPlace final : public sim::Directory {
 
   void publish(const std::string& service, sim::CmPeer listener) override {
     if (!claims_) return;
-    unlinkat(folder_, service.c_str(), 0);
+    unlinkat(folder_.fd(), service.c_str(), 0);
     write_link(service, fmt::to_string(packed(listener)));
   }
 
   void withdraw(const std::string& service, sim::CmPeer listener) override {
-    if (claims_ && read_link(service) == packed(listener)) unlinkat(folder_, service.c_str(), 0);
+    if (claims_ && read_link(service) == packed(listener))
+      unlinkat(folder_.fd(), service.c_str(), 0);
   }
 
   std::optional<sim::CmPeer> find(const std::string& service) override {
@@ -140,7 +146,7 @@ class MeetingPlace final : public sim::Directory {
 
   [[nodiscard]] sockaddr_un address_of(std::uint32_t member) const {
     sockaddr_un address{AF_UNIX, {}};
-    fmt::format_to(std::data(address.sun_path), "/proc/thread-self/fd/{}/{}", folder_, member);
+    fmt::format_to(std::data(address.sun_path), "/proc/thread-self/fd/{}/{}", folder_.fd(), member);
     return address;
   }
 
@@ -162,20 +168,21 @@ class MeetingPlace final : public sim::Directory {
 
   /// A symbolic link is a small file that appears whole.
   bool write_link(const std::string& name, const std::string& number) const {
-    return symlinkat(number.c_str(), folder_, name.c_str()) == 0;
+    return symlinkat(number.c_str(), folder_.fd(), name.c_str()) == 0;
   }
 
   [[nodiscard]] std::optional<std::uint32_t> read_link(const std::string& name) const {
     std::array<char, 16> text{};
     std::uint32_t number = 0;
-    const ssize_t length = readlinkat(folder_, name.c_str(), text.data(), text.size());
+    const ssize_t length = readlinkat(folder_.fd(), name.c_str(), text.data(), text.size());
     if (length <= 0 || std::from_chars(text.data(), text.data() + length, number).ec != std::errc{})
       return std::nullopt;
     return number;
   }
 
-  int folder_;
+  File folder_;
   int host_;
+  std::uint32_t first_block_;
   File claims_;
   std::uint32_t member_ = 0;
 };

@@ -29,6 +29,7 @@ namespace verbsim::detail::shared {
 class RealTimeProcess final : public sim::SimulatedBackend {
  public:
   using Clock = std::chrono::steady_clock;
+  static constexpr const char* thread_name = "verbsim-adapter";
 
   /// `mutex` is the injector's too, since each calls into the other.
   RealTimeProcess(WireOptions options, Trace& trace, std::recursive_mutex& mutex,
@@ -40,9 +41,9 @@ class RealTimeProcess final : public sim::SimulatedBackend {
         manager_(*this, wire_.node().handshake) {}
 
   /// Call it before opening the device. Throws std::system_error.
-  void join() {
+  void join(File meeting_place) {
     const Turn turn{*this};
-    if (wire_.peers() == nullptr) wire_.join();
+    if (wire_.peers() == nullptr) wire_.join(std::move(meeting_place));
     // The program's signals are for its own threads.
     sigset_t all{};
     sigset_t before{};
@@ -172,7 +173,7 @@ class RealTimeProcess final : public sim::SimulatedBackend {
   }
 
   static void* run_thread(void* self) {
-    pthread_setname_np(pthread_self(), "verbsim");
+    pthread_setname_np(pthread_self(), thread_name);
     for (auto& process = *static_cast<RealTimeProcess*>(self);;) {
       const int milliseconds = process.work();
       if (process.contenders_ > 0) sched_yield();

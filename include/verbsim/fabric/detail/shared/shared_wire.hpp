@@ -29,7 +29,8 @@ namespace verbsim::detail::shared {
 struct WireOptions {
   Profile profile;
   int host = 0;
-  int meeting_place = -1;
+  /// Where a new fabric starts to number its QPs.
+  std::uint32_t first_block = 0;
   /// How much sooner waits end when a rule took the packet, or the peer is dead.
   double time_scale = 1;
   std::shared_ptr<PacketFilter> filter{};
@@ -42,7 +43,7 @@ class SharedWire final : private sim::Wire {
  public:
   SharedWire(WireOptions options, Trace& trace)
       : options_(std::move(options)),
-        place_(options_.meeting_place, options_.host),
+        place_(options_.host, options_.first_block),
         node_(options_.profile, options_.host, *this, place_, trace) {}
 
   Node& node() { return node_; }
@@ -50,7 +51,8 @@ class SharedWire final : private sim::Wire {
   Peers* peers() { return peers_ ? &*peers_ : nullptr; }
 
   /// Throws std::system_error.
-  void join() {
+  void join(File meeting_place) {
+    place_.enter(std::move(meeting_place));
     peers_.emplace(place_);
     node_.adapter.memory().number_keys_for(place_.member());
   }
@@ -139,7 +141,8 @@ class SharedWire final : private sim::Wire {
     const OutboundLink* link = peers_ ? peers_->link_to(sender.destination_qp) : nullptr;
     if (link != nullptr && !link->has_acted_on(sender.ticket))
       return std::max(first_check(sender.timeout), next_look);
-    const bool dead = link == nullptr && !numbers_.owns(sender.destination_qp);
+    // A packet that a rule holds back has not yet opened its link.
+    const bool dead = link == nullptr && !numbers_.owns(sender.destination_qp) && held_.empty();
     return robbed_.erase(sender.qp) != 0 || dead ? Duration{} : sender.timeout - sender.waited;
   }
 
@@ -190,9 +193,13 @@ class SharedWire final : private sim::Wire {
     }
     try {
       OutboundLink* link = peers_->connect_to(packet.destination_qp);
+      if (link == nullptr && packet.operation == Operation::management) {
+        unreached_.insert(packet.destination_qp);
+        return 0;
+      }
       if (link == nullptr) {
-        if (packet.operation == Operation::management) unreached_.insert(packet.destination_qp);
-        return lose(packet, fmt::format("no live process has QP {:#x}", packet.destination_qp));
+        return lose(packet, fmt::format("no live process on this --fabric has QP {:#x}",
+                                        packet.destination_qp));
       }
       if (std::ranges::find(touched_, link) == touched_.end()) touched_.push_back(link);
       const std::uint64_t ticket = link->write(packet, condition);
