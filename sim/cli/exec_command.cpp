@@ -24,8 +24,7 @@ namespace fs = std::filesystem;
 /// Beside the program in a build folder, and at a fixed distance from it once installed.
 fs::path find_preload_library() {
   const fs::path here = fs::read_symlink("/proc/self/exe").parent_path();
-  const fs::path installed =
-      (here / VERBSIM_PRELOAD_FOLDER / VERBSIM_PRELOAD_NAME).lexically_normal();
+  fs::path installed = (here / VERBSIM_PRELOAD_FOLDER / VERBSIM_PRELOAD_NAME).lexically_normal();
   if (fs::exists(here / VERBSIM_PRELOAD_NAME)) return here / VERBSIM_PRELOAD_NAME;
   if (!fs::exists(installed)) throw std::runtime_error(installed.string() + " is missing");
   return installed;

@@ -92,15 +92,17 @@ class Plan {
   }
 
   void need_simulator() const {
-    if (!simulated())
+    if (!simulated()) {
       throw std::invalid_argument(
           fmt::format("that is for the simulator, and {} is a real device", device_));
+    }
   }
 
   void find_device() {
-    if (!variable(run_variable).empty())
+    if (!variable(run_variable).empty()) {
       throw std::invalid_argument(
           "--device: inside another verbsim exec, only the simulator can be used");
+    }
     const Device device{{.name = device_}};
     // Soft-RoCE stands in for hardware, and its own statuses are seen nowhere in the field.
     const Profile* actual = device.backend().profile(device.native());

@@ -40,9 +40,10 @@ inline void add_traffic(const Ledger& ledger, Summary& summary) {
                                           ? counted(traffic, "packet", "packets")
                                           : counted(traffic, "send request", "send requests"),
                                       counted(ledger.processes, "process", "processes")));
-  if (traffic == 0)
+  if (traffic == 0) {
     summary.lines.emplace_back(
         "warning: the command opened the device, but sent nothing through it");
+  }
 }
 
 inline void add_rule(const Ledger& ledger, const Ledger::Rule& rule, const detail::RuleSpec& spec,

@@ -26,19 +26,17 @@ void scenario(benchmark::State& state, const std::string& name, double goal_seco
   state.counters["peak_MiB"] = static_cast<double>(usage.ru_maxrss) / 1024;
 }
 
+void in_real_time(benchmark::internal::Benchmark* row) {
+  row->Unit(benchmark::kMillisecond)->UseRealTime();
+}
+
+BENCHMARK_CAPTURE(scenario, unsupported_qp, "unsupported-qp", 0.05)->Apply(in_real_time);
+BENCHMARK_CAPTURE(scenario, memlock, "memlock", 0.05)->Apply(in_real_time);
+BENCHMARK_CAPTURE(scenario, retry_exceeded, "retry-exceeded", 0.05)->Apply(in_real_time);
+BENCHMARK_CAPTURE(scenario, length_error, "length-error", 0.05)->Apply(in_real_time);
+// The largest comes last, since peak memory is the whole process's.
+BENCHMARK_CAPTURE(scenario, exhaustion, "descriptor-exhaustion", 10.0)->Apply(in_real_time);
+
 }  // namespace
 
-int main(int argc, char** argv) {
-  // The largest comes last, since peak memory is the whole process's.
-  for (const auto& [name, goal] : {std::pair{"unsupported-qp", 0.05},
-                                   {"memlock", 0.05},
-                                   {"retry-exceeded", 0.05},
-                                   {"length-error", 0.05},
-                                   {"descriptor-exhaustion", 10.0}}) {
-    benchmark::RegisterBenchmark(name, scenario, name, goal)
-        ->Unit(benchmark::kMillisecond)
-        ->UseRealTime();
-  }
-  benchmark::Initialize(&argc, argv);
-  benchmark::RunSpecifiedBenchmarks();
-}
+BENCHMARK_MAIN();

@@ -24,6 +24,12 @@ bool readable(int fd, int milliseconds) {
   return poll(&file, 1, milliseconds) == 1;
 }
 
+template <class Object>
+Object* made(Object* object) {
+  if (object == nullptr) throw std::system_error(errno, std::generic_category());
+  return object;
+}
+
 ibv_wc_status next_status(const CompletionQueue& cq) { return cq.wait(60s).value().status(); }
 
 struct Adapter {
@@ -143,8 +149,7 @@ BOOST_FIXTURE_TEST_CASE(an_extended_cq_is_polled_in_place, Adapter) {
   ibv_cq_init_attr_ex wanted{};
   wanted.cqe = 16;
   wanted.wc_flags = IBV_WC_EX_WITH_BYTE_LEN | IBV_WC_EX_WITH_IMM;
-  ibv_cq_ex* extended = ibv_create_cq_ex(device.native(), &wanted);
-  BOOST_REQUIRE(extended != nullptr);
+  ibv_cq_ex* extended = made(ibv_create_cq_ex(device.native(), &wanted));
   ibv_qp_init_attr_ex shape{};
   shape.send_cq = cq.native();
   shape.recv_cq = ibv_cq_ex_to_cq(extended);
@@ -153,8 +158,7 @@ BOOST_FIXTURE_TEST_CASE(an_extended_cq_is_polled_in_place, Adapter) {
   shape.comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
   shape.pd = pd.native();
   shape.send_ops_flags = IBV_QP_EX_WITH_SEND_WITH_IMM;
-  ibv_qp* own = ibv_create_qp_ex(device.native(), &shape);
-  BOOST_REQUIRE(own != nullptr);
+  ibv_qp* own = made(ibv_create_qp_ex(device.native(), &shape));
   ibv_qp_attr step{};
   step.port_num = 1;
   step.qkey = 7;

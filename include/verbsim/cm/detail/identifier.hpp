@@ -58,9 +58,10 @@ class Identifier {
 
   static sockaddr_storage native(const SocketAddress& address) {
     const IpAddress parsed = IpAddress::parse(address.ip, address.port);
-    if (parsed.family == AF_UNSPEC)
+    if (parsed.family == AF_UNSPEC) {
       throw std::invalid_argument(
           fmt::format("'{}' is not a numeric IPv4 or IPv6 address", address.ip));
+    }
     return parsed.native();
   }
 
@@ -150,9 +151,10 @@ class Identifier {
   }
 
   [[nodiscard]] std::uint8_t length_of(const char* call, std::span<const std::byte> data) const {
-    if (data.size() > 255)
+    if (data.size() > 255) {
       throw Error{
           failure(call, EINVAL, fmt::format("{} bytes of private data are too many", data.size()))};
+    }
     return static_cast<std::uint8_t>(data.size());
   }
 
