@@ -1,4 +1,6 @@
 // libibverbs: completion and asynchronous events.
+#include <verbsim/core/names.hpp>
+
 #include "c_api/routing.hpp"
 
 namespace {
@@ -6,33 +8,19 @@ namespace {
 using namespace verbsim;
 using namespace verbsim::c_api;
 
-/// As a read of `fd` would.
 template <class Take>
 int take_event(Backend& backend, int fd, const WaitFor& what, Take take) {
-  int code = take();
-  if (code == EAGAIN && !is_blocking(fd)) {
-    // In virtual time, nothing else would happen while the program retries.
-    backend.yield();
-    return as_minus_one(take());
-  }
-  while (code == EAGAIN) code = backend.wait(what, forever).interrupted ? EINTR : take();
-  return as_minus_one(code);
+  return as_minus_one(
+      read_event(backend, fd, take, [&] { return !backend.wait(what, forever).interrupted; }));
 }
 
 /// Null for the events of ports and devices, which need no acknowledging.
 ibv_context* context_of(const ibv_async_event& event) {
+  if (detail::concerns_a_qp(event.event_type)) return event.element.qp->context;
   switch (event.event_type) {
     case IBV_EVENT_CQ_ERR: return event.element.cq->context;
     case IBV_EVENT_SRQ_ERR:
     case IBV_EVENT_SRQ_LIMIT_REACHED: return event.element.srq->context;
-    case IBV_EVENT_QP_FATAL:
-    case IBV_EVENT_QP_REQ_ERR:
-    case IBV_EVENT_QP_ACCESS_ERR:
-    case IBV_EVENT_COMM_EST:
-    case IBV_EVENT_SQ_DRAINED:
-    case IBV_EVENT_PATH_MIG:
-    case IBV_EVENT_PATH_MIG_ERR:
-    case IBV_EVENT_QP_LAST_WQE_REACHED: return event.element.qp->context;
     default: return nullptr;
   }
 }

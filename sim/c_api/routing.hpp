@@ -62,4 +62,17 @@ inline int unsupported(std::string_view call) {
 
 inline bool is_blocking(int fd) { return (fcntl(fd, F_GETFL) & O_NONBLOCK) == 0; }
 
+/// Repeats `take` as a read of `fd` would. `wait` returns false if a signal ended it.
+template <class Take, class Wait>
+int read_event(Backend& backend, int fd, Take take, Wait wait) {
+  int code = take();
+  if (code == EAGAIN && !is_blocking(fd)) {
+    // In virtual time, nothing else would happen while the program retries.
+    backend.yield();
+    return take();
+  }
+  while (code == EAGAIN) code = wait() ? take() : EINTR;
+  return code;
+}
+
 }  // namespace verbsim::c_api

@@ -1,4 +1,4 @@
-// What every subcommand shares.
+// verbsim's exit statuses, and its own words on standard error.
 #pragma once
 
 #include <cstdio>

@@ -1,12 +1,10 @@
 // Runs the command as if `verbsim exec` were not between it and its caller.
 #pragma once
 
-#include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
-#include <array>
 #include <cerrno>
 #include <csignal>
 #include <string>
@@ -36,10 +34,7 @@ class Child {
     // Were it ignored, there would be no status to wait for.
     const auto inherited_handler = std::signal(SIGCHLD, SIG_DFL);
 
-    std::array<int, 2> ends{};
-    if (pipe2(ends.data(), O_CLOEXEC) != 0) detail::throw_errno("pipe");
-    const detail::File outcome{ends[0]};
-    detail::File report{ends[1]};
+    detail::Pipe outcome = detail::open_pipe();
     const pid_t parent = getpid();
     process_ = fork();
     if (process_ < 0) detail::throw_errno("fork");
@@ -49,11 +44,11 @@ class Child {
       pthread_sigmask(SIG_SETMASK, &inherited_mask, nullptr);
       if (getppid() == parent) execvp(words[0], words.data());
       const int code = errno;
-      _exit(write(report.fd(), &code, sizeof code) < 0 ? 1 : 0);
+      _exit(write(outcome.writing.fd(), &code, sizeof code) < 0 ? 1 : 0);
     }
-    report = {};
+    outcome.writing = {};
     int code = 0;
-    if (read(outcome.fd(), &code, sizeof code) <= 0) return;
+    if (read(outcome.reading.fd(), &code, sizeof code) <= 0) return;
     waitpid(process_, nullptr, 0);
     throw std::system_error(code, std::generic_category(),
                             fmt::format("cannot run '{}'", command.front()));

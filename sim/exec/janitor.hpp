@@ -5,9 +5,9 @@
 #include <sys/wait.h>
 #include <csignal>
 
-#include <array>
 #include <cerrno>
 #include <system_error>
+#include <utility>
 #include "exec/shared_folder.hpp"
 
 namespace verbsim::exec {
@@ -18,13 +18,11 @@ class Janitor {
  public:
   /// Throws std::system_error.
   Janitor() {
-    std::array<int, 2> ends{};
-    if (pipe2(ends.data(), O_CLOEXEC) != 0) detail::throw_errno("pipe");
-    const detail::File watched{ends[0]};
-    lifeline_ = detail::File{ends[1]};
+    detail::Pipe ends = detail::open_pipe();
+    lifeline_ = std::move(ends.writing);
     process_ = fork();
     if (process_ < 0) detail::throw_errno("fork");
-    if (process_ == 0) watch(watched);
+    if (process_ == 0) watch(ends.reading);
   }
 
   Janitor(const Janitor&) = delete;

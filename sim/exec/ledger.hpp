@@ -2,7 +2,6 @@
 #pragma once
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -150,11 +149,7 @@ struct Ledger {  // NOLINT(clang-analyzer-optin.performance.Padding): there is o
 
 /// It stays mapped until the process ends. Throws std::system_error.
 inline void* map_ledger(const detail::File& file) {
-  // Not mmap, which UCX and others hook.
-  const long address =
-      syscall(SYS_mmap, nullptr, sizeof(Ledger), PROT_READ | PROT_WRITE, MAP_SHARED, file.fd(), 0);
-  if (address == -1) detail::throw_errno("mapping the run's ledger");
-  return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
+  return detail::map_shared(file, sizeof(Ledger), "mapping the run's ledger");
 }
 
 }  // namespace verbsim::exec

@@ -24,11 +24,11 @@ VERBSIM_INTERPOSE(int, clock_gettime, clockid_t clock, timespec* reading) {
   // An allocator may read the clock in turn.
   const verbsim::detail::BelowSeam once;
   const Duration passed = routing->scheduler->now() + cost_of_reading * ++routing->clock_reads;
-  const Duration real = std::chrono::seconds{reading->tv_sec} + Duration{reading->tv_nsec};
+  const Duration real = verbsim::detail::span_of(*reading);
   const Duration shown =
       routing->clock_origins.try_emplace(clock, real - std::min(real, passed)).first->second +
       passed;
-  *reading = {shown.count() / 1'000'000'000, shown.count() % 1'000'000'000};
+  *reading = verbsim::detail::to_timespec(shown);
   return 0;
 }
 

@@ -16,6 +16,7 @@
 namespace {
 
 using namespace verbsim;
+using detail::span_of;
 
 detail::Scheduler* scheduler() {
   const detail::CRouting* routing =
@@ -49,10 +50,6 @@ int await(Duration timeout, Look look) {
 }
 
 Duration milliseconds(int count) { return count < 0 ? forever : std::chrono::milliseconds{count}; }
-
-Duration span_of(const timespec& time) {
-  return std::chrono::seconds{time.tv_sec} + Duration{time.tv_nsec};
-}
 
 int poll_now(pollfd* files, nfds_t count) {
   const timespec at_once{};

@@ -1,6 +1,6 @@
 // Hardware pins registered pages. The simulated adapter cannot, so it is told when they go.
 #include <malloc.h>
-#include <verbsim/core/units.hpp>
+#include <verbsim/profile/detail/queue_layout.hpp>
 
 #include <sys/mman.h>
 #include <cstddef>
@@ -15,19 +15,19 @@ namespace {
 
 using namespace verbsim;
 
-constexpr std::uint64_t page = 4 * KiB;
+using detail::page_size;
 
 /// glibc unmaps large blocks without calling munmap. Only those end on a page boundary.
 void note_freed(void* block) {
   const auto start = reinterpret_cast<std::uintptr_t>(block);
   const std::uint64_t end = start + malloc_usable_size(block);
-  if (end % page == 0) preload::note_unmapped(start - start % page, end);
+  if (end % page_size == 0) preload::note_unmapped(start - start % page_size, end);
 }
 
 void note_gone(void* address, std::size_t length) {
   const auto start = reinterpret_cast<std::uintptr_t>(address);
-  if (preload::simulates_memory() && start % page == 0)
-    preload::note_unmapped(start, start + (length + page - 1) / page * page);
+  if (preload::simulates_memory() && start % page_size == 0)
+    preload::note_unmapped(start, start + detail::round_up(length, page_size));
 }
 
 }  // namespace

@@ -1,13 +1,12 @@
 #include "preload/run.hpp"
 
 #include <linux/limits.h>
-#include <verbsim/core/detail/printable.hpp>
 
 #include <fmt/format.h>
 #include <atomic>
 #include <cerrno>
-#include <cstdio>
 #include <string>
+#include "cli/messages.hpp"
 #include "exec/identity.hpp"
 
 namespace verbsim::preload {
@@ -77,9 +76,7 @@ exec::Ledger& ledger() {
 void give_up(const std::exception& why) {
   static constinit std::atomic_flag said;
   if (said.test_and_set()) return;
-  const std::string line =
-      fmt::format("{} has no device: {}", program_invocation_short_name, why.what());
-  std::fputs(("verbsim: " + detail::printable(line) + '\n').c_str(), stderr);
+  cli::complain(fmt::format("{} has no device: {}", program_invocation_short_name, why.what()));
 }
 
 }  // namespace verbsim::preload

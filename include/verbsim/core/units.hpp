@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <ctime>
 #include <limits>
 #include <string>
 
@@ -28,6 +29,14 @@ constexpr int index_of(Host host) { return static_cast<int>(host); }
 
 constexpr Duration later_by(Duration start, Duration span) {
   return span >= forever - start ? forever : start + span;
+}
+
+constexpr timespec to_timespec(Duration span) {
+  return {span.count() / 1'000'000'000, span.count() % 1'000'000'000};
+}
+
+constexpr Duration span_of(const timespec& time) {
+  return std::chrono::seconds{time.tv_sec} + Duration{time.tv_nsec};
 }
 
 /// Exact, never rounded: a size near a limit must not print the same as the limit.

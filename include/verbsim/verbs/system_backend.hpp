@@ -130,7 +130,7 @@ class SystemBackend : public Backend {
     std::array<pollfd, 3> files{{{what.event != nullptr ? what.event->async_fd : -1, POLLIN, 0},
                                  {what.channel != nullptr ? what.channel->fd : -1, POLLIN, 0},
                                  {what.file, POLLIN, 0}}};
-    const timespec limit{timeout.count() / 1'000'000'000, timeout.count() % 1'000'000'000};
+    const timespec limit = to_timespec(timeout);
     ppoll(files.data(), files.size(), &limit, nullptr);
     return {.event = files[0].revents != 0,
             .channel = files[1].revents != 0,

@@ -53,16 +53,10 @@ inline int take_event(Channel& channel, rdma_cm_event** shown) {
 inline int get_event(Channel& channel, rdma_cm_event** event) {
   if (event == nullptr) return EINVAL;
   const std::shared_ptr<Channel> kept = channel.shared_from_this();
-  int code = take_event(channel, event);
-  if (code == EAGAIN && !is_blocking(channel.fd)) {
-    channel.library->backend.yield();
-    return take_event(channel, event);
-  }
-  while (code == EAGAIN) {
-    code = channel.library->manager->wait(channel.inner.get(), forever) ? take_event(channel, event)
-                                                                        : EINTR;
-  }
-  return code;
+  Library& library = *channel.library;
+  return read_event(
+      library.backend, channel.fd, [&] { return take_event(channel, event); },
+      [&] { return library.manager->wait(channel.inner.get(), forever); });
 }
 
 /// Given what a call returned, waits for its outcome if the id is synchronous.

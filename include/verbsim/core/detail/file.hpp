@@ -1,9 +1,13 @@
 #pragma once
 
+#include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
+#include <cstddef>
 #include <string>
 #include <system_error>
 #include <utility>
@@ -39,5 +43,26 @@ class File {
  private:
   int fd_ = -1;
 };
+
+struct Pipe {
+  File reading;
+  File writing;
+};
+
+/// Throws std::system_error.
+inline Pipe open_pipe() {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) throw_errno("pipe");
+  return {File{ends[0]}, File{ends[1]}};
+}
+
+/// Throws std::system_error.
+inline void* map_shared(const File& file, std::size_t size, const char* what) {
+  // UCX and others hook mmap, and take locks there that their callers of verbs may hold.
+  const long address =
+      syscall(SYS_mmap, nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file.fd(), 0);
+  if (address == -1) throw_errno(what);
+  return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
+}
 
 }  // namespace verbsim::detail

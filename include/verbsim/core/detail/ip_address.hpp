@@ -1,13 +1,16 @@
 #pragma once
 
 #include <arpa/inet.h>
+#include <ifaddrs.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
 
 #include <array>
 #include <cstdint>
 #include <cstring>
+#include <memory>
 #include <string>
+#include <vector>
 
 namespace verbsim::detail {
 
@@ -74,5 +77,21 @@ struct IpAddress {
     return family == AF_INET ? bytes[0] == 127 : same_as(loopback(AF_INET6));
   }
 };
+
+struct InterfaceAddress {
+  std::string name;
+  IpAddress address;
+};
+
+/// Those of the real machine; none if they cannot be listed.
+inline std::vector<InterfaceAddress> interface_addresses() {
+  ifaddrs* list = nullptr;
+  if (getifaddrs(&list) != 0) return {};
+  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner{list, freeifaddrs};
+  std::vector<InterfaceAddress> found;
+  for (const ifaddrs* entry = list; entry != nullptr; entry = entry->ifa_next)
+    found.push_back({entry->ifa_name, IpAddress::of(entry->ifa_addr)});
+  return found;
+}
 
 }  // namespace verbsim::detail

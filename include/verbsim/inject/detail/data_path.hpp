@@ -161,15 +161,16 @@ class DataPath {
       if (code != 0) process_.note_refusal("ibv_post_send", code, qp->qp_num);
       return code;
     };
+    // The simulator takes a list whole or not at all by itself.
+    const auto post_batch = [&] {
+      return sends ? one_at_a_time(list, bad, post_one) : device_.post_send(qp, list, bad);
+    };
+    const auto post_unless_full = [&](ibv_send_wr& wr) {
+      return full_.post(qp->qp_num, wr, [&] { return post_one(wr); });
+    };
     const int code = bad == ExtendedPosting::whole_or_nothing()
-                         ? full_.post(qp->qp_num, *list,
-                                      [&] {
-                                        return sends ? one_at_a_time(list, bad, post_one)
-                                                     : device_.post_send(qp, list, bad);
-                                      })
-                         : one_at_a_time(list, bad, [&](ibv_send_wr& wr) {
-                             return full_.post(qp->qp_num, wr, [&] { return post_one(wr); });
-                           });
+                         ? full_.post(qp->qp_num, *list, post_batch)
+                         : one_at_a_time(list, bad, post_unless_full);
     if (sends) follow_up(*sends);
     return code;
   }

@@ -1,11 +1,9 @@
 #pragma once
 
-#include <ifaddrs.h>
 #include <unistd.h>
 #include <algorithm>
 #include <cstddef>
 #include <cstring>
-#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -16,13 +14,8 @@ namespace verbsim::detail {
 
 /// The first IPv4 address of the adapter's network interfaces, such as IPoIB's.
 inline std::optional<std::string> interface_address_of(const ibv_device& device) {
-  ifaddrs* list = nullptr;
-  if (getifaddrs(&list) != 0) return std::nullopt;
-  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner{list, freeifaddrs};
-  for (const ifaddrs* entry = list; entry != nullptr; entry = entry->ifa_next) {
-    const IpAddress address = IpAddress::of(entry->ifa_addr);
-    const auto link =
-        fmt::format("{}/device/net/{}", std::data(device.ibdev_path), entry->ifa_name);
+  for (const auto& [name, address] : interface_addresses()) {
+    const auto link = fmt::format("{}/device/net/{}", std::data(device.ibdev_path), name);
     if (address.family == AF_INET && access(link.c_str(), F_OK) == 0) return address.text();
   }
   return std::nullopt;

@@ -2,12 +2,12 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <ifaddrs.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <charconv>
@@ -92,13 +92,8 @@ class MeetingPlace final : public sim::Directory {
   [[nodiscard]] Duration listener_grace() const override { return std::chrono::milliseconds{200}; }
 
   bool is_local(const IpAddress& address) override {
-    bool found = address.is_loopback();
-    ifaddrs* list = nullptr;
-    if (found || getifaddrs(&list) != 0) return found;
-    for (const ifaddrs* entry = list; entry != nullptr; entry = entry->ifa_next)
-      found |= address.same_as(IpAddress::of(entry->ifa_addr));
-    freeifaddrs(list);
-    return found;
+    const auto has_it = [&](const InterfaceAddress& own) { return address.same_as(own.address); };
+    return address.is_loopback() || std::ranges::any_of(interface_addresses(), has_it);
   }
 
   /// A port is a range of the file, and each address a byte of that range.

@@ -157,12 +157,8 @@ class PacketRing {
     return reinterpret_cast<std::byte*>(header_ + 1) + offset();
   }
 
-  /// UCX and others hook mmap, and take locks there that their callers of verbs may hold.
   void map(const File& file) {
-    const long address = syscall(SYS_mmap, nullptr, sizeof(Header) + capacity_,
-                                 PROT_READ | PROT_WRITE, MAP_SHARED, file.fd(), 0);
-    if (address == -1) throw_errno("mapping a link");
-    header_ = reinterpret_cast<Header*>(address);  // NOLINT(performance-no-int-to-ptr)
+    header_ = static_cast<Header*>(map_shared(file, sizeof(Header) + capacity_, "mapping a link"));
   }
 
   /// Garbage ends the batch, and counts as loss.

@@ -167,8 +167,7 @@ class RealTimeProcess final : public sim::SimulatedBackend {
     if (deadline == forever && (fds[0] < 0) != (fds[1] < 0))
       return ready_signal::await(std::max(fds[0], fds[1]));
     std::array<pollfd, 2> files{{{fds[0], POLLIN, 0}, {fds[1], POLLIN, 0}}};
-    const auto left = std::max(deadline - now(), Duration{}).count();
-    const timespec limit{left / 1'000'000'000, left % 1'000'000'000};
+    const timespec limit = to_timespec(std::max(deadline - now(), Duration{}));
     return ppoll(files.data(), files.size(), &limit, nullptr) >= 0;
   }
 
