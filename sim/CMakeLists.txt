@@ -1,3 +1,4 @@
+find_package(Boost 1.74 REQUIRED)
 find_package(CLI11 2.1 REQUIRED)
 
 # The ibv_* and rdma_* functions, which the preload library and verbsim::c_verbs both define.
@@ -12,10 +13,12 @@ add_library(verbsim_c_archive STATIC linked/clocks.cpp linked/routing.cpp linked
 add_library(verbsim_preload MODULE
   preload/device_files.cpp
   preload/loader_hooks.cpp
+  preload/membership.cpp
   preload/memory_hooks.cpp
   preload/path_hooks.cpp
   preload/routing.cpp
   preload/run.cpp
+  preload/socket_hooks.cpp
   preload/thread_hooks.cpp
   preload/view.cpp)
 foreach(target verbsim_c_api verbsim_c_archive verbsim_preload)
@@ -57,7 +60,8 @@ set_source_files_properties(preload/loader_hooks.cpp preload/memory_hooks.cpp pr
 set_source_files_properties(preload/loader_hooks.cpp PROPERTIES COMPILE_OPTIONS -O2)
 
 add_executable(verbsim_cli
-  cli/main.cpp cli/exec_command.cpp cli/explain_command.cpp cli/profile_command.cpp cli/run_command.cpp)
+  cli/main.cpp cli/exec_command.cpp cli/explain_command.cpp cli/explore_command.cpp
+  cli/profile_command.cpp cli/run_command.cpp)
 set_target_properties(verbsim_cli PROPERTIES
   OUTPUT_NAME verbsim
   UNITY_BUILD ON
@@ -69,7 +73,7 @@ target_compile_definitions(verbsim_cli PRIVATE
   VERBSIM_VERSION="${PROJECT_VERSION}"
   VERBSIM_PRELOAD_FOLDER="${from_program}"
   VERBSIM_PRELOAD_NAME="libverbsim-preload.so")
-target_link_libraries(verbsim_cli PRIVATE verbsim_scenario_files CLI11::CLI11)
+target_link_libraries(verbsim_cli PRIVATE verbsim_scenario_files Boost::headers CLI11::CLI11)
 # An instrumented library cannot be loaded into the shells and tools that tests run.
 if(NOT VERBSIM_SANITIZE)
   add_dependencies(verbsim_cli verbsim_preload)

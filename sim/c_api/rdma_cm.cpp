@@ -29,6 +29,13 @@ cm::Library* current_library() {
   return static_cast<cm::Library*>(process->cm_library.get());
 }
 
+/// Passes on `result`, which is 0 if the call succeeded.
+int note_server(int result, bool visited) {
+  const detail::CProcess* process = current_process();
+  if (result == 0 && process != nullptr && process->note_server) process->note_server(visited);
+  return result;
+}
+
 template <auto Self, class Action, class... Arguments>
 int on_id(const char* name, Action action, rdma_cm_id* id, Arguments... arguments) {
   if (refused(name)) return -1;
@@ -114,10 +121,12 @@ void rdma_destroy_event_channel(rdma_event_channel* channel) {
 
 int rdma_get_cm_event(rdma_event_channel* channel, rdma_cm_event** event) {
   if (refused(__func__)) return -1;
-  if (current_library() != nullptr) return as_minus_one(cm::get_event(own(channel), event));
-  const int result = next<rdma_get_cm_event>(__func__)(channel, event);
-  if (result == 0) cm::DoomedIds::instance().rewrite(**event);
-  return result;
+  const bool real = current_library() == nullptr;
+  const int result = real ? next<rdma_get_cm_event>(__func__)(channel, event)
+                          : as_minus_one(cm::get_event(own(channel), event));
+  if (result != 0) return result;
+  if (real) cm::DoomedIds::instance().rewrite(**event);
+  return (*event)->event == RDMA_CM_EVENT_CONNECT_REQUEST ? note_server(0, true) : 0;
 }
 
 int rdma_ack_cm_event(rdma_cm_event* event) {
@@ -163,7 +172,7 @@ int rdma_bind_addr(rdma_cm_id* id, sockaddr* addr) {
 }
 
 int rdma_listen(rdma_cm_id* id, int backlog) {
-  return forward<rdma_listen, &Manager::listen>(__func__, id, backlog);
+  return note_server(forward<rdma_listen, &Manager::listen>(__func__, id, backlog), false);
 }
 
 int rdma_set_option(rdma_cm_id* id, int level, int optname, void* optval, std::size_t optlen) {
@@ -214,7 +223,7 @@ int rdma_establish(rdma_cm_id* id) { return on_id<rdma_establish>(__func__, cm::
 int rdma_disconnect(rdma_cm_id* id) { return on_id<rdma_disconnect>(__func__, cm::disconnect, id); }
 
 int rdma_get_request(rdma_cm_id* listen, rdma_cm_id** id) {
-  return on_id<rdma_get_request>(__func__, cm::get_request, listen, id);
+  return note_server(on_id<rdma_get_request>(__func__, cm::get_request, listen, id), true);
 }
 
 int rdma_create_qp(rdma_cm_id* id, ibv_pd* pd, ibv_qp_init_attr* qp_init_attr) {

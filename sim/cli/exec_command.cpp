@@ -7,6 +7,7 @@
 
 #include "cli/messages.hpp"
 #include "exec/child.hpp"
+#include "exec/diagnosis.hpp"
 #include "exec/session.hpp"
 #include "exec/summary.hpp"
 
@@ -15,10 +16,14 @@ namespace {
 
 /// Returns the command's wait status.
 int run_command(const ExecArguments& arguments, const exec::Plan& plan, exec::Summary& summary) {
-  const exec::Session session{plan, arguments.fabric};
+  record::Recording recording{arguments.pcap, arguments.html, arguments.inputs()};
+  const exec::Session session{plan, arguments.fabric, {.recording = &recording}};
   session.enter();
   const int status = exec::Child{arguments.command}.wait();
-  summary = exec::summarise(session.ledger(), plan.rules());
+  summary = exec::summarise(session.ledger(), session.roster(), plan.rules());
+  session.hand_over_events();
+  recording.end_run();
+  if (recording.wanted()) recording.head({exec::heading_for(arguments.command, status, summary)});
   return status;
 }
 

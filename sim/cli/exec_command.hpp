@@ -18,6 +18,13 @@ struct ExecArguments {
   std::optional<std::uint64_t> seed;
   std::optional<std::string> adapters;
   bool check = false;
+  std::optional<std::string> pcap;
+  std::optional<std::string> html;
+
+  /// Whatever may name a file that must not be overwritten.
+  [[nodiscard]] std::vector<std::string> inputs() const {
+    return {command.front(), profile.value_or(""), scenario.value_or("")};
+  }
 };
 
 /// Returns the exit status. Throws on bad input.

@@ -12,6 +12,7 @@
 #include <vector>
 #include "cli/exec_command.hpp"
 #include "cli/explain_command.hpp"
+#include "cli/explore_command.hpp"
 #include "cli/messages.hpp"
 #include "cli/profile_command.hpp"
 #include "cli/run_command.hpp"
@@ -34,6 +35,14 @@ void add_number(CLI::App& command, const std::string& flag, std::optional<Number
   command.add_option_function<std::string>(flag, read, help)->type_name("N");
 }
 
+template <class Arguments>
+void add_recording(CLI::App& command, Arguments& arguments) {
+  command.add_option("--pcap", arguments.pcap, "Write the traffic as RoCEv2, for Wireshark")
+      ->type_name("FILE");
+  command.add_option("--html", arguments.html, "Write a page with a sequence diagram")
+      ->type_name("FILE");
+}
+
 void add_run(CLI::App& app, cli::RunArguments& arguments) {
   CLI::App& run =
       *app.add_subcommand("run", "Run scenarios, and compare what happens with what they expect");
@@ -49,6 +58,7 @@ void add_run(CLI::App& app, cli::RunArguments& arguments) {
              "Decides the order of actors and chance faults; overrides a file's seed");
   run.add_flag("--json", arguments.json, "Print JSON instead of text");
   run.add_option("--junit", arguments.junit, "Also write a JUnit report")->type_name("FILE");
+  add_recording(run, arguments);
   run.add_flag("--trace", arguments.trace, "Include the last 2048 events of each run");
   run.footer(
       "Exit status: 0 as expected, 1 an expectation failed or a fault never fired, 2 bad input.\n\n"
@@ -57,9 +67,7 @@ void add_run(CLI::App& app, cli::RunArguments& arguments) {
       "  verbsim run --device rxe0 --junit report.xml scenarios/memlock.toml");
 }
 
-CLI::App& add_exec(CLI::App& app, cli::ExecArguments& arguments) {
-  CLI::App& exec = *app.add_subcommand(
-      "exec", "Run an unmodified program on the simulated adapter, or with faults on a real one");
+void add_exec_options(CLI::App& exec, cli::ExecArguments& arguments) {
   // All from the first word that is no option of ours is the command, left exactly as it is.
   exec.prefix_command();
   exec.add_option("--device", arguments.device, "sim (the default), or a real device such as rxe0")
@@ -83,6 +91,13 @@ CLI::App& add_exec(CLI::App& app, cli::ExecArguments& arguments) {
       ->type_name("N");
   exec.add_flag("--check", arguments.check, "Report misuse of verbs that real devices let pass");
   add_number(exec, "--seed", arguments.seed, "Decides chance faults");
+  add_recording(exec, arguments);
+}
+
+CLI::App& add_exec(CLI::App& app, cli::ExecArguments& arguments) {
+  CLI::App& exec = *app.add_subcommand(
+      "exec", "Run an unmodified program on the simulated adapter, or with faults on a real one");
+  add_exec_options(exec, arguments);
   exec.footer(
       "The command follows the options, after --. VERBSIM_HOST=N puts a process on host N.\n"
       "Exit status: the command's. If that was 0: 125 if a fault never fired, or 1 if --check "
@@ -93,6 +108,32 @@ CLI::App& add_exec(CLI::App& app, cli::ExecArguments& arguments) {
       "  verbsim exec --time-scale 100 --fault retry-exceeded:process=1,after=500 -- mpirun -np 2 "
       "./app");
   return exec;
+}
+
+CLI::App& add_explore(CLI::App& app, cli::ExploreArguments& arguments) {
+  CLI::App& explore = *app.add_subcommand(
+      "explore", "Fail each of a program's calls in turn, and report crashes, hangs and misuse");
+  add_exec_options(explore, arguments.exec);
+  explore.add_option("--budget", arguments.budget, "Stop after this long, or this many runs")
+      ->type_name("TIME_OR_N");
+  explore.add_option("--shard", arguments.shard, "Do only part I of N")->type_name("I/N");
+  explore
+      .add_option("--jobs", arguments.jobs, "Runs at a time; by default enough to use each core")
+      ->type_name("N");
+  explore
+      .add_option("--timeout", arguments.timeout,
+                  "When a run has hung; by default 5 s more than five times the clean run")
+      ->type_name("TIME");
+  explore.add_flag("--json", arguments.json, "Print JSON instead of text");
+  explore.add_option("--junit", arguments.junit, "Also write a JUnit report")->type_name("FILE");
+  explore.footer(
+      "The command follows the options, after --. --pcap and --html show the first finding.\n"
+      "Exit status: 0 nothing was found, 1 a crash, hang or misuse, 2 bad input or a clean run\n"
+      "that failed.\n\n"
+      "Examples:\n"
+      "  verbsim explore -- ./app\n"
+      "  verbsim explore --budget 5min --shard 2/4 --junit shard.xml -- mpirun -np 2 ./app");
+  return explore;
 }
 
 CLI::App& add_explain(CLI::App& app, cli::ExplainArguments& arguments) {
@@ -163,17 +204,22 @@ int dispatch(int argc, char** argv) {
   add_run(app, arguments);
   cli::ExecArguments exec_arguments;
   const CLI::App& exec = add_exec(app, exec_arguments);
+  cli::ExploreArguments explore_arguments{.program = argv[0]};
+  const CLI::App& explore = add_explore(app, explore_arguments);
   cli::ExplainArguments explain_arguments;
   const CLI::App& explain = add_explain(app, explain_arguments);
   ProfileArguments profile_arguments;
   const CLI::App& profile = add_profile(app, profile_arguments);
   const std::span words{argv, static_cast<std::size_t>(argc)};
-  const bool has_command = argc > 1 && words[1] == std::string_view{"exec"};
+  const bool has_command =
+      argc > 1 && (words[1] == exec.get_name() || words[1] == explore.get_name());
   const auto own_end = has_command ? std::ranges::find(words, std::string_view{"--"}) : words.end();
   try {
     app.parse(static_cast<int>(own_end - words.begin()), argv);
     if (exec.parsed())
       exec_arguments.command = command_of(exec.remaining(), {own_end, words.end()});
+    if (explore.parsed())
+      explore_arguments.exec.command = command_of(explore.remaining(), {own_end, words.end()});
     if (app.get_subcommands().empty()) throw CLI::RequiredError{"A subcommand"};
   } catch (const CLI::Success& request) {
     return app.exit(request);
@@ -183,6 +229,7 @@ int dispatch(int argc, char** argv) {
   }
   if (profile.parsed()) return cli::exit_as_expected;
   if (explain.parsed()) return cli::explain(explain_arguments);
+  if (explore.parsed()) return cli::explore(explore_arguments);
   return exec.parsed() ? cli::execute(exec_arguments) : cli::run(arguments);
 }
 

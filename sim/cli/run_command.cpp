@@ -3,12 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <cstdio>
 #include <filesystem>
-#include <fstream>
+#include <iterator>
 #include <stdexcept>
-#include <system_error>
 #include <verbsim/core/detail/printable.hpp>
 #include <verbsim/scenario/detail/json_report.hpp>
 #include <verbsim/scenario/detail/junit_report.hpp>
@@ -60,22 +57,23 @@ std::optional<std::vector<detail::Scenario>> load_all(const std::vector<std::str
   return scenarios.size() == files.size() ? std::optional{std::move(scenarios)} : std::nullopt;
 }
 
-void check_written(bool written, const std::string& destination) {
-  if (!written)
-    throw std::system_error(errno, std::generic_category(), "cannot write " + destination);
-}
-
-std::ofstream open_report(const std::string& path, const std::vector<std::string>& inputs) {
-  std::error_code missing;
-  if (detail::folded(fs::path{path}.extension().string()) == ".toml" ||
-      std::ranges::any_of(
-          inputs, [&](const std::string& input) { return fs::equivalent(path, input, missing); })) {
-    throw std::runtime_error(
-        fmt::format("--junit {}: that names a scenario, not a file for the report", path));
+record::Heading heading_for(const detail::ScenarioResult& result, const detail::RunResult& run) {
+  const detail::Observation& seen = run.seen;
+  std::string name{run.name()};
+  std::ranges::replace(name, '_', ' ');
+  record::Heading heading{fmt::format("{} ({})", result.scenario->title, name),
+                          run.passed() ? "as expected" : "not as expected", run.passed(),
+                          seen.diagnosis};
+  for (const detail::Check& check : run.checks) {
+    if (!check.passed) heading.facts.emplace_back("Mismatch", mismatch_text(check));
   }
-  std::ofstream stream{path};
-  check_written(stream.good(), path);
-  return stream;
+  for (const detail::FaultRecord& fault : seen.faults)
+    heading.facts.emplace_back("Fault", fault_text(fault));
+  heading.facts.emplace_back("Result", result_text(run));
+  heading.facts.emplace_back("Scenario", fmt::format("{} ({}, seed {})", result.scenario->file,
+                                                     result.scenario->profile.name, result.seed));
+  heading.output = exec::end_of(seen.output);
+  return heading;
 }
 
 }  // namespace
@@ -84,27 +82,36 @@ int run(const RunArguments& arguments) {
   const std::vector<std::string> files = scenario_files(arguments.paths);
   const auto scenarios = load_all(files);
   if (!scenarios) return exit_bad_input;
-  const detail::RunOptions options{arguments.device,
-                                   arguments.seed,
-                                   arguments.port,
-                                   arguments.gid_index,
-                                   arguments.trace,
-                                   [&](const detail::Scenario& scenario) {
+  if (arguments.device != "sim")
+    static_cast<void>(Device{{arguments.device, arguments.port, arguments.gid_index}});
+  std::vector<std::string> taken = files;
+  std::optional<OutputFile> junit;
+  if (arguments.junit) junit.emplace("--junit", *arguments.junit, taken);
+  taken.push_back(arguments.junit.value_or(""));
+  record::Recording recording{arguments.pcap, arguments.html, taken};
+  const detail::RunOptions options{.device = arguments.device,
+                                   .seed = arguments.seed,
+                                   .port = arguments.port,
+                                   .gid_index = arguments.gid_index,
+                                   .keep_trace = arguments.trace,
+                                   .tap = recording.wanted() ? &recording : nullptr,
+                                   .run_command = [&](const detail::Scenario& scenario) {
                                      return exec::observe_command(scenario, arguments.device,
-                                                                  arguments.seed);
+                                                                  arguments.seed, recording);
                                    }};
-  if (options.device != "sim")
-    static_cast<void>(Device{{options.device, options.port, options.gid_index}});
-  std::ofstream junit = arguments.junit ? open_report(*arguments.junit, files) : std::ofstream{};
 
   std::vector<detail::ScenarioResult> results;
   for (const detail::Scenario& scenario : *scenarios) {
-    results.push_back(detail::run_scenario(scenario, options));
-    if (!arguments.json) print(detail::TextReport{results.back()}.text() + '\n');
+    const detail::ScenarioResult& result =
+        results.emplace_back(detail::run_scenario(scenario, options));
+    if (!arguments.json) print(detail::TextReport{result}.text() + '\n');
+    std::vector<record::Heading> headings;
+    std::ranges::transform(result.runs, std::back_inserter(headings),
+                           [&](const detail::RunResult& one) { return heading_for(result, one); });
+    recording.head(headings);
   }
   print(arguments.json ? detail::json_report(results, options) : detail::summary_text(results));
-  if (arguments.junit)
-    check_written((junit << detail::junit_report(results)).flush().good(), *arguments.junit);
+  if (junit) junit->write(detail::junit_report(results));
 
   if (count(results, detail::Verdict::skipped) == results.size()) {
     complain("every scenario was skipped, so nothing was tested");

@@ -14,6 +14,8 @@ struct RunArguments {
   std::optional<std::uint8_t> port;
   std::optional<std::uint8_t> gid_index;
   std::optional<std::string> junit;
+  std::optional<std::string> pcap;
+  std::optional<std::string> html;
   bool json = false;
   bool trace = false;
 };

@@ -90,10 +90,13 @@ inline void end_descendants() {
   _exit(ended == child && write(status.fd(), &result, sizeof result) > 0 ? 0 : 1);
 }
 
-/// `prepare` runs in the command's process. Throws std::system_error.
-inline Captured capture(const std::vector<std::string>& command, Duration timeout,
-                        std::size_t most_output, const std::function<void()>& prepare) {
+/// `prepare` runs in the command's process. `may_go_on` is asked often, with the time so far.
+/// Throws std::system_error.
+inline Captured capture(const std::vector<std::string>& command, std::size_t most_output,
+                        const std::function<void()>& prepare,
+                        const std::function<bool(Duration)>& may_go_on) {
   using Clock = std::chrono::steady_clock;
+  constexpr timespec between_questions{0, 20'000'000};
   detail::Pipe output = detail::open_pipe();
   detail::Pipe status = detail::open_pipe();
   const pid_t supervisor = fork();
@@ -105,10 +108,8 @@ inline Captured capture(const std::vector<std::string>& command, Duration timeou
   const Clock::time_point start = Clock::now();
   std::array<pollfd, 2> files{{{output.reading.fd(), POLLIN, 0}, {status.reading.fd(), POLLIN, 0}}};
   std::array<char, 65536> piece{};
-  while (!captured.printed_too_much && Clock::now() - start < timeout) {
-    const timespec left =
-        detail::to_timespec(std::max(timeout - (Clock::now() - start), Duration{}));
-    if (ppoll(files.data(), files.size(), &left, nullptr) <= 0) continue;
+  while (!captured.printed_too_much && may_go_on(Clock::now() - start)) {
+    if (ppoll(files.data(), files.size(), &between_questions, nullptr) <= 0) continue;
     // The status is read only when there is no output waiting.
     const ssize_t length =
         files[0].revents != 0 ? read(files[0].fd, piece.data(), piece.size()) : 0;

@@ -19,6 +19,7 @@
 #include <verbsim/core/units.hpp>
 #include <verbsim/fabric/detail/limits.hpp>
 #include <verbsim/profile/profile.hpp>
+#include "exec/stored_text.hpp"
 
 namespace verbsim::exec {
 
@@ -27,20 +28,6 @@ inline constexpr const char* run_variable = "VERBSIM_RUN";
 inline constexpr const char* host_variable = "VERBSIM_HOST";
 inline constexpr const char* ledger_name = "ledger";
 inline constexpr const char* fabric_name = "fabric";
-
-/// Text without a pointer. What does not fit is cut off.
-template <std::size_t Room>
-class StoredText {
- public:
-  static constexpr std::size_t room = Room;
-
-  void assign(std::string_view text) { length_ = text.copy(bytes_.data(), Room); }
-  [[nodiscard]] std::string_view view() const { return {bytes_.data(), std::min(length_, Room)}; }
-
- private:
-  std::size_t length_ = 0;
-  std::array<char, Room> bytes_{};
-};
 
 class StoredProfile {
  public:
@@ -76,12 +63,13 @@ class Reasons {
   struct Entry {
     std::atomic<std::uint64_t> likeness;
     std::atomic<std::uint64_t> count;
+    std::atomic<std::uint64_t> reporters;  // A bit for each member of the roster, modulo 64.
     std::atomic<bool> written;
     StoredText<640> first;
   };
 
   template <class Describe>
-  void add(std::string_view text, Describe describe) {
+  void add(std::string_view text, Describe describe, std::uint32_t reporter = 0) {
     const std::uint64_t likeness = likeness_of(text);
     for (Entry& entry : entries) {
       std::uint64_t held = 0;
@@ -92,6 +80,7 @@ class Reasons {
         continue;
       }
       ++entry.count;
+      entry.reporters |= std::uint64_t{1} << reporter % 64;
       return;
     }
     ++left_out;
@@ -139,6 +128,10 @@ struct Ledger {  // NOLINT(clang-analyzer-optin.performance.Padding): there is o
   std::array<std::uint16_t, detail::most_hosts> mtus{};  // 0 is the profile's.
   int adapters = 1;
   bool checks = false;
+  bool surveys = false;
+  bool moves_ports = false;
+  bool records = false;
+  bool records_payloads = false;
   std::uint64_t inherited_memlock = unlimited;
   bool shares_fabric = false;
   std::uint32_t first_qp_block = 0;
@@ -150,13 +143,9 @@ struct Ledger {  // NOLINT(clang-analyzer-optin.performance.Padding): there is o
 
   std::atomic<std::uint32_t> processes;  // That have opened the device.
   std::array<Counter, 64> traffic{};     // Packets, or send requests on a real device.
+  std::atomic<int> recording_failure;    // An errno value.
   Reasons reasons;
   Reasons misuse;
 };
-
-/// It stays mapped until the process ends. Throws std::system_error.
-inline void* map_ledger(const detail::File& file) {
-  return detail::map_shared(file, sizeof(Ledger), "mapping the run's ledger");
-}
 
 }  // namespace verbsim::exec

@@ -15,6 +15,7 @@
 #include <string_view>
 #include <vector>
 #include "cli/exec_command.hpp"
+#include "cli/option.hpp"
 #include "exec/identity.hpp"
 
 namespace verbsim::exec {
@@ -32,15 +33,16 @@ class Plan {
       find_device();
     }
     if (arguments.scenario) read_scenario(*arguments.scenario);
-    option("--profile", arguments.profile, [&](const std::string& name) {
+    cli::read_option("--profile", arguments.profile, [&](const std::string& name) {
       profile_ = !simulated() && detail::folded(name) == "native"
                      ? std::nullopt
                      : std::optional{detail::find_profile(name).profile};
     });
     for (const std::string& flag : arguments.faults) {
-      option("--fault", flag, [&](const std::string& text) { add(detail::parse_rule(text)); });
+      cli::read_option("--fault", flag,
+                       [&](const std::string& text) { add(detail::parse_rule(text)); });
     }
-    option("--time-scale", arguments.time_scale, [&](const std::string& text) {
+    cli::read_option("--time-scale", arguments.time_scale, [&](const std::string& text) {
       need_simulator();
       const auto scale = detail::split_quantity(text);
       if (!scale || (!scale->unit.empty() && scale->unit != "x") || scale->number < 1 ||
@@ -49,12 +51,12 @@ class Plan {
       }
       time_scale_ = scale->number;
     });
-    option("--fabric", arguments.fabric, [&](const std::string& name) {
+    cli::read_option("--fabric", arguments.fabric, [&](const std::string& name) {
       need_simulator();
       if (name.empty() || name.size() > 100 || name.find('/') != std::string::npos)
         detail::reject(name, "a name of 1 to 100 characters without '/'");
     });
-    option("--adapters", arguments.adapters, [&](const std::string& text) {
+    cli::read_option("--adapters", arguments.adapters, [&](const std::string& text) {
       need_simulator();
       adapters_ = static_cast<int>(detail::parse_count(text, 1, detail::sim::most_outlets));
       detail::check_adapter_count(*profile_, adapters_);
@@ -88,18 +90,26 @@ class Plan {
       ledger.rules.at(ledger.rule_count++).text.assign(detail::rule_text(rule));
   }
 
- private:
   [[nodiscard]] bool simulated() const { return device_.empty(); }
 
-  template <class Read>
-  static void option(std::string_view flag, const std::optional<std::string>& value, Read read) {
-    try {
-      if (value) read(*value);
-    } catch (const std::invalid_argument& complaint) {
-      throw std::invalid_argument(fmt::format("{} {}: {}", flag, *value, complaint.what()));
+  /// Throws std::invalid_argument.
+  void add(const detail::RuleSpec& rule) {
+    constexpr std::size_t most = std::tuple_size_v<decltype(Ledger::rules)>;
+    if (rule.kind == Kind::descriptor_exhaustion) {
+      throw std::invalid_argument(
+          "descriptor-exhaustion acts on pools that a program declares to verbsim, and an "
+          "unmodified one declares none; try queue-full");
     }
+    if (detail::is_wire_fault(rule.kind)) need_simulator();
+    if (rule.host) detail::check_host(*rule.host, detail::most_hosts);
+    if (rules_.size() == most)
+      throw std::invalid_argument(fmt::format("there may be at most {} faults", most));
+    if (detail::rule_text(rule).size() > decltype(Ledger::Rule::text)::room)
+      throw std::invalid_argument("it is too long");
+    rules_.push_back(rule);
   }
 
+ private:
   void need_simulator() const {
     if (!simulated()) {
       throw std::invalid_argument(
@@ -121,29 +131,13 @@ class Plan {
   void read_scenario(const std::string& file) {
     const detail::Scenario scenario =
         detail::load_scenario(file, detail::ScenarioUse::around_a_command);
-    option("--scenario", file, [&](const std::string&) {
+    cli::read_option("--scenario", file, [&](const std::string&) {
       if (!scenario.simulator_only.empty()) need_simulator();
       for (const detail::RuleSpec& rule : scenario.faults) add(rule);
     });
     profile_ = scenario.profile;
     mtus_ = scenario.mtus;
     seed_ = scenario.seed.value_or(seed_);
-  }
-
-  void add(const detail::RuleSpec& rule) {
-    constexpr std::size_t most = std::tuple_size_v<decltype(Ledger::rules)>;
-    if (rule.kind == Kind::descriptor_exhaustion) {
-      throw std::invalid_argument(
-          "descriptor-exhaustion acts on pools that a program declares to verbsim, and an "
-          "unmodified one declares none; try queue-full");
-    }
-    if (detail::is_wire_fault(rule.kind)) need_simulator();
-    if (rule.host) detail::check_host(*rule.host, detail::most_hosts);
-    if (rules_.size() == most)
-      throw std::invalid_argument(fmt::format("there may be at most {} faults", most));
-    if (detail::rule_text(rule).size() > decltype(Ledger::Rule::text)::room)
-      throw std::invalid_argument("it is too long");
-    rules_.push_back(rule);
   }
 
   std::string device_;  // Empty for the simulator.

@@ -6,15 +6,19 @@
 #include <fmt/format.h>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 #include "exec/identity.hpp"
+#include "exec/roster.hpp"
 
 namespace verbsim::exec {
 
 struct Summary {
   std::vector<std::string> lines;
+  std::string reasons;  // Those of the lines that say what went wrong, and why.
   bool all_rules_fired = true;
   bool found_misuse = false;
 };
@@ -74,13 +78,34 @@ inline void add_reasons(const Reasons& reasons, std::string_view prefix, Summary
     summary.lines.push_back(fmt::format("  and {} more", reasons.left_out.load()));
 }
 
-inline Summary summarise(const Ledger& ledger, const std::vector<detail::RuleSpec>& rules) {
+inline std::string signal_name(int number) {
+  const char* known = sigabbrev_np(number);
+  return known != nullptr ? fmt::format("SIG{}", known) : fmt::format("signal {}", number);
+}
+
+/// A script may hide these from the exit status.
+inline void add_crashes(const Roster& roster, Summary& summary) {
+  for (const Member& member : roster.members()) {
+    if (member.crashed_with == 0) continue;
+    const std::vector<Frame> frames = frames_of(member.stack);
+    summary.lines.push_back(fmt::format("{} crashed with {}{}", member.name.view(),
+                                        signal_name(member.crashed_with),
+                                        frames.empty() ? "" : " at " + frames.front().text()));
+  }
+}
+
+/// `roster` may be null.
+inline Summary summarise(const Ledger& ledger, const Roster* roster,
+                         const std::vector<detail::RuleSpec>& rules) {
   Summary summary;
   add_traffic(ledger, summary);
   for (std::size_t i = 0; i < rules.size(); ++i)
     add_rule(ledger, ledger.rules.at(i), rules[i], summary);
+  const std::size_t first_reason = summary.lines.size();
   add_reasons(ledger.reasons, "  ", summary);
+  summary.reasons = fmt::to_string(fmt::join(std::span{summary.lines}.subspan(first_reason), "\n"));
   add_reasons(ledger.misuse, "misuse, ", summary);
+  if (roster != nullptr) add_crashes(*roster, summary);
   summary.found_misuse = ledger.misuse.entries.front().count != 0;
   return summary;
 }

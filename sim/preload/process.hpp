@@ -24,8 +24,11 @@
 #include <utility>
 #include <verbsim/check/detail/checking_backend.hpp>
 #include "exec/identity.hpp"
+#include "preload/membership.hpp"
 #include "preload/routing.hpp"
 #include "preload/run.hpp"
+#include "preload/surveyor.hpp"
+#include "record/spool.hpp"
 
 namespace verbsim::preload {
 
@@ -42,6 +45,8 @@ class Process {
   Process() {
     book_->owns_wire = ledger_.simulated();
     book_->own_trace.listen([this](const detail::TraceEvent& event) { report(event); });
+    if (ledger_.records) record();
+    if (member_ != nullptr) enrol();
     const Profile profile = ledger_.profile_of(host_);
     detail::InjectedProcess injected{book_, nullptr, 0, Host{host_}, {}};
     if (ledger_.simulated()) {
@@ -71,7 +76,8 @@ class Process {
              .note_refusal =
                  [this](std::string_view call, std::string reason) {
                    report({{}, host_, 0, detail::Traced::refusal, call, 0, 0, std::move(reason)});
-                 }};
+                 },
+             .note_server = [](bool visited) { visited ? note_visitor() : note_listening(); }};
   }
 
   std::recursive_mutex& mutex() { return book_->mutex; }
@@ -81,6 +87,24 @@ class Process {
   std::shared_ptr<detail::CheckingBackend> checker;          // Null without --check.
 
  private:
+  void record() {
+    spool_.emplace(
+        run_folder(),
+        fmt::format("host {}: {} ({})", host_, program_invocation_short_name,
+                    rank_ ? fmt::format("rank {}", *rank_) : fmt::format("pid {}", getpid())),
+        ledger_.records_payloads);
+    spool_->on_failure = [this](int code) { ledger_.recording_failure = code; };
+    book_->own_trace.set_tap(&*spool_);
+  }
+
+  void enrol() {
+    member_->uses_verbs = true;
+    watch_for_crashes();
+    if (ledger_.surveys)
+      book_->survey.emplace(
+          Surveyor{map_run_file<exec::Places>(exec::places_name), index_of(*member_)});
+  }
+
   /// Listing devices is not enough to count as a process of the run; opening one is.
   int start() {
     const std::scoped_lock lock{book_->mutex};
@@ -96,10 +120,12 @@ class Process {
     }
     started_ = true;
     const std::uint64_t order = ledger_.processes++;
+    if (member_ != nullptr) member_->order = order;
     for (std::size_t i = 0; i < ledger_.rule_count; ++i) arm(i, rank_.value_or(order));
     book_->on_fire = [this](const detail::ArmedRule& rule) {
       exec::Ledger::Rule& entry = *entries_.at(&rule);
       ++entry.fired;
+      if (member_ != nullptr) member_->struck = true;
       if (rule.emulated) entry.emulated = true;
     };
     return 0;
@@ -118,8 +144,9 @@ class Process {
   void arm(std::size_t index, std::uint64_t number) {
     exec::Ledger::Rule& entry = ledger_.rules.at(index);
     detail::RuleSpec spec = detail::parse_rule(entry.text.view());
-    if (spec.process && exec::as_rank(*spec.process) != number &&
-        *spec.process != program_invocation_short_name)
+    const std::string program = program_invocation_short_name;
+    if (spec.process && exec::as_rank(*spec.process) != number && *spec.process != program &&
+        *spec.process != program + own_tag())
       return;
     entry.armed = true;
     // An outage keeps its proportion to the retry budget, which the scale shortens.
@@ -161,9 +188,10 @@ class Process {
   }
 
   void report(const MisuseReport& found) const {
-    ledger_.misuse.add(found.text, [&] {
-      return fmt::format("{}: in {}, {}", name(found.kind), who(), found.text);
-    });
+    ledger_.misuse.add(
+        found.text,
+        [&] { return fmt::format("{}: in {}, {}", name(found.kind), who(), found.text); },
+        member_ != nullptr ? index_of(*member_) : 0);
   }
 
   exec::Ledger& ledger_ = ledger();
@@ -171,6 +199,8 @@ class Process {
   std::optional<std::uint64_t> rank_ = exec::own_rank();
   std::atomic<std::uint64_t>& traffic_ =
       ledger_.traffic.at(static_cast<std::size_t>(getpid()) % ledger_.traffic.size()).value;
+  exec::Member* member_ = own_member();
+  std::optional<record::SpoolWriter> spool_;
   std::shared_ptr<detail::RuleBook> book_ = std::make_shared<detail::RuleBook>();
   std::unordered_map<const detail::ArmedRule*, exec::Ledger::Rule*> entries_;
 

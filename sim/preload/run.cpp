@@ -67,10 +67,8 @@ bool in_a_run() { return folder().named(); }
 int run_folder() { return folder().fd(); }
 
 exec::Ledger& ledger() {
-  static auto* const mapped = static_cast<exec::Ledger*>(
-      exec::map_ledger({openat(run_folder(), exec::ledger_name, O_RDWR | O_CLOEXEC),
-                        "cannot open the run's ledger"}));
-  return *mapped;
+  static auto& mapped = map_run_file<exec::Ledger>(exec::ledger_name);
+  return mapped;
 }
 
 void give_up(const std::exception& why) {

@@ -15,6 +15,14 @@ bool in_a_run();
 int run_folder();
 exec::Ledger& ledger();
 
+/// It stays mapped until the process ends.
+template <class Content>
+Content& map_run_file(const char* name) {
+  const detail::File file{openat(run_folder(), name, O_RDWR | O_CLOEXEC),
+                          std::string{"cannot open the run's "} + name};
+  return *static_cast<Content*>(detail::map_shared(file, sizeof(Content), name));
+}
+
 /// Says once, on standard error, why this process has no device.
 void give_up(const std::exception& why);
 

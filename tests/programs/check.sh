@@ -19,6 +19,9 @@ check() {
   fi
 }
 
+# into FILE COMMAND...: its standard output goes there.
+into() { "${@:2}" >"$1"; }
+
 finish() {
   echo "$passed passed, $failed failed"
   ((failed == 0))

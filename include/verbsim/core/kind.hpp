@@ -32,6 +32,7 @@ enum class Kind : std::uint8_t {
   corrupt,
   partition,
   call_error,
+  kill,
   flushed,
 };
 
@@ -60,6 +61,7 @@ inline constexpr auto kind_names = std::to_array<std::string_view>({"unsupported
                                                                     "corrupt",
                                                                     "partition",
                                                                     "call-error",
+                                                                    "kill",
                                                                     "flushed"});
 static_assert(kind_names.size() == static_cast<std::size_t>(Kind::flushed) + 1);
 
@@ -67,7 +69,7 @@ constexpr bool is_wire_fault(Kind kind) { return kind >= Kind::drop && kind <= K
 
 /// The other kinds name a way to inject, and show as whatever they lead to.
 constexpr bool is_diagnosable(Kind kind) {
-  return !is_wire_fault(kind) && kind != Kind::call_error;
+  return !is_wire_fault(kind) && kind != Kind::call_error && kind != Kind::kill;
 }
 
 }  // namespace detail

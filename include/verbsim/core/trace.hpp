@@ -13,7 +13,17 @@
 namespace verbsim {
 namespace detail {
 
-enum class Traced : std::uint8_t { packet, drop, completion, state, event, refusal, fault, misuse };
+enum class Traced : std::uint8_t {
+  packet,
+  drop,
+  completion,
+  state,
+  event,
+  refusal,
+  fault,
+  misuse,
+  retry
+};
 
 /// Holds no addresses and no wall-clock time, so that a seed gives the same trace in every run.
 struct TraceEvent {
@@ -37,6 +47,7 @@ inline std::string event_text(const TraceEvent& event) {
     case Traced::event: line += fmt::format(" raises {}", event.what); break;
     case Traced::refusal: line += fmt::format(" refuses {}", event.what); break;
     case Traced::fault: line += fmt::format(" injects {}", event.what); break;
+    case Traced::retry: line += fmt::format(" goes back to psn {}", event.number); break;
     case Traced::misuse: line += fmt::format(" meets {}", event.what); break;
   }
   if (event.bytes != 0) line += fmt::format(" ({} B)", event.bytes);
@@ -49,6 +60,20 @@ inline std::string trace_line(const TraceEvent& event) {
   return fmt::format("{}.{:09} host {}{}{}", ns / 1'000'000'000, ns % 1'000'000'000, event.host,
                      event.qp != 0 ? fmt::format(" qp {:#x}", event.qp) : "", event_text(event));
 }
+
+struct Packet;
+
+/// Sees the whole of a run, of which a Trace keeps only a part.
+class Tap {
+ public:
+  /// `packet` is null unless the event is its sending.
+  virtual void see(const TraceEvent& event, const Packet* packet) = 0;
+  virtual void end_run() {}
+
+ protected:
+  Tap() = default;
+  ~Tap() = default;
+};
 
 }  // namespace detail
 
@@ -78,7 +103,12 @@ class Trace {
     listener_ = std::move(listener);
   }
 
-  void record(detail::TraceEvent&& event) {
+  /// It must outlive all that records here.
+  void set_tap(detail::Tap* tap) { tap_ = tap; }
+  [[nodiscard]] detail::Tap* tap() const { return tap_; }
+
+  void record(detail::TraceEvent&& event, const detail::Packet* packet = nullptr) {
+    if (tap_ != nullptr) tap_->see(event, packet);
     mix(static_cast<std::uint64_t>(event.time.count()));
     mix(static_cast<std::uint64_t>(event.host) << 32U | event.qp);
     mix(event.number << 16U | event.what.size() << 8U | static_cast<std::uint64_t>(event.type));
@@ -103,6 +133,7 @@ class Trace {
   }
 
   std::function<void(const detail::TraceEvent&)> listener_;
+  detail::Tap* tap_ = nullptr;
   std::vector<detail::TraceEvent> latest_;
   std::vector<std::string> reasons_;
   std::uint64_t count_ = 0;

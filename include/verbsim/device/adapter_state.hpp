@@ -101,7 +101,8 @@ struct AdapterState {
   /// Returns the wire's ticket.
   std::uint64_t transmit(const Packet& packet) const {
     trace->record({now, host, packet.source_qp, Traced::packet, operation_name(packet.operation),
-                   packet.psn, packet.payload.size()});
+                   packet.psn, packet.payload.size()},
+                  &packet);
     return wire->transmit(packet);
   }
 };

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <span>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <verbsim/device/adapter_state.hpp>
@@ -41,7 +42,7 @@ class Completer {
 
   void expire() {
     if (std::exchange(sends_.awaiting_receiver, false)) {
-      go_back();
+      go_back("the wait after an RNR NAK is over");
       if (adapter_.now >= patience_ends()) {
         requester_.fail(
             {IBV_WC_RETRY_EXC_ERR,
@@ -161,12 +162,14 @@ class Completer {
                            rnr_delay(timer) < ack_timeout(adapter_.profile, qp_.attr.timeout);
     sends_.turned_away_since =
         restarted ? forever : std::min(sends_.turned_away_since, adapter_.now);
-    adapter_.set_deadline(qp_, std::min(adapter_.now + rnr_delay(timer), patience_ends()));
+    const Duration delay =
+        nak.starved ? adapter_.wire->first_check(rnr_delay(timer)) : rnr_delay(timer);
+    adapter_.set_deadline(qp_, std::min(adapter_.now + delay, patience_ends()));
   }
 
   void retry(std::string_view why) {
     if (++sends_.failed_tries < tries_allowed(adapter_.profile, qp_.attr.retry_cnt)) {
-      go_back();
+      go_back(why);
       return;
     }
     requester_.fail({IBV_WC_RETRY_EXC_ERR,
@@ -175,7 +178,19 @@ class Completer {
                                  duration_text(ack_timeout(adapter_.profile, qp_.attr.timeout)))});
   }
 
-  void go_back() {
+  void go_back(std::string_view why) {
+    // Not for the trace, whose reasons are for what went wrong.
+    if (Tap* tap = adapter_.trace->tap()) {
+      tap->see({adapter_.now,
+                adapter_.host,
+                qp_.qp_num,
+                Traced::retry,
+                {},
+                sends_.unacked_psn & psn_mask,
+                0,
+                std::string{why}},
+               nullptr);
+    }
     sends_.next_psn = sends_.unacked_psn;
     sends_.cursor = 0;
     sends_.fetches_in_flight = 0;

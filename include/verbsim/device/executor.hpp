@@ -96,6 +96,7 @@ class Executor {
     const std::uint64_t count = packets_for(packet_.length, mtu_);
     for (std::uint64_t i = 0; i < count; ++i) {
       Packet response = adapter_.packet_from(qp_, Operation::read_response, packet_.psn + i);
+      response.length = state_.messages + (packet_.psn == state_.expected_psn ? 1 : 0);
       response.first = i == 0;
       response.last = i + 1 == count;
       const std::uint64_t length = std::min<std::uint64_t>(mtu_, packet_.length - i * mtu_);

@@ -207,8 +207,9 @@ struct ResponderState {
   bool holds_receive = false;
   std::optional<Operation> in_progress;
   std::uint32_t expected_psn = 0;
-  bool nak_sent = false;  // One NAK a gap: later packets are dropped in silence.
-  bool dropping = false;  // The rest of a UC message.
+  std::uint32_t messages = 0;  // The MSN.
+  bool nak_sent = false;       // One NAK a gap: later packets are dropped in silence.
+  bool dropping = false;       // The rest of a UC message.
   bool established = false;
   std::uint64_t offset = 0;
   ibv_sge write_target{};

@@ -131,6 +131,7 @@ class Responder {
     if (operation == Operation::read)
       executor_.remember({packet_.psn, static_cast<std::uint32_t>(psns)});
     state_.in_progress = packet_.last ? std::nullopt : std::optional{operation};
+    if (packet_.last) ++state_.messages;
     const bool completes = packet_.last && (operation == Operation::send || packet_.has_immediate);
     const bool overruns = completes && overrun_fails_this_qp();
     // The ACK leaves first: a program may exit as soon as it sees the completion.
@@ -249,6 +250,7 @@ class Responder {
     packet.rnr_timer = qp_.attr.min_rnr_timer;
     packet.starved = packet_.starved;
     packet.operand = operand;
+    packet.length = state_.messages;
     adapter_.transmit(packet);
   }
 

@@ -86,6 +86,8 @@ class Injector {
                                      name(spec.kind))};
     }
     if (spec.process) throw CannotInject{"'process' is for verbsim exec; here, select by host"};
+    if (spec.kind == Kind::kill)
+      throw CannotInject{"kill is for verbsim exec; here, a partition takes a peer away"};
     const std::uint64_t seed = book_->seed * 0x9e3779b97f4a7c15U + book_->rules.size();
     Fault fault{book_, book_->rules.emplace_back(spec, seed)};
     book_->tell_watchers();

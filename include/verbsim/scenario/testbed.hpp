@@ -23,6 +23,9 @@
 #include <verbsim/verbs/device.hpp>
 
 namespace verbsim {
+namespace detail {
+class ObservedTestbed;
+}
 
 struct TestbedOptions {
   /// "sim", or the name of a real device, on which all hosts then talk over its loopback.
@@ -147,6 +150,10 @@ class Testbed {
   void end_own_process() { routing_.reset(); }
 
  private:
+  friend class detail::ObservedTestbed;
+
+  [[nodiscard]] detail::RuleBook& book() const { return *injector_.book_; }
+
   [[nodiscard]] std::shared_ptr<Backend> process(Host host) const {
     if (!fabric_) {
       return injector_.wrap(checked(std::make_shared<detail::TakingTurns>(scheduler_), host), host,

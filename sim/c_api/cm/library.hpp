@@ -80,7 +80,10 @@ class Library {
       if (device == nullptr) return ENODEV;
       context = ibv_open_device(device);
       if (context == nullptr) return errno;
-      ibv_query_device(context, &limits);
+      if (const int code = ibv_query_device(context, &limits)) {
+        ibv_close_device(std::exchange(context, nullptr));
+        return code;
+      }
     }
     const detail::CallSite site{&detail::CallSite::rdma_cm};
     if (pd_ == nullptr) pd_ = ibv_alloc_pd(context);

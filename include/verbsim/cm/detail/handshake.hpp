@@ -293,6 +293,7 @@ class Handshake {
   void send(CmId& id, CmMessage message) const {
     message.from = id.number;
     message.to = id.peer_number;
+    message.space = static_cast<std::uint16_t>(id.ps);
     id.ticket = std::max(id.ticket, transmit(id.peer, message));
   }
 

@@ -147,7 +147,6 @@ inline Refusal connect(Handshake& manager, CmId& id, const rdma_conn_param& want
                         "the route must be resolved first, and an id connects only once"))
     return no;
   if (auto no = prepare_offer(manager, id, CmMessage::Type::request, wanted)) return no;
-  id.offered.space = static_cast<std::uint16_t>(id.ps);
   id.offered.source = id.local;
   id.offered.destination = id.remote;
   id.offered.ack_timeout = id.ack_timeout.value_or(packet_lifetime + 1);

@@ -21,6 +21,8 @@ struct CProcess {
   /// Returns an errno value.
   std::function<int()> before_open{};
   std::function<void(std::string_view call, std::string reason)> note_refusal{};
+  /// Hears that an id listens (false), and that a request has come to one (true).
+  std::function<void(bool visited)> note_server{};
   /// Last, as it holds objects of the backend.
   std::shared_ptr<void> cm_library{};
 };

@@ -90,7 +90,7 @@ struct Packet {
   std::uint32_t immediate = 0;
   std::uint32_t srq = 0;     // XRC only.
   std::uint32_t key = 0;     // R_Key, or Q_Key on UD.
-  std::uint32_t length = 0;  // Of the whole write or read.
+  std::uint32_t length = 0;  // Of the whole write or read. In a response, the MSN.
   std::uint64_t address = 0;
   std::uint64_t operand = 0;  // To add or swap in; in a response, the original value.
   std::uint64_t compare = 0;

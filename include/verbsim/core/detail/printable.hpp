@@ -32,4 +32,15 @@ inline std::string printable(std::string_view text) {
   return result;
 }
 
+/// The same, but lines stay lines.
+inline std::string printable_lines(std::string_view text) {
+  std::string lines;
+  while (!text.empty()) {
+    const std::string_view line = text.substr(0, text.find('\n'));
+    lines += printable(line) + '\n';
+    text.remove_prefix(std::min(text.size(), line.size() + 1));
+  }
+  return lines;
+}
+
 }  // namespace verbsim::detail

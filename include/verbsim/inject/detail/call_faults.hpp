@@ -16,9 +16,10 @@ namespace verbsim::detail {
 /// For `call-error`: 0, or the errno.
 inline int call_error(const InjectedProcess& process, std::string_view call) {
   RuleBook& book = *process.book;
-  if (!book.has(Kind::call_error)) return 0;
+  if (!book.has(Kind::call_error) && !book.survey) return 0;
   Site site = process.site();
   site.call = call;
+  if (book.survey) book.survey->call(site);
   ArmedRule* rule = book.first_triggered(Kind::call_error, site);
   if (rule == nullptr) return 0;
   const int code = rule->spec.error.value_or(EIO);
@@ -55,6 +56,7 @@ inline RefusedTransition transition_refusal(const InjectedProcess& process, cons
                                             ibv_qp_state target) {
   Site site = process.site(qp.qp_num);
   site.state = target;
+  if (process.book->survey) process.book->survey->transition(site);
   ArmedRule* rule = process.book->first_triggered(Kind::invalid_transition, site);
   if (rule == nullptr) return {};
   const int code = rule->spec.error.value_or(EINVAL);
@@ -68,6 +70,7 @@ inline std::optional<CmFailure> cm_failure_for(const InjectedProcess& process,
   constexpr int nothing_listens = 8;
   Site site = process.site();
   site.call = call;
+  if (process.book->survey) process.book->survey->connecting(site);
   ArmedRule* rule = process.book->first_triggered(Kind::cm_failure, site);
   if (rule == nullptr) return std::nullopt;
   const RuleSpec& spec = rule->spec;

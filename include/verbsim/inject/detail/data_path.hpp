@@ -10,6 +10,8 @@
 #include <optional>
 
 #include <fmt/format.h>
+#include <unistd.h>
+#include <csignal>
 #include <cstddef>
 #include <functional>
 #include <set>
@@ -75,7 +77,8 @@ class DataPath {
 
   /// With the rules, and with what they have done meanwhile.
   void catch_up() {
-    if (!intercepting_ && (!book_.owns_wire || book_.has_any(data_path_kinds))) intercept();
+    if (!intercepting_ && (!book_.owns_wire || book_.survey || book_.has_any(data_path_kinds)))
+      intercept();
     incidents_.catch_up();
   }
 
@@ -215,12 +218,25 @@ class DataPath {
     });
   }
 
+  void count(const ibv_qp& qp, const ibv_send_wr& wr) {
+    incidents_.count(qp, wr);
+    if (!book_.survey && !book_.has(Kind::kill)) return;
+    const Site site = process_.site(qp.qp_num, wr);
+    if (ArmedRule* rule = book_.first_triggered(Kind::kill, site)) {
+      book_.fire(*rule, site, false, "the process is killed");
+      kill(getpid(), SIGKILL);
+    }
+    const KnownQp* known = book_.find_qp(index_of(site.host), qp.qp_num);
+    if (book_.survey && known != nullptr)
+      book_.survey->request(site, qp, wr, known->waits_forever_for_receives);
+  }
+
   /// `post` takes the whole of `list`, or none of it.
   template <class Post>
   int post_under_rules(const ibv_qp& qp, ibv_send_wr& list, Post post) {
     if (const int code = call_error(process_, "ibv_post_send")) return code;
     return full_.post(qp.qp_num, list, [&] {
-      for (const ibv_send_wr* wr = &list; wr != nullptr; wr = wr->next) incidents_.count(qp, *wr);
+      for (const ibv_send_wr* wr = &list; wr != nullptr; wr = wr->next) count(qp, *wr);
       if (!BadKeys::wanted(book_)) return post(list);
       BadKeys spoiled{process_, qp, &list};
       const int code = post(spoiled.list());

@@ -65,6 +65,7 @@ class LimitFaults {
 
   std::uint64_t pool_acquiring(std::string_view pool, std::uint64_t configured,
                                std::uint64_t in_use) {
+    if (book_.survey) book_.survey->acquiring(process_.site(), pool, in_use);
     ArmedRule* rule = rule_for(pool);
     if (rule == nullptr || !rule->triggers(process_.site())) return configured;
     if (in_use < pool_limit(*rule)) {

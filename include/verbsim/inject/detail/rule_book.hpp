@@ -15,6 +15,7 @@
 #include <vector>
 #include <verbsim/core/trace.hpp>
 #include <verbsim/inject/detail/armed_rule.hpp>
+#include <verbsim/inject/detail/survey.hpp>
 
 namespace verbsim::detail {
 
@@ -103,6 +104,8 @@ struct RuleBook {
   /// For a report kept elsewhere. Requests are counted only on real devices.
   std::function<void(const ArmedRule&)> on_fire;
   std::function<void()> on_request;
+  /// Only while the run's openings are being listed. Set it before a device is opened.
+  std::optional<Survey> survey;
 
   template <class Visit>
   void each(Kind kind, Visit visit) {

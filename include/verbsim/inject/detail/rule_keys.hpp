@@ -38,11 +38,12 @@ inline constexpr KindSet incident_kinds =
 /// These count send requests.
 inline constexpr KindSet request_kinds =
     incident_kinds | kinds({Kind::retry_exceeded, Kind::rnr_retry_exceeded, Kind::queue_full,
-                            Kind::remote_access, Kind::local_protection});
+                            Kind::remote_access, Kind::local_protection, Kind::kill});
 /// These need the injector between the program and its queues, even on the simulator.
 inline constexpr KindSet data_path_kinds =
-    incident_kinds | kinds({Kind::length_error, Kind::queue_full, Kind::remote_access,
-                            Kind::local_protection, Kind::cq_overrun, Kind::call_error});
+    incident_kinds |
+    kinds({Kind::length_error, Kind::queue_full, Kind::remote_access, Kind::local_protection,
+           Kind::cq_overrun, Kind::call_error, Kind::kill});
 inline constexpr KindSet injectable_kinds = ~kinds({Kind::flushed});
 
 constexpr bool contains(KindSet set, Kind kind) { return (set & kinds({kind})) != 0; }

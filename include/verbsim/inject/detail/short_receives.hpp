@@ -24,7 +24,9 @@ class ShortReceives {
   /// `post_one` posts a single request and returns an errno value. `qp` is 0 for an SRQ.
   template <class Post>
   int post(const void* queue, std::uint32_t qp, ibv_recv_wr wr, Post post_one) {
-    const Site site = process_.site(qp);
+    Site site = process_.site(qp);
+    site.call = qp != 0 ? "ibv_post_recv" : "ibv_post_srq_recv";
+    if (book_.survey) book_.survey->receive(site, queue, wr.wr_id);
     ArmedRule* rule = book_.first_triggered(Kind::length_error, site);
     if (rule == nullptr) {
       const int code = post_one(wr);
@@ -48,6 +50,7 @@ class ShortReceives {
 
   /// Gives a shortened receive's completion its own id back.
   void restore(ibv_wc& wc, const Profile& model) {
+    if (book_.survey && wc.status == IBV_WC_SUCCESS && (wc.opcode & IBV_WC_RECV) != 0) survey(wc);
     const auto entry = posted_.extract(wc.wr_id);
     if (entry.empty()) return;
     Shortened& receive = *entry.mapped();
@@ -64,6 +67,7 @@ class ShortReceives {
 
   /// The queue's receives are gone. Their records stay, as completions may be left in a CQ.
   void abandon(const void* queue) {
+    if (book_.survey) book_.survey->forget_receives(queue);
     for (auto& [token, receive] : posted_) {
       if (receive->queue == queue) release(*receive);
     }
@@ -85,6 +89,13 @@ class ShortReceives {
       if (sge.length != 0) sges.push_back(sge);
     }
     return sges;
+  }
+
+  void survey(const ibv_wc& wc) const {
+    const KnownQp* known = book_.find_qp(index_of(process_.host), wc.qp_num);
+    if (known == nullptr) return;
+    const void* srq = known->native->srq;
+    book_.survey->received(process_.site(), srq != nullptr ? srq : known->native, wc);
   }
 
   void release(Shortened& receive) const {

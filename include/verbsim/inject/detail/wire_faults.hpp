@@ -17,12 +17,13 @@ class WireFaults final : public PacketFilter {
 
   PacketFate judge(const Packet& packet, Duration now) override {
     PacketFate fate;
-    if (std::ranges::none_of(book_->rules, acts_on_packets)) return fate;
+    if (std::ranges::none_of(book_->rules, acts_on_packets) && !book_->survey) return fate;
     if (packet.operation == Operation::management) return judge_handshake(packet, now);
     KnownQp* sender = find(packet.source, packet.source_qp);
     Site site{sender != nullptr ? sender->process : -1, static_cast<Host>(packet.source), now,
               packet.source_qp, opcode_of(packet.operation)};
     if (sender != nullptr) site.gid_index = sender->gid_index;
+    if (book_->survey) book_->survey->packet(site);
     for (ArmedRule& rule : book_->rules) {
       if (is_wire_fault(rule.spec.kind)) apply(rule, packet, site, fate);
     }

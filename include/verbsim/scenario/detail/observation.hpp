@@ -12,9 +12,9 @@
 #include <variant>
 #include <vector>
 #include <verbsim/diagnose/diagnosis.hpp>
+#include <verbsim/scenario/detail/observed_testbed.hpp>
 #include <verbsim/scenario/detail/scenario.hpp>
 #include <verbsim/scenario/detail/workload.hpp>
-#include <verbsim/scenario/testbed.hpp>
 #include <verbsim/transport/endpoint.hpp>
 
 // Runs a scenario's workload once and notes what happens. It never reads the expectations.
@@ -53,6 +53,7 @@ struct RunOptions {
   std::optional<std::uint8_t> port{};
   std::optional<std::uint8_t> gid_index{};
   bool keep_trace = false;
+  Tap* tap = nullptr;
   /// Only the program can do this, as it takes the preload library.
   std::function<Observation(const Scenario&)> run_command{};
 };
@@ -130,7 +131,7 @@ inline Observation observe(const Scenario& scenario, bool recovery, const RunOpt
   transport::EndpointOptions common = endpoint_for(scenario, recovery);
   common.journal = &seen.journal;
 
-  const Testbed testbed{testbed_for(scenario, options)};
+  const ObservedTestbed testbed{testbed_for(scenario, options), options.tap};
   std::vector<Fault> faults;
   faults.reserve(scenario.faults.size());
   for (const RuleSpec& rule : scenario.faults) faults.push_back(testbed.inject(Rule{rule}));

@@ -30,6 +30,26 @@ inline std::string mismatch_text(const Check& check) {
   return fmt::format("{}: expected {}, observed {}", check.key, check.expected, check.observed);
 }
 
+inline std::string fault_text(const FaultRecord& fault) {
+  if (fault.fired == 0) return fault.rule + " never fired";
+  return fmt::format("{} fired {} ({})", fault.rule, times_text(fault.fired), effect_name(fault));
+}
+
+inline std::string result_text(const RunResult& run) {
+  const Observation& seen = run.seen;
+  if (run.kind == RunKind::command) return "exit: " + seen.exit;
+  if (run.kind == RunKind::steps) {
+    return fmt::format("{} steps as expected in {}{}", seen.steps_done, duration_text(seen.elapsed),
+                       seen.steps_skipped == 0
+                           ? ""
+                           : fmt::format(", and {} skipped on this device", seen.steps_skipped));
+  }
+  const bool all = seen.tally.delivered == seen.total && seen.tally.wrong == 0;
+  return fmt::format("{} after {}; {} of {} messages delivered{}", expect::outcome_name(seen),
+                     duration_text(seen.elapsed), seen.tally.delivered, seen.total,
+                     all ? ", once and in order" : "");
+}
+
 /// One scenario's result, for people.
 class TextReport {
  public:
@@ -58,11 +78,7 @@ class TextReport {
     std::ranges::replace(heading, '_', ' ');
     text_ += fmt::format("  {}\n", heading);
     last_label_ = {};
-    for (const FaultRecord& fault : seen.faults) {
-      row("fault", fault.fired == 0 ? fault.rule + " never fired"
-                                    : fmt::format("{} fired {} ({})", fault.rule,
-                                                  times_text(fault.fired), effect_name(fault)));
-    }
+    for (const FaultRecord& fault : seen.faults) row("fault", fault_text(fault));
     for (const Symptom& symptom : seen.journal.evidence.symptoms()) {
       row("observed", (symptom.where.empty() ? "" : symptom.where + ": ") + symptom.text() +
                           repeats_text(symptom.times));
@@ -70,17 +86,8 @@ class TextReport {
     add_diagnosis(seen, first);
     for (const auto& action : seen.journal.actions)
       row("recovery", action.what + repeats_text(action.times));
-    if (run.kind == RunKind::steps) {
-      row("result",
-          fmt::format("{} steps as expected in {}{}", seen.steps_done, duration_text(seen.elapsed),
-                      seen.steps_skipped == 0
-                          ? ""
-                          : fmt::format(", and {} skipped on this device", seen.steps_skipped)));
-    } else if (run.kind == RunKind::command) {
-      row("result", "exit: " + seen.exit);
-    } else {
-      add_outcome(seen);
-    }
+    row("result", result_text(run));
+    if (run.kind != RunKind::steps && run.kind != RunKind::command) add_ending(seen);
     for (const Check& check : run.checks) {
       if (!check.passed) row("MISMATCH", mismatch_text(check));
     }
@@ -108,11 +115,7 @@ class TextReport {
     }
   }
 
-  void add_outcome(const Observation& seen) {
-    const bool all = seen.tally.delivered == seen.total && seen.tally.wrong == 0;
-    row("result", fmt::format("{} after {}; {} of {} messages delivered{}",
-                              expect::outcome_name(seen), duration_text(seen.elapsed),
-                              seen.tally.delivered, seen.total, all ? ", once and in order" : ""));
+  void add_ending(const Observation& seen) {
     const auto& symptoms = seen.journal.evidence.symptoms();
     const bool shown =
         std::ranges::any_of(symptoms, [&](const Symptom& one) { return one.text() == seen.error; });

@@ -65,13 +65,14 @@ inline RunResult perform(const Scenario& scenario, const PlannedRun& plan,
   RunResult run{plan.kind};
   if (plan.kind == RunKind::steps) {
     run.seen = run_steps(scenario, options, run.checks);
-    // The rest would only repeat that the steps were cut short.
-    if (!run.passed()) return run;
   } else if (plan.kind == RunKind::command) {
     run.seen = options.run_command(scenario);
   } else {
     run.seen = observe(scenario, plan.kind == RunKind::with_recovery, options);
   }
+  if (options.tap != nullptr) options.tap->end_run();
+  // The rest would only repeat that the steps were cut short.
+  if (!run.passed()) return run;
   for (const Expectation& expected : plan.expectations)
     run.checks.push_back(compare(expected, run.seen));
   if (plan.kind == RunKind::command && !run.seen.error.empty())

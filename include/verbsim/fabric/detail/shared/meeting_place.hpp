@@ -49,7 +49,8 @@ class MeetingPlace final : public sim::Directory {
     File listener = new_socket();
     const sockaddr_un address = address_of(member_);
     if (bind(listener.fd(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 ||
-        listen(listener.fd(), SOMAXCONN) != 0) {
+        // Raw, or `verbsim explore` would take the program for a server.
+        syscall(SYS_listen, listener.fd(), SOMAXCONN) != 0) {
       throw_errno("joining the fabric");
     }
     fchmodat(folder_.fd(), name_of(member_).c_str(), 0666, 0);
@@ -61,7 +62,7 @@ class MeetingPlace final : public sim::Directory {
   [[nodiscard]] int folder() const { return folder_.fd(); }
 
   [[nodiscard]] bool is_alive(std::uint32_t member) const {
-    flock range{F_WRLCK, SEEK_SET, member, 1, 0};
+    struct flock range{F_WRLCK, SEEK_SET, member, 1, 0};
     return member == member_ ||
            (fcntl(claims_.fd(), F_GETLK, &range) == 0 && range.l_type != F_UNLCK);
   }
@@ -158,7 +159,7 @@ class MeetingPlace final : public sim::Directory {
   }
 
   bool lock(short type, std::uint64_t start, std::uint64_t length) const {
-    flock range{type, SEEK_SET, static_cast<off_t>(start), static_cast<off_t>(length), 0};
+    struct flock range{type, SEEK_SET, static_cast<off_t>(start), static_cast<off_t>(length), 0};
     return fcntl(claims_.fd(), F_SETLK, &range) == 0;
   }
 

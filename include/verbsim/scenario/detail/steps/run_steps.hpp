@@ -34,7 +34,7 @@ inline std::optional<Check> mismatch_in(const Step& step, const StepOutcome& out
 inline Observation run_steps(const Scenario& scenario, const RunOptions& options,
                              std::vector<Check>& checks) {
   Observation seen;
-  const Testbed testbed{testbed_for(scenario, options)};
+  const ObservedTestbed testbed{testbed_for(scenario, options), options.tap};
   Stage stage{scenario, testbed, seen.journal.evidence};
   std::optional<Check> mismatch;
   for (const Step& step : scenario.steps) {

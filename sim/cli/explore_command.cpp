@@ -1,0 +1,69 @@
+#include "cli/explore_command.hpp"
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/messages.hpp"
+#include "cli/output_file.hpp"
+#include "explore/reports.hpp"
+#include "explore/sweep.hpp"
+
+namespace verbsim::cli {
+namespace {
+
+ExploreArguments with_defaults(ExploreArguments arguments) {
+  arguments.exec.check = true;
+  // Retries that take seconds would else pass for hangs.
+  if (arguments.exec.device == "sim" && !arguments.exec.time_scale)
+    arguments.exec.time_scale = "1000";
+  return arguments;
+}
+
+/// The first finding, or with none the clean run.
+void record_a_run(const exploring::Sweep& sweep, const exploring::Report& report,
+                  record::Recording& recording) {
+  const exploring::Result* first =
+      report.findings.empty() ? nullptr : report.findings.front().front();
+  record::Heading heading = sweep.record(first != nullptr ? *first->trial : sweep.clean, recording);
+  if (first != nullptr) {
+    heading.facts.emplace_back("Call site", first->site_text());
+    heading.facts.emplace_back("Replay", first->replay);
+  }
+  recording.head({heading});
+}
+
+}  // namespace
+
+int explore(const ExploreArguments& given) {
+  const ExploreArguments arguments = with_defaults(given);
+  const exploring::Settings settings{arguments};
+  const exec::Plan plan{arguments.exec};
+  std::vector<std::string> taken = arguments.exec.inputs();
+  std::optional<OutputFile> junit;
+  if (arguments.junit) junit.emplace("--junit", *arguments.junit, taken);
+  taken.push_back(arguments.junit.value_or(""));
+  record::Recording recording{arguments.exec.pcap, arguments.exec.html, taken};
+
+  exploring::Sweep sweep{arguments.exec, plan, settings};
+  const bool explored = sweep.run();
+  const std::string output{sweep.clean.outcome.output.view()};
+  if (!explored) std::fputs(detail::printable_lines(output).c_str(), stderr);
+  for (const std::string& note : sweep.notes) complain(note);
+  if (!explored) {
+    if (junit)
+      junit->write(detail::junit_document(
+          {{"the clean run", "no fault", 0, true, false, sweep.notes.back(), output}}));
+    return exit_bad_input;
+  }
+
+  const exploring::Report report{arguments.exec.command, sweep.clean.outcome.elapsed,
+                                 sweep.standard.limit,
+                                 exploring::results_of(arguments, sweep.done)};
+  print(arguments.json ? json_of(report) : text_of(report));
+  if (junit) junit->write(junit_of(report));
+  if (recording.wanted()) record_a_run(sweep, report, recording);
+  return report.findings.empty() ? exit_as_expected : exit_mismatch;
+}
+
+}  // namespace verbsim::cli

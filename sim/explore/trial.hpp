@@ -1,0 +1,58 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+#include <verbsim/inject/detail/rule_keys.hpp>
+
+#include "exec/stack.hpp"
+
+namespace verbsim::exploring {
+
+enum class Verdict : std::uint8_t {
+  crash,
+  hang,
+  misuse,
+  failed_cleanly,
+  survived,
+  not_reached,
+  not_run
+};
+
+inline constexpr auto verdict_names = std::to_array<std::string_view>(
+    {"crash", "hang", "misuse", "failed cleanly", "survived", "not reached", "not run"});
+
+constexpr std::string_view verdict_name(Verdict verdict) {
+  return verdict_names.at(static_cast<std::size_t>(verdict));
+}
+constexpr bool is_finding(Verdict verdict) { return verdict <= Verdict::misuse; }
+
+/// It has no pointers, as it comes from another process.
+struct Outcome {
+  Verdict verdict = Verdict::not_run;
+  Duration elapsed{};
+  exec::StoredText<768> detail{};
+  exec::StoredStack stack{};  // Of the process that crashed or hung.
+  exec::StoredText<2048> output{};
+  bool broken = false;  // It could not be run, and `detail` says why.
+};
+
+/// One run of the command, with one fault or with none.
+struct Trial {
+  std::optional<detail::RuleSpec> rule{};
+  std::string call{};
+  std::vector<exec::Frame> frames{};
+  /// The process's number, for when the rule's name for it turns out to change from run to run.
+  std::optional<std::string> by_order{};
+  std::uint64_t identity = 0;  // The same in every clean run of one build.
+  bool tried_before = false;
+  Outcome outcome{};
+
+  [[nodiscard]] std::string fault() const { return rule ? detail::rule_text(*rule) : "no fault"; }
+};
+
+}  // namespace verbsim::exploring

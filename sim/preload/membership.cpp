@@ -1,0 +1,129 @@
+#include "preload/membership.hpp"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <csignal>
+#include <cstdlib>
+#include <mutex>
+#include <span>
+#include <string_view>
+
+#include "exec/identity.hpp"
+#include "preload/run.hpp"
+#include "preload/stacks.hpp"
+
+namespace verbsim::preload {
+namespace {
+
+constinit std::atomic<exec::Member*> entered = nullptr;
+constinit std::uint64_t lineage = 0;
+constinit std::atomic<std::uint64_t> forks = 0;
+
+void mix_into_lineage(std::uint64_t value) { lineage = (lineage ^ value) * 0x100000001b3U + 1; }
+
+/// Long numbers are left out, as ports and process ids change.
+void mix_into_lineage(std::string_view argument) {
+  constexpr std::string_view digits = "0123456789";
+  while (!argument.empty()) {
+    const std::string_view number = argument.substr(0, argument.find_first_not_of(digits));
+    const std::string_view part = number.empty() ? argument.substr(0, 1) : number;
+    for (const char c : number.size() > 3 ? "" : part)
+      mix_into_lineage(static_cast<unsigned char>(c));
+    argument.remove_prefix(part.size());
+  }
+  mix_into_lineage(0U);
+}
+
+[[gnu::constructor]] void follow_lineage(int count, char** arguments) {
+  for (const char* argument : std::span{arguments, static_cast<std::size_t>(count)})
+    mix_into_lineage(std::string_view{argument});
+  mix_into_lineage(exec::variable(exec::host_variable));
+  pthread_atfork([] { ++forks; }, nullptr,
+                 [] {
+                   mix_into_lineage(forks.exchange(0));
+                   entered = nullptr;
+                 });
+  on_exit(
+      [](int status, void* /*argument*/) {
+        if (exec::Member* member = entered) member->exit_status = status & 0xff;
+      },
+      nullptr);
+}
+
+void note_stack(exec::Member& member) {
+  std::array<std::uintptr_t, 14> frames{};
+  walk_stack(frames);
+  store_stack(frames, member.stack);
+  member.has_stack = true;
+}
+
+void on_signal(int number) {
+  const int code = errno;
+  exec::Member* member = entered;
+  const bool asked = number == exec::Roster::stack_signal();
+  if (member != nullptr && (asked || member->crashed_with.exchange(number) == 0))
+    note_stack(*member);
+  // The default action is back, and follows when this returns.
+  if (!asked) static_cast<void>(raise(number));
+  errno = code;
+}
+
+}  // namespace
+
+exec::Roster* roster() {
+  static exec::Roster* const mapped = []() -> exec::Roster* {
+    try {
+      return in_a_run() && ledger().checks ? &map_run_file<exec::Roster>(exec::roster_name)
+                                           : nullptr;
+    } catch (const std::system_error&) {
+      return nullptr;
+    }
+  }();
+  return mapped;
+}
+
+exec::Member* own_member() {
+  if (entered != nullptr || roster() == nullptr) return entered;
+  const std::uint32_t index = roster()->count++;
+  if (index >= roster()->slots.size()) return nullptr;
+  exec::Member& member = roster()->slots.at(index);
+  member.start_time = exec::start_time_of(getpid());
+  member.name.assign(program_invocation_short_name);
+  member.tag.assign(own_tag());
+  member.rank = exec::own_rank();
+  member.is_the_command = roster()->command == getpid();
+  member.pid = getpid();
+  exec::Member* none = nullptr;
+  // Another thread may have been first.
+  if (!entered.compare_exchange_strong(none, &member)) member.pid = 0;
+  return entered;
+}
+
+std::uint32_t index_of(const exec::Member& member) {
+  return static_cast<std::uint32_t>(&member - roster()->slots.data());
+}
+
+void watch_for_crashes() {
+  // For a stack that has overflowed.
+  static std::array<char, 128 * KiB> spare{};
+  stack_t present{};
+  const stack_t own{spare.data(), 0, spare.size()};
+  if (sigaltstack(nullptr, &present) == 0 && present.ss_flags == SS_DISABLE)
+    sigaltstack(&own, nullptr);
+  const int asking = exec::Roster::stack_signal();
+  for (const int number : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, asking}) {
+    struct sigaction action{};
+    if (sigaction(number, nullptr, &action) != 0 || action.sa_handler != SIG_DFL) continue;
+    action.sa_handler = on_signal;
+    action.sa_flags = SA_ONSTACK | (number == asking ? SA_RESTART : static_cast<int>(SA_RESETHAND));
+    sigaction(number, &action, nullptr);
+  }
+}
+
+std::string own_tag() { return fmt::format("@{:04x}", lineage * 0x9e3779b97f4a7c15U >> 48U); }
+
+}  // namespace verbsim::preload

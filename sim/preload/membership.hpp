@@ -1,0 +1,26 @@
+// This process's entry in the roster.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "exec/roster.hpp"
+
+namespace verbsim::preload {
+
+/// Null unless the run is under --check.
+exec::Roster* roster();
+
+/// Enters this process if need be. Null with no roster, or with a full one.
+exec::Member* own_member();
+
+std::uint32_t index_of(const exec::Member& member);
+
+/// From now on it notes where it crashes, unless the program handles that itself.
+void watch_for_crashes();
+
+/// As in "@3fa1". It tells processes of one program apart, by what stays the same from run to run:
+/// their arguments, and which fork they came from.
+std::string own_tag();
+
+}  // namespace verbsim::preload

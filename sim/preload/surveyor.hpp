@@ -1,0 +1,57 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <tuple>
+#include <verbsim/inject/detail/failures.hpp>
+
+#include "exec/places.hpp"
+#include "preload/stacks.hpp"
+
+namespace verbsim::preload {
+
+/// Files each opening under the place in the program that it came from.
+class Surveyor {
+ public:
+  Surveyor(exec::Places& places, std::uint32_t member) : places_(places), member_(member) {}
+
+  void operator()(const detail::Site& site, std::span<const detail::Opening> openings) {
+    // Walking the stack at each empty poll would take most of the run's time.
+    if (openings.front().kind == Kind::call_error &&
+        std::ranges::count(detail::call_failures, site.call, &detail::CallFailure::call) == 0)
+      return;
+    Frames frames{};
+    walk_stack(frames);
+    const auto [entry, is_new] = known_.try_emplace({frames, site.call, site.state});
+    if (is_new) entry->second = add(site, frames);
+    if (entry->second == nullptr) return;
+    for (const detail::Opening& opening : openings)
+      entry->second->series_of(opening.kind).add(opening.after);
+  }
+
+ private:
+  /// A helper's callers may each treat its failure in their own way.
+  using Frames = std::array<std::uintptr_t, 6>;
+
+  exec::Place* add(const detail::Site& site, const Frames& frames) {
+    const std::uint32_t index = places_.count++;
+    if (index >= places_.slots.size()) return nullptr;
+    exec::Place& place = places_.slots.at(index);
+    place.member = member_;
+    place.call.assign(site.call);
+    place.state = site.state;
+    store_stack(frames, place.stack);
+    return &place;
+  }
+
+  exec::Places& places_;
+  std::uint32_t member_;
+  std::map<std::tuple<Frames, std::string_view, std::optional<ibv_qp_state>>, exec::Place*> known_;
+};
+
+}  // namespace verbsim::preload

@@ -1,0 +1,105 @@
+// rdma_cm's messages as management datagrams (InfiniBand 1.3, 12.6 and 12.11, and annex A11).
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <cstring>
+#include <span>
+#include <verbsim/cm/detail/objects.hpp>
+#include <verbsim/device/addressing.hpp>
+
+#include <verbsim/profile/detail/behaviour.hpp>
+#include "record/big_endian.hpp"
+
+namespace verbsim::record {
+
+using detail::sim::CmMessage;
+
+inline constexpr std::size_t cm_message_size = 232;
+
+inline CmMessage cm_message_in(const detail::Packet& packet) {
+  CmMessage message;
+  std::memcpy(&message, packet.payload.data(), std::min(packet.payload.size(), sizeof message));
+  return message;
+}
+
+inline std::uint64_t service_of(const CmMessage& message) {
+  return std::uint64_t{message.space} << 16U | message.destination.port;
+}
+
+/// What rdma_cm puts before a request's private data.
+inline void put_addresses(BigEndian& out, const CmMessage& message) {
+  const bool ipv4 = message.destination.family == AF_INET;
+  out.put(2, ipv4 ? 0x40 : 0x60).put(2, message.source.port);
+  for (const detail::IpAddress* address : {&message.source, &message.destination}) {
+    out.up_to(out.bytes.size() + (ipv4 ? 12 : 0))
+        .append(std::span{address->bytes}.first(ipv4 ? 4 : 16));
+  }
+}
+
+inline void put_request(BigEndian& out, const CmMessage& message, const detail::Packet& packet) {
+  const rdma_conn_param& asked = message.parameters;
+  const unsigned mtu_code = detail::mtu_of(message.mtu);
+  out.put(4, message.from).put(4, 0).put(8, service_of(message));
+  out.put(8, detail::sim::guid_of(packet.source, 0)).up_to(32);
+  out.put(3, asked.qp_num).put(1, asked.responder_resources).put(4, asked.initiator_depth);
+  out.put(4, asked.flow_control & 1U).put(3, message.psn).put(1, asked.retry_count & 7U);
+  out.put(2, packet.partition).put(1, mtu_code << 4U | (asked.rnr_retry_count & 7U));
+  out.put(1, (asked.srq & 1U) << 3U).put(4, 0xffffffff);
+  out.append(detail::sim::gid_of(packet.source, 0, true));
+  out.append(detail::sim::gid_of(packet.route.host, 0, true));
+  out.up_to(95).put(1, unsigned{message.ack_timeout} << 3U).up_to(140);
+  put_addresses(out, message);
+}
+
+/// Returns the attribute that names the message.
+inline unsigned put_connection_message(BigEndian& out, const CmMessage& message,
+                                       const detail::Packet& packet) {
+  const rdma_conn_param& given = message.parameters;
+  if (message.type == CmMessage::Type::request) {
+    put_request(out, message, packet);
+    return 0x10;
+  }
+  out.put(4, message.from).put(4, message.to);
+  switch (message.type) {
+    case CmMessage::Type::reject:
+      out.put(4, static_cast<std::uint16_t>(message.reason)).up_to(84);
+      return 0x12;
+    case CmMessage::Type::reply:
+      out.put(4, 0).put(3, given.qp_num).up_to(20).put(3, message.psn).put(1, 0);
+      out.put(1, given.responder_resources).put(1, given.initiator_depth);
+      out.put(1, given.flow_control & 1U);
+      out.put(1, (given.rnr_retry_count & 7U) << 5U | (given.srq & 1U) << 4U);
+      out.put(8, detail::sim::guid_of(packet.source, 0));
+      return 0x13;
+    case CmMessage::Type::ready: return 0x14;
+    case CmMessage::Type::disconnect: out.put(4, 0); return 0x15;
+    default: return 0x16;
+  }
+}
+
+inline unsigned put_lookup_message(BigEndian& out, const CmMessage& message) {
+  if (message.type == CmMessage::Type::request) {
+    out.put(4, message.from).put(2, 0xffff).put(2, 0).put(8, service_of(message));
+    put_addresses(out, message);
+    return 0x17;
+  }
+  out.put(4, message.to).put(1, static_cast<std::uint8_t>(message.reason)).up_to(8);
+  out.put(3, message.parameters.qp_num).put(1, 0).put(8, service_of(message));
+  out.put(4, RDMA_UDP_QKEY).up_to(96);
+  return 0x18;
+}
+
+inline void put_cm_datagram(BigEndian& out, const detail::Packet& packet) {
+  const CmMessage message = cm_message_in(packet);
+  const bool looks_up = message.space == RDMA_PS_UDP || message.space == RDMA_PS_IPOIB;
+  BigEndian body;
+  const unsigned attribute =
+      looks_up ? put_lookup_message(body, message) : put_connection_message(body, message, packet);
+  body.append(message.data).up_to(cm_message_size);
+  // Version 1, class CM, its version 2, method Send. Both ends' ids make the transaction's.
+  out.put(4, 0x01070203).put(4, 0).put(8, message.from ^ message.to);
+  out.put(2, attribute).put(6, 0).append(body.bytes);
+}
+
+}  // namespace verbsim::record

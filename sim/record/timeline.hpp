@@ -1,0 +1,202 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <utility>
+#include <variant>
+#include <vector>
+#include <verbsim/core/detail/packet.hpp>
+#include <verbsim/core/names.hpp>
+#include <verbsim/core/trace.hpp>
+
+#include "record/cm_datagram.hpp"
+
+namespace verbsim::record {
+
+using detail::Traced;
+
+enum class Weight : std::uint8_t { healthy, trouble, grave };
+
+struct Row {
+  detail::TraceEvent event;
+  int lane = 0;
+  int target = -1;  // Where a packet goes, as the diagram's owner counts.
+  bool repeated = false;
+  bool lost = false;
+  Weight weight = Weight::healthy;
+};
+
+/// Rows that are only counted, but for the first few.
+struct Fold {
+  std::vector<Row> first{};
+  Duration until{};
+  std::uint64_t rows = 0;
+  std::uint64_t packets = 0;
+  std::uint64_t completions = 0;
+  std::uint64_t troubles = 0;
+};
+
+/// Keeps what went wrong in a run and what came just around it, in bounded memory.
+class Timeline {
+ public:
+  using Item = std::variant<Row, Fold>;
+
+  void add(const detail::TraceEvent& event, const detail::Packet* packet, int lane, int target) {
+    // A packet's row waits to hear whether it was lost on leaving.
+    if (leaving_ && event.type == Traced::drop && lane == leaving_->lane &&
+        event.number == leaving_->event.number && event.what == leaving_->event.what) {
+      leaving_->lost = true;
+      leaving_->event.reason = event.reason;
+      leaving_->weight = Weight::trouble;
+      place_leaving();
+      return;
+    }
+    // A rule that picks that packet is heard of after it, and shown before it.
+    if (event.type != Traced::fault) place_leaving();
+    Row row{event, lane, target, packet != nullptr && packet->retransmitted};
+    row.weight = weigh(row, packet);
+    explain(row, packet);
+    if (packet != nullptr) {
+      leaving_ = std::move(row);
+    } else {
+      if (leaving_) row.event.time = leaving_->event.time;
+      place(std::move(row));
+    }
+  }
+
+  std::vector<Item> finish() && {
+    place_leaving();
+    show_recent();
+    return std::move(items_);
+  }
+
+ private:
+  static constexpr std::size_t context = 6;
+  static constexpr std::size_t alike_in_an_episode = 8;
+  static constexpr std::size_t calm = 64;  // Healthy rows that end an episode.
+  static constexpr std::size_t rows_in_a_fold = 40;
+
+  static bool is_error(const detail::TraceEvent& event) {
+    return event.type == Traced::completion && event.what.ends_with("_ERR");
+  }
+
+  static Weight weigh(const Row& row, const detail::Packet* packet) {
+    const detail::TraceEvent& event = row.event;
+    switch (event.type) {
+      case Traced::packet:
+        return row.repeated || (packet->operation > detail::Operation::ack &&
+                                packet->operation != detail::Operation::management)
+                   ? Weight::trouble
+                   : Weight::healthy;
+      case Traced::completion:
+        if (!is_error(event)) return Weight::healthy;
+        return event.what == name(IBV_WC_WR_FLUSH_ERR) ? Weight::trouble : Weight::grave;
+      case Traced::state:
+        return event.what == name(IBV_QPS_ERR) || event.what == name(IBV_QPS_SQE) ? Weight::grave
+                                                                                  : Weight::healthy;
+      // Wire faults give no words, and come in floods.
+      case Traced::fault: return event.reason.empty() ? Weight::trouble : Weight::grave;
+      case Traced::event:
+      case Traced::misuse: return Weight::grave;
+      default: return Weight::trouble;
+    }
+  }
+
+  /// The trace gives a cause once, and the diagram repeats it beside each effect.
+  void explain(Row& row, const detail::Packet* packet) {
+    constexpr auto cm_names =
+        std::to_array<std::string_view>({"REQ", "REP", "RTU", "REJ", "DREQ", "DREP"});
+    detail::TraceEvent& event = row.event;
+    const std::pair qp{row.lane, event.qp};
+    if (packet != nullptr && packet->operation == detail::Operation::management) {
+      event.reason =
+          detail::name_at(cm_names, static_cast<std::size_t>(cm_message_in(*packet).type));
+      event.bytes = 0;
+    } else if (event.type == Traced::state) {
+      const auto failure = failures_.extract(qp);
+      event.reason = failure ? "after " + std::string{failure.mapped()} : "by ibv_modify_qp";
+    } else if (event.what == name(IBV_WC_WR_FLUSH_ERR)) {
+      event.reason = "the QP is in error";
+    } else if (is_error(event) || (event.type == Traced::event && !event.reason.empty())) {
+      failures_[qp] = event.what;
+    } else if (event.type == Traced::packet && row.weight == Weight::trouble && !row.repeated) {
+      // Not every adapter raises an event when it rejects a request.
+      if (packet->operation > detail::Operation::nak_sequence) failures_[qp] = event.what;
+    } else if (event.type == Traced::fault && event.reason.empty()) {
+      event.reason = "its schedule picked this one";
+    }
+  }
+
+  void place_leaving() {
+    if (leaving_) place(*std::exchange(leaving_, std::nullopt));
+  }
+
+  bool stands_out(const Row& row) {
+    if (row.weight == Weight::healthy) {
+      if (++healthy_in_a_row_ == calm) episode_.clear();
+      return false;
+    }
+    healthy_in_a_row_ = 0;
+    std::size_t& room = row.weight == Weight::grave ? room_for_grave_ : room_for_trouble_;
+    if (room == 0 ||
+        ++episode_[{row.event.type, row.event.what, row.repeated}] > alike_in_an_episode)
+      return false;
+    --room;
+    return true;
+  }
+
+  void place(Row row) {
+    if (stands_out(row)) {
+      show_recent();
+      to_show_ = context + 1;
+    }
+    if (to_show_ > 0) {
+      --to_show_;
+      items_.emplace_back(std::move(row));
+      return;
+    }
+    recent_.push_back(std::move(row));
+    if (recent_.size() <= context) return;
+    fold(std::move(recent_.front()));
+    recent_.pop_front();
+  }
+
+  void fold(Row row) {
+    if (!std::holds_alternative<Fold>(items_.back())) items_.emplace_back(Fold{});
+    Fold& open = std::get<Fold>(items_.back());
+    ++open.rows;
+    open.until = row.event.time;
+    open.packets += row.event.type == Traced::packet ? 1 : 0;
+    open.completions += row.event.type == Traced::completion ? 1 : 0;
+    open.troubles += row.weight != Weight::healthy ? 1 : 0;
+    if (open.first.size() == rows_in_a_fold || (room_in_folds_ == 0 && open.rows > 1)) return;
+    room_in_folds_ -= std::min<std::size_t>(room_in_folds_, 1);
+    open.first.push_back(std::move(row));
+  }
+
+  void show_recent() {
+    std::ranges::move(recent_, std::back_inserter(items_));
+    recent_.clear();
+  }
+
+  std::vector<Item> items_;
+  std::deque<Row> recent_;
+  std::optional<Row> leaving_;
+  std::map<std::tuple<Traced, std::string_view, bool>, std::size_t> episode_;
+  std::map<std::pair<int, std::uint32_t>, std::string_view> failures_;
+  std::size_t healthy_in_a_row_ = 0;
+  std::size_t to_show_ = context;
+  std::size_t room_for_trouble_ = 300;
+  std::size_t room_for_grave_ = 200;
+  std::size_t room_in_folds_ = 1000;
+};
+
+}  // namespace verbsim::record
