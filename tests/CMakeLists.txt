@@ -31,6 +31,7 @@ verbsim_test_program(verbsim_tests
   diagnose/diagnosis_test.cpp
   profile/import_test.cpp
   profile/layout_test.cpp
+  scenario/explore_test.cpp
   scenario/file_test.cpp
   scenario/property_test.cpp
   transport/endpoint_test.cpp
@@ -38,7 +39,7 @@ verbsim_test_program(verbsim_tests
 # Most of the time goes into the headers, so files share a compilation.
 set_target_properties(verbsim_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 12)
 
-foreach(suite adapter checker diagnosis endpoint fabric features injector kinds layout parsing pieces
+foreach(suite adapter checker diagnosis endpoint exploration fabric features injector kinds layout parsing pieces
               profile_files properties rules scenario_files wrapper)
   add_test(NAME ${suite} COMMAND verbsim_tests --run_test=${suite})
 endforeach()
@@ -79,6 +80,23 @@ target_link_libraries(differential PRIVATE verbsim Threads::Threads)
 add_test(NAME differential
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/differential/sensitivity_test.sh $<TARGET_FILE:differential>)
 
+# For long searches. The suite `exploration` does a short one.
+add_executable(search EXCLUDE_FROM_ALL search/main.cpp)
+target_include_directories(search PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(search PRIVATE verbsim)
+
+# The same over a transport whose duplicate check has been taken out.
+set(filter verbsim/transport/duplicate_filter.hpp)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/${filter})
+file(READ ${PROJECT_SOURCE_DIR}/include/${filter} text)
+string(REPLACE "return Arrival::duplicate" "return Arrival::next" text "${text}")
+file(CONFIGURE OUTPUT mutant/${filter} CONTENT "${text}" @ONLY)
+verbsim_test_program(search_mutant search/main.cpp)
+target_include_directories(search_mutant BEFORE PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/mutant)
+set_target_properties(search_mutant PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+add_test(NAME search.mutant COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/search/mutant_test.sh
+  $<TARGET_FILE:verbsim_cli> $<TARGET_FILE:search_mutant>)
+
 verbsim_test_program(allocation_test verbs/allocation_test.cpp)
 add_test(NAME allocation COMMAND allocation_test)
 
@@ -107,6 +125,8 @@ foreach(line ${mistakes})
     PASS_REGULAR_EXPRESSION "misuse.cpp:[0-9:]+ error: [^\n]*(${CMAKE_MATCH_2})")
 endforeach()
 
-add_executable(scenario_bench bench/scenario_bench.cpp)
+add_executable(scenario_bench bench/explore_bench.cpp bench/scenario_bench.cpp)
+set_target_properties(scenario_bench PROPERTIES UNITY_BUILD ON)
+target_include_directories(scenario_bench PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(scenario_bench PRIVATE VERBSIM_SCENARIOS="${scenarios}")
 target_link_libraries(scenario_bench PRIVATE verbsim_scenario_files benchmark::benchmark)

@@ -70,6 +70,13 @@ T must(std::optional<T> value) {
   return std::move(*value);
 }
 
+inline std::uint64_t seed_count() {
+  std::uint64_t count = 300;
+  detail::read_variable("VERBSIM_TEST_SEEDS",
+                        [&](std::string_view text) { count = detail::parse_count(text, 1); });
+  return count;
+}
+
 /// Hosts whose adapter is whatever the environment names.
 struct AnyAdapter : TwoHosts {
   AnyAdapter() {

@@ -5,5 +5,6 @@
 
 #include <verbsim/testing/assertions.hpp>
 #include <verbsim/testing/environment.hpp>
+#include <verbsim/testing/exploring.hpp>
 #include <verbsim/testing/fixtures.hpp>
 #include <verbsim/testing/side.hpp>

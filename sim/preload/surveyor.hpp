@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <map>
@@ -22,9 +21,7 @@ class Surveyor {
 
   void operator()(const detail::Site& site, std::span<const detail::Opening> openings) {
     // Walking the stack at each empty poll would take most of the run's time.
-    if (openings.front().kind == Kind::call_error &&
-        std::ranges::count(detail::call_failures, site.call, &detail::CallFailure::call) == 0)
-      return;
+    if (openings.front().kind == Kind::call_error && !detail::can_fail(site.call)) return;
     Frames frames{};
     walk_stack(frames);
     const auto [entry, is_new] = known_.try_emplace({frames, site.call, site.state});

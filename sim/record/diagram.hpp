@@ -70,15 +70,15 @@ class Diagram {
     if (row.lost || row.event.type == Traced::drop) return "drop";
     if (row.repeated || row.event.type == Traced::retry) return "retry";
     if (row.weight != Weight::healthy) return "error";
-    return row.event.type == Traced::state ? "state" : "fine";
+    return row.event.type == Traced::state || row.event.type == Traced::event ? "state" : "fine";
   }
 
   static std::string label(const Row& row) {
     detail::TraceEvent event = row.event;
     const std::string reason = std::exchange(event.reason, {});
     const std::string qp = event.qp != 0 ? fmt::format("QP {:#x}", event.qp) : "";
-    return fmt::format("{}{}{}{}", detail::markup_text(qp + detail::event_text(event)),
-                       row.repeated ? " again" : "", row.lost ? ", dropped" : "",
+    return fmt::format("{}{}{}", detail::markup_text(qp + detail::event_text(event)),
+                       row.repeated ? " again" : "",
                        reason.empty() ? "" : fmt::format("<i>{}</i>", detail::markup_text(reason)));
   }
 
@@ -112,7 +112,7 @@ class Diagram {
         "\n",
         fold.rows, detail::duration_text(fold.until - fold.first.front().event.time), fold.packets,
         fold.completions,
-        fold.troubles == 0 ? "all healthy" : fmt::format("{} with more trouble", fold.troubles));
+        fold.troubles == 0 ? "all healthy" : fmt::format("{} more troubles", fold.troubles));
     draw_first();
     if (fold.rows > fold.first.size())
       html_ += fmt::format(R"(<p class="rest">and {} more</p>)", fold.rows - fold.first.size());

@@ -52,9 +52,9 @@ class Timeline {
   void add(const detail::TraceEvent& event, const detail::Packet* packet, int lane, int target) {
     // A packet's row waits to hear whether it was lost on leaving.
     if (leaving_ && event.type == Traced::drop && lane == leaving_->lane &&
-        event.number == leaving_->event.number && event.what == leaving_->event.what) {
+        event.number == leaving_->event.number && event.what == leaving_operation_) {
       leaving_->lost = true;
-      leaving_->event.reason = event.reason;
+      leaving_->event.reason = "dropped: " + event.reason;
       leaving_->weight = Weight::trouble;
       place_leaving();
       return;
@@ -66,6 +66,7 @@ class Timeline {
     explain(row, packet);
     if (packet != nullptr) {
       leaving_ = std::move(row);
+      leaving_operation_ = event.what;
     } else {
       if (leaving_) row.event.time = leaving_->event.time;
       place(std::move(row));
@@ -79,13 +80,20 @@ class Timeline {
   }
 
  private:
-  static constexpr std::size_t context = 6;
-  static constexpr std::size_t alike_in_an_episode = 8;
+  static constexpr std::size_t context = 4;
   static constexpr std::size_t calm = 64;  // Healthy rows that end an episode.
   static constexpr std::size_t rows_in_a_fold = 40;
 
   static bool is_error(const detail::TraceEvent& event) {
     return event.type == Traced::completion && event.what.ends_with("_ERR");
+  }
+
+  static bool is_alarming(const detail::TraceEvent& event) {
+    constexpr auto signs =
+        std::to_array<std::string_view>({"ERR", "FATAL", "REJECTED", "UNREACHABLE", "CHANGE"});
+    return std::ranges::any_of(signs, [&](std::string_view sign) {
+      return event.what.find(sign) != std::string_view::npos;
+    });
   }
 
   static Weight weigh(const Row& row, const detail::Packet* packet) {
@@ -99,12 +107,10 @@ class Timeline {
       case Traced::completion:
         if (!is_error(event)) return Weight::healthy;
         return event.what == name(IBV_WC_WR_FLUSH_ERR) ? Weight::trouble : Weight::grave;
-      case Traced::state:
-        return event.what == name(IBV_QPS_ERR) || event.what == name(IBV_QPS_SQE) ? Weight::grave
-                                                                                  : Weight::healthy;
+      case Traced::state: return Weight::healthy;
       // Wire faults give no words, and come in floods.
       case Traced::fault: return event.reason.empty() ? Weight::trouble : Weight::grave;
-      case Traced::event:
+      case Traced::event: return is_alarming(event) ? Weight::grave : Weight::healthy;
       case Traced::misuse: return Weight::grave;
       default: return Weight::trouble;
     }
@@ -112,17 +118,17 @@ class Timeline {
 
   /// The trace gives a cause once, and the diagram repeats it beside each effect.
   void explain(Row& row, const detail::Packet* packet) {
-    constexpr auto cm_names =
-        std::to_array<std::string_view>({"REQ", "REP", "RTU", "REJ", "DREQ", "DREP"});
+    constexpr auto cm_names = std::to_array<std::string_view>(
+        {"CM REQ", "CM REP", "CM RTU", "CM REJ", "CM DREQ", "CM DREP"});
     detail::TraceEvent& event = row.event;
     const std::pair qp{row.lane, event.qp};
     if (packet != nullptr && packet->operation == detail::Operation::management) {
-      event.reason =
-          detail::name_at(cm_names, static_cast<std::size_t>(cm_message_in(*packet).type));
+      event.what = detail::name_at(cm_names, static_cast<std::size_t>(cm_message_in(*packet).type));
       event.bytes = 0;
     } else if (event.type == Traced::state) {
       const auto failure = failures_.extract(qp);
       event.reason = failure ? "after " + std::string{failure.mapped()} : "by ibv_modify_qp";
+      if (failure) row.weight = Weight::grave;
     } else if (event.what == name(IBV_WC_WR_FLUSH_ERR)) {
       event.reason = "the QP is in error";
     } else if (is_error(event) || (event.type == Traced::event && !event.reason.empty())) {
@@ -146,9 +152,14 @@ class Timeline {
     }
     healthy_in_a_row_ = 0;
     std::size_t& room = row.weight == Weight::grave ? room_for_grave_ : room_for_trouble_;
-    if (room == 0 ||
-        ++episode_[{row.event.type, row.event.what, row.repeated}] > alike_in_an_episode)
+    const Traced type = row.event.type;
+    // A window of packets, or a queue of flushes, goes the way of its first.
+    const bool in_bulk = row.weight == Weight::trouble && type != Traced::retry;
+    if (room == 0 || ++episode_[{type, row.event.what, row.repeated}] > (in_bulk ? 2U : 8U))
       return false;
+    if (type == Traced::retry) {
+      for (auto& [likeness, shown] : episode_) shown = std::get<bool>(likeness) ? 1 : shown;
+    }
     --room;
     return true;
   }
@@ -157,6 +168,11 @@ class Timeline {
     if (stands_out(row)) {
       show_recent();
       to_show_ = context + 1;
+    } else if (row.weight != Weight::healthy) {
+      for (; !recent_.empty(); recent_.pop_front()) fold(std::move(recent_.front()));
+      to_show_ = 0;
+      fold(std::move(row));
+      return;
     }
     if (to_show_ > 0) {
       --to_show_;
@@ -190,6 +206,7 @@ class Timeline {
   std::vector<Item> items_;
   std::deque<Row> recent_;
   std::optional<Row> leaving_;
+  std::string_view leaving_operation_;
   std::map<std::tuple<Traced, std::string_view, bool>, std::size_t> episode_;
   std::map<std::pair<int, std::uint32_t>, std::string_view> failures_;
   std::size_t healthy_in_a_row_ = 0;

@@ -161,6 +161,36 @@ BOOST_AUTO_TEST_CASE(ud_leaves_room_for_the_route_header, *needs_ud()) {
   BOOST_TEST(std::memcmp(&b.memory.bytes()[32], &a.device.port().gid[12], 4) == 0);
 }
 
+template <class Transport>
+static void check_immediates(const Testbed& testbed) {
+  auto [a, b] = connected_pair<Transport>(testbed);
+  for (const std::uint32_t size : {64U, 2 * a.device.port().mtu + 64}) {
+    const Slice from = filled(a.memory.slice(0, size));
+    BOOST_TEST(posts(b.qp.post(Receive{b.memory.slice()}, Receive{})));
+    BOOST_TEST(posts(a.qp.post(Send{.from = from, .immediate = 7},
+                               Write{.from = from, .to = b.memory.remote()},
+                               Write{.from = from, .to = b.memory.remote(), .immediate = 8})));
+    BOOST_TEST((completes(a.cq) && completes(a.cq) && completes(a.cq)));
+    BOOST_TEST(completes(b.cq, {.bytes = size, .immediate = 7}));
+    BOOST_TEST(completes(b.cq, {.bytes = size, .immediate = 8}));
+  }
+}
+
+BOOST_AUTO_TEST_CASE(immediates_end_short_and_long_messages) {
+  check_immediates<Rc>(*this);
+  if (model.has_uc) check_immediates<Uc>(*this);
+}
+
+BOOST_AUTO_TEST_CASE(a_datagram_carries_an_immediate, *needs_ud()) {
+  auto [a, b] = connected_pair<Ud>(*this);
+  const AddressHandle path{a.pd, b.qp.address()};
+  BOOST_TEST(posts(b.qp.post(Receive{b.memory.slice()})));
+  BOOST_TEST(posts(a.qp.post(
+      SendTo{.to = path.destination(), .from = filled(a.memory.slice(0, 64)), .immediate = 7})));
+  BOOST_TEST(completes(a.cq));
+  BOOST_TEST(completes(b.cq, {.immediate = 7}));
+}
+
 BOOST_AUTO_TEST_CASE(an_srq_feeds_its_qp_and_reports_its_limit, *needs_srq()) {
   auto [a, b] = connected_pair<Rc>(*this, {.shared_receive_queue = true});
   const SharedReceiveQueue& srq = b.srq.value();

@@ -83,6 +83,21 @@ BOOST_AUTO_TEST_CASE(a_type_2_window_is_ended_from_either_side, *needs_type_2_wi
   BOOST_TEST(completes(a.cq, {.status = IBV_WC_REM_ACCESS_ERR}));
 }
 
+BOOST_AUTO_TEST_CASE(a_long_send_invalidates_too, *needs_type_2_windows()) {
+  auto [a, b] = connected_pair<Rc>(*this);
+  const Lendable region{b.pd, 4096};
+  MemoryWindow<2> window{b.pd};
+  BOOST_TEST(posts(window.bind(b.qp, region, {.length = 4096})));
+  BOOST_TEST(completes(b.cq));
+  BOOST_TEST(posts(b.qp.post(Receive{b.memory.slice()})));
+  BOOST_TEST(posts(
+      a.qp.post(SendInvalidate{.from = filled(a.memory.slice(0, 5000)), .key = window.remote().key},
+                Write{a.memory.slice(0, 64), window.remote()})));
+  BOOST_TEST(completes(b.cq, {.bytes = 5000}));
+  BOOST_TEST(completes(a.cq));
+  BOOST_TEST(completes(a.cq, {.status = IBV_WC_REM_ACCESS_ERR}));
+}
+
 BOOST_AUTO_TEST_CASE(a_bound_type_2_window_cannot_be_bound_again, *needs_type_2_windows()) {
   auto [a, b] = connected_pair<Rc>(*this);
   const Lendable region{b.pd, 4096};

@@ -71,13 +71,6 @@ static void check_all_delivered(const detail::Observation& seen) {
   BOOST_TEST(seen.tally.wrong == 0U);
 }
 
-static std::uint64_t seed_count() {
-  std::uint64_t count = 300;
-  detail::read_variable("VERBSIM_TEST_SEEDS",
-                        [&](std::string_view text) { count = detail::parse_count(text, 1); });
-  return count;
-}
-
 BOOST_AUTO_TEST_CASE(every_message_arrives_once_and_in_order_through_loss_and_outages) {
   std::vector<std::uint64_t> fired(stormy(0).faults.size());
   std::uint64_t with_duplicates = 0;

@@ -28,4 +28,15 @@ BOOST_FIXTURE_TEST_CASE(abandoned_send, TwoHosts) {
   BOOST_TEST(posts(a.qp.post(Send{})));
 }
 
+BOOST_AUTO_TEST_CASE(swept_assertion) {
+  BOOST_TEST(survives_sweep([](Testbed& testbed) {
+    auto [a, b] = connected_pair<Rc>(testbed);
+    if (a.qp.post(Write{})) BOOST_TEST_REQUIRE(completes(a.cq));
+  }));
+}
+
+BOOST_AUTO_TEST_CASE(sweep_of_nothing) {
+  BOOST_TEST(survives_sweep([](Testbed&) {}));
+}
+
 BOOST_FIXTURE_TEST_CASE(passes, TwoHosts) { BOOST_TEST(open(host(0)).port().number == 1); }

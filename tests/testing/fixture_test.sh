@@ -15,5 +15,9 @@ check 201 "misuse, sends-outstanding: on host 0, QP" "$tests" -t abandoned_send
 check 0 "" env VERBSIM_CHECK=0 "$tests" -t abandoned_send
 check 201 "ENODEV" env VERBSIM_DEVICE=nonesuch0 "$tests" -t passes
 check 201 "VERBSIM_PROFILE: unknown profile" env VERBSIM_PROFILE=x72 "$tests" -t passes
+check 201 "replay with VERBSIM_SEED=1 VERBSIM_FAULTS='retry-exceeded:host=0'" "$tests" -t swept_assertion
+check 201 "1 runs with 1 faults" env VERBSIM_FAULTS=retry-exceeded:host=0 "$tests" -t swept_assertion
+check 0 "" env VERBSIM_FAULTS="drop:host=0; delay" "$tests" -t swept_assertion
+check 201 "with 0 faults" "$tests" -t sweep_of_nothing
 check 1 "0" grep -c verbsim: <("$tests" -t passes 2>&1)
 finish

@@ -80,12 +80,7 @@ class RegionWatch {
       if (region == nullptr || region->unmapped) return std::nullopt;
       const std::uint64_t offset = sge.addr - region->iova;
       if (offset > region->length || sge.length > region->length - offset) return std::nullopt;
-      if (!is_mapped(region->start + offset, sge.length)) {
-        if (region->pinned()) report_unmapped(*region);
-        return std::nullopt;
-      }
-      if (surely_denies(region->start + offset, sge.length, MADV_POPULATE_READ))
-        return std::nullopt;
+      if (!is_readable(*region, region->start + offset, sge.length)) return std::nullopt;
       const auto* bytes = reinterpret_cast<const char*>(memory_at(region->start + offset));
       digest = digest * 31 + std::hash<std::string_view>{}({bytes, sge.length});
     }
@@ -93,6 +88,13 @@ class RegionWatch {
   }
 
  private:
+  bool is_readable(const Region& region, std::uint64_t start, std::uint64_t length) {
+    if (populates(start, length, MADV_POPULATE_READ)) return true;
+    if (is_mapped(start, length)) return !surely_denies(start, length, MADV_POPULATE_READ);
+    if (region.pinned()) report_unmapped(region);
+    return false;
+  }
+
   void lose(Region& region) {
     region.unmapped = true;
     if (!has_cache_()) report_unmapped(region);

@@ -28,12 +28,13 @@ inline bool is_mapped(std::uint64_t start, std::uint64_t length) {
 }
 
 /// The advice fails on pages with the wrong protection, but on any page before Linux 5.14.
+inline bool populates(std::uint64_t start, std::uint64_t length, int advice) {
+  return syscall(SYS_madvise, start - start % page_size, pages_touched(start, length), advice) == 0;
+}
+
 inline bool surely_denies(std::uint64_t start, std::uint64_t length, int advice) {
-  const auto advise = [advice](std::uint64_t at, std::uint64_t size) {
-    return syscall(SYS_madvise, at - at % page_size, pages_touched(at, size), advice) == 0;
-  };
-  return !advise(start, length) && errno == EINVAL &&
-         advise(reinterpret_cast<std::uintptr_t>(&advice), 1);
+  return !populates(start, length, advice) && errno == EINVAL &&
+         populates(reinterpret_cast<std::uintptr_t>(&advice), 1, advice);
 }
 
 inline std::byte* memory_at(std::uint64_t address) {

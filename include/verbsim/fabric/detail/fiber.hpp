@@ -2,13 +2,13 @@
 
 #include <cxxabi.h>
 #include <sys/mman.h>
-#include <ucontext.h>
 
 #include <cerrno>
 #include <cstddef>
 #include <functional>
 #include <system_error>
 #include <utility>
+#include <verbsim/fabric/detail/continuation.hpp>
 
 // Weak, so that they are null unless AddressSanitizer is in the program.
 // NOLINTBEGIN(*-reserved-identifier, *-identifier-naming, cert-dcl*)
@@ -32,11 +32,7 @@ class Fiber {
     if (stack_ == MAP_FAILED)
       throw std::system_error(errno, std::generic_category(), "an actor's stack");
     mprotect(stack_, guard_size, PROT_NONE);
-    getcontext(&inside_);
-    inside_.uc_stack = {stack_, 0, stack_size};
-    makecontext(&inside_, &Fiber::start, 0);
-    // ASan would otherwise wipe the whole stack's shadow at every switch.
-    inside_.uc_stack = {};
+    inside_.prepare({static_cast<std::byte*>(stack_), stack_size}, &Fiber::start);
   }
   Fiber(const Fiber&) = delete;
   Fiber& operator=(const Fiber&) = delete;
@@ -56,7 +52,7 @@ class Fiber {
     swap_thread_state();
     void* fake_stack = nullptr;
     leave(&fake_stack, stack_, stack_size);
-    swapcontext(&outside_, &inside_);
+    outside_.switch_to(inside_);
     arrive(fake_stack, nullptr, nullptr);
     swap_thread_state();
   }
@@ -64,7 +60,7 @@ class Fiber {
   void suspend() {
     void* fake_stack = nullptr;
     leave(finished_ ? nullptr : &fake_stack, outside_stack_, outside_size_);
-    swapcontext(&inside_, &outside_);
+    inside_.switch_to(outside_);
     arrive(fake_stack, &outside_stack_, &outside_size_);
   }
 
@@ -102,13 +98,13 @@ class Fiber {
       __sanitizer_finish_switch_fiber(fake_stack, from, size);
   }
 
-  // makecontext cannot pass a pointer.
+  // `start` can be given no argument.
   static inline thread_local Fiber* resuming = nullptr;
 
   std::function<void()> body_;
   void* stack_;
-  ucontext_t inside_{};
-  ucontext_t outside_{};
+  Continuation inside_;
+  Continuation outside_;
   const void* outside_stack_ = nullptr;
   std::size_t outside_size_ = 0;
   ExceptionState exceptions_;

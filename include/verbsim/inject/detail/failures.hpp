@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <chrono>
@@ -53,6 +54,10 @@ inline constexpr auto call_failures = std::to_array<CallFailure>({
     {"rdma_accept", EINVAL},
     {"rdma_join_multicast", EADDRNOTAVAIL},
 });
+
+inline bool can_fail(std::string_view call) {
+  return std::ranges::count(call_failures, call, &CallFailure::call) != 0;
+}
 
 inline std::vector<RuleSpec> cm_failures_at(RuleSpec rule, std::string_view call) {
   constexpr std::uint8_t by_consumer = 28;

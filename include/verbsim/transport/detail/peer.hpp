@@ -7,7 +7,6 @@
 #include <cerrno>
 #include <chrono>
 #include <cstdint>
-#include <cstring>
 #include <span>
 #include <verbsim/transport/credits.hpp>
 #include <verbsim/transport/detail/connection.hpp>
@@ -63,8 +62,8 @@ class Peer {
                              .message_size = message_size,
                              .flags = FrameHeader::data};
     const Slice frame = queues_.send_buffer(index_, slot, piece.size());
-    std::memcpy(frame.data(), &header, header_size);
-    std::ranges::copy(piece, frame.data() + header_size);
+    write_header(header, frame.data());
+    std::copy_n(piece.data(), piece.size(), frame.data() + header_size);
   }
 
   [[nodiscard]] bool has_something_to_ask() const {
@@ -156,8 +155,7 @@ class Peer {
   }
 
   void take_frame(std::span<const std::byte> frame) {
-    FrameHeader header;
-    std::memcpy(&header, frame.data(), header_size);
+    const FrameHeader header = read_header(frame.data());
     probe_at_ = forever;
     credits_.granted(header.granted);
     acknowledged(header.acknowledged);
@@ -194,9 +192,7 @@ class Peer {
   void post_data() {
     while (const auto slot = window_.take_postable()) {
       const Slice frame = queues_.send_buffer(index_, *slot, window_[*slot].payload);
-      FrameHeader header;
-      std::memcpy(&header, frame.data(), header_size);
-      post(header, frame, {RequestId::Use::data, *slot});
+      post(read_header(frame.data()), frame, {RequestId::Use::data, *slot});
     }
   }
 
@@ -210,7 +206,7 @@ class Peer {
 
   void post(FrameHeader header, Slice frame, RequestId id) {
     inbox_.stamp(header);
-    std::memcpy(frame.data(), &header, header_size);
+    write_header(header, frame.data());
     connection_.link().send(frame, id);
   }
 

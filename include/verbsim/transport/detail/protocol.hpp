@@ -2,7 +2,10 @@
 
 #include <infiniband/verbs.h>
 
+#include <algorithm>
+#include <cstddef>
 #include <cstdint>
+#include <span>
 #include <verbsim/transport/sizes.hpp>
 #include <verbsim/verbs/port.hpp>
 
@@ -27,6 +30,24 @@ struct FrameHeader {
 };
 
 inline constexpr std::uint32_t header_size = sizeof(FrameHeader);
+
+/// Wireshark takes small numbers at the start of a payload for Ethernet or RPC, and then calls the
+/// packet malformed. So headers travel scrambled.
+inline void copy_scrambled(const void* from, void* to) {
+  std::ranges::transform(std::span{static_cast<const std::byte*>(from), header_size},
+                         static_cast<std::byte*>(to),
+                         [](std::byte byte) { return byte ^ std::byte{0xa5}; });
+}
+
+inline void write_header(const FrameHeader& header, std::byte* frame) {
+  copy_scrambled(&header, frame);
+}
+
+inline FrameHeader read_header(const std::byte* frame) {
+  FrameHeader header;
+  copy_scrambled(frame, &header);
+  return header;
+}
 
 constexpr std::uint32_t type_bit(ibv_qp_type type) { return 1U << static_cast<unsigned>(type); }
 

@@ -78,7 +78,7 @@ class PacketRing {
     }
     const Record record{static_cast<std::uint32_t>(packet.payload.size()), condition, packet};
     std::memcpy(slot(), &record, sizeof record);
-    std::ranges::copy(packet.payload, slot() + sizeof record);
+    std::copy_n(packet.payload.data(), packet.payload.size(), slot() + sizeof record);
     position_ += size;
     header_->written.store(position_, std::memory_order_release);
     return true;
