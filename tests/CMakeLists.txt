@@ -1,4 +1,3 @@
-find_package(benchmark REQUIRED)
 find_package(Boost 1.74 REQUIRED COMPONENTS unit_test_framework)
 
 set(scenarios ${PROJECT_SOURCE_DIR}/scenarios)
@@ -125,8 +124,6 @@ foreach(line ${mistakes})
     PASS_REGULAR_EXPRESSION "misuse.cpp:[0-9:]+ error: [^\n]*(${CMAKE_MATCH_2})")
 endforeach()
 
-add_executable(scenario_bench bench/explore_bench.cpp bench/scenario_bench.cpp)
-set_target_properties(scenario_bench PROPERTIES UNITY_BUILD ON)
-target_include_directories(scenario_bench PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_compile_definitions(scenario_bench PRIVATE VERBSIM_SCENARIOS="${scenarios}")
-target_link_libraries(scenario_bench PRIVATE verbsim_scenario_files benchmark::benchmark)
+add_executable(workloads EXCLUDE_FROM_ALL bench/workloads.cpp)
+target_include_directories(workloads PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(workloads PRIVATE verbsim)

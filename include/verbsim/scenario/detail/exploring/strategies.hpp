@@ -73,6 +73,14 @@ inline void shrink(Runner& runner, std::uint64_t seed, Schedule& schedule, std::
     Schedule fewer = schedule;
     fewer.erase(fewer.begin() + static_cast<std::ptrdiff_t>(index));
     if (adopt(fewer)) return true;
+    // It may only have shifted the count at which the last fault strikes.
+    constexpr std::uint64_t reach = 32;
+    const std::uint64_t aim = fewer.empty() ? 0 : fewer.back().after;
+    for (std::uint64_t after = aim - std::min(aim, reach) + 1;
+         !fewer.empty() && after <= aim + reach; ++after) {
+      fewer.back().after = after;
+      if (adopt(fewer)) return true;
+    }
     // An incident with `after` 0 would become one that the clock starts.
     const std::uint64_t least = contains(incident_kinds, schedule[index].kind) ? 1 : 0;
     for (std::uint64_t step = schedule[index].after - std::min(least, schedule[index].after);
