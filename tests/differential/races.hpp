@@ -39,7 +39,7 @@ inline bool overtakes_a_failure(const Objects& objects, sim::Qp& qp) {
   sim::RequesterState& sends = qp.requester;
   for (std::size_t i = 0; i + 1 < sends.queue.size(); ++i) {
     if (i < sends.cursor && sends.queue[i].fetches() &&
-        std::ranges::any_of(sends.queue[i].sges, is_bad))
+        std::ranges::any_of(sends.queue[i].sges.view(), is_bad))
       return true;
   }
   return false;

@@ -2,7 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <bit>
 #include <cstdint>
+#include <deque>
 #include <functional>
 #include <string>
 #include <string_view>
@@ -35,6 +38,19 @@ struct TraceEvent {
   std::uint64_t number = 0;  // A packet's PSN.
   std::uint64_t bytes = 0;
   std::string reason{};
+};
+
+/// An event that has no reason, as those of healthy traffic have none.
+struct Mark {
+  Duration time;
+  int host;
+  std::uint32_t qp;
+  Traced type;
+  std::string_view what;
+  std::uint64_t number;
+  std::uint64_t bytes;
+
+  [[nodiscard]] TraceEvent event() const { return {time, host, qp, type, what, number, bytes}; }
 };
 
 inline std::string event_text(const TraceEvent& event) {
@@ -85,8 +101,11 @@ class Trace {
     const std::uint64_t shown = std::min<std::uint64_t>(lines, latest_.size());
     std::string text;
     if (shown < count_) text = fmt::format("({} earlier events)\n", count_ - shown);
+    auto reason = std::ranges::lower_bound(latest_reasons_, count_ - shown, {}, &Reason::index);
     for (std::uint64_t i = count_ - shown; i < count_; ++i) {
-      text += detail::trace_line(latest_[i % kept_events]) + '\n';
+      detail::TraceEvent event = latest_[i % kept_events].event();
+      if (reason != latest_reasons_.end() && reason->index == i) event.reason = reason++->text;
+      text += detail::trace_line(event) + '\n';
     }
     return text;
   }
@@ -107,34 +126,54 @@ class Trace {
   void set_tap(detail::Tap* tap) { tap_ = tap; }
   [[nodiscard]] detail::Tap* tap() const { return tap_; }
 
-  void record(detail::TraceEvent&& event, const detail::Packet* packet = nullptr) {
-    if (tap_ != nullptr) tap_->see(event, packet);
-    mix(static_cast<std::uint64_t>(event.time.count()));
-    mix(static_cast<std::uint64_t>(event.host) << 32U | event.qp);
-    mix(event.number << 16U | event.what.size() << 8U | static_cast<std::uint64_t>(event.type));
-    mix(event.bytes);
-    if (event.type == detail::Traced::packet) ++packets_;
-    if (!event.reason.empty()) {
-      mix(std::hash<std::string>{}(event.reason));
-      if (reasons_.size() < kept_reasons) reasons_.push_back(detail::trace_line(event));
-      if (listener_) listener_(event);
-    }
-    if (latest_.size() < kept_events) latest_.emplace_back();
-    latest_[count_++ % kept_events] = std::move(event);
+  void mark(const detail::Mark& mark, const detail::Packet* packet = nullptr) {
+    const detail::Mark& kept = keep(mark);
+    if (tap_ != nullptr) show(kept, packet);
+  }
+
+  void record(detail::TraceEvent&& event) {
+    if (tap_ != nullptr) tap_->see(event, nullptr);
+    keep({event.time, event.host, event.qp, event.type, event.what, event.number, event.bytes});
+    if (event.reason.empty()) return;
+    mix(std::hash<std::string>{}(event.reason));
+    if (reasons_.size() < kept_reasons) reasons_.push_back(detail::trace_line(event));
+    if (listener_) listener_(event);
+    if (latest_reasons_.size() == kept_events) latest_reasons_.pop_front();
+    latest_reasons_.push_back({count_ - 1, std::move(event.reason)});
   }
 
  private:
   static constexpr std::size_t kept_events = 2048;
   static constexpr std::size_t kept_reasons = 256;
 
+  struct Reason {
+    std::uint64_t index;  // Of its event.
+    std::string text;
+  };
+
+  [[gnu::cold, gnu::noinline]] void show(const detail::Mark& mark, const detail::Packet* packet) {
+    tap_->see(mark.event(), packet);
+  }
+
+  const detail::Mark& keep(const detail::Mark& mark) {
+    mix(static_cast<std::uint64_t>(mark.time.count()) ^ mark.number << 36U);
+    mix((static_cast<std::uint64_t>(mark.host) << 24U ^ mark.qp ^ mark.bytes << 36U) +
+        (mark.what.size() << 59U) + (static_cast<std::uint64_t>(mark.type) << 55U));
+    if (mark.type == detail::Traced::packet) ++packets_;
+    if (count_ < kept_events) make_room();
+    return latest_[count_++ % kept_events] = mark;
+  }
+
+  [[gnu::noinline]] void make_room() { latest_.emplace_back(); }
+
   void mix(std::uint64_t value) {
-    digest_ = (digest_ ^ value) * 0x9e3779b97f4a7c15U;
-    digest_ ^= digest_ >> 32U;
+    digest_ = std::rotl((digest_ ^ value) * 0x9e3779b97f4a7c15U, 32);
   }
 
   std::function<void(const detail::TraceEvent&)> listener_;
   detail::Tap* tap_ = nullptr;
-  std::vector<detail::TraceEvent> latest_;
+  std::vector<detail::Mark> latest_;
+  std::deque<Reason> latest_reasons_;
   std::vector<std::string> reasons_;
   std::uint64_t count_ = 0;
   std::uint64_t packets_ = 0;

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -70,13 +71,25 @@ class Adapter {
     return code;
   }
 
-  int post(Qp& qp, ibv_send_wr* list, ibv_send_wr** bad) {
+  template <class Wr>
+  bool post_routine(Qp& qp, const Wr* list) {
+    if (list == nullptr || list->next != nullptr || !queue_routine(state_, qp, *list)) return false;
+    if constexpr (std::same_as<Wr, ibv_send_wr>) {
+      Requester{state_, qp}.run();
+      fail_overrun_qps();
+    }
+    return true;
+  }
+  static bool post_routine(Srq& /*srq*/, const ibv_recv_wr* /*list*/) { return false; }
+
+  [[gnu::noinline]] int post(Qp& qp, ibv_send_wr* list, ibv_send_wr** bad) {
     const Profile& profile = state_.profile;
     const bool as_batch = bad == ExtendedPosting::whole_or_nothing();
     Refusal early = check_early(profile, qp);
     if (early && as_batch) early.code = EINVAL;
     const std::size_t queued = qp.requester.queue.size();
     const int code = post_each("ibv_post_send", qp.qp_num, list, bad, [&](const ibv_send_wr& wr) {
+      if (queue_routine(state_, qp, wr)) return Refusal{};
       return early && !profile.keeps_early_sends ? early : queue_send(state_, qp, wr);
     });
     if (code != 0 && as_batch) withdraw_sends(qp, queued);
@@ -90,7 +103,7 @@ class Adapter {
     return code;
   }
 
-  int post(Qp& qp, ibv_recv_wr* list, ibv_recv_wr** bad) {
+  [[gnu::noinline]] int post(Qp& qp, ibv_recv_wr* list, ibv_recv_wr** bad) {
     if (qp.attr.qp_state == IBV_QPS_RESET && state_.profile.refuses_early_receives) {
       if (bad != nullptr) *bad = state_.profile.names_early_request ? list : nullptr;
       return state_.refuse("ibv_post_recv", {EINVAL, "the QP is in RESET"}, qp.qp_num);
@@ -104,9 +117,24 @@ class Adapter {
     return code;
   }
 
-  int post(Srq& srq, ibv_recv_wr* list, ibv_recv_wr** bad) {
+  [[gnu::noinline]] int post(Srq& srq, ibv_recv_wr* list, ibv_recv_wr** bad) {
     return post_each("ibv_post_srq_recv", 0, list, bad,
                      [&](const ibv_recv_wr& wr) { return queue_receive(state_, srq, wr); });
+  }
+
+  /// The only way in for a run.
+  [[gnu::hot, gnu::flatten, gnu::noinline]] bool receive_routine(const Packet& packet) {
+    Qp* qp = state_.find_qp(packet.destination_qp);
+    const Operation operation = packet.operation;
+    if (qp == nullptr || !qp->is_routine(is_request(operation) ? IBV_QPS_RTR : IBV_QPS_RTS) ||
+        !is_from_peer(*qp, packet))
+      return false;
+    const bool taken =
+        operation == Operation::ack
+            ? Completer{state_, *qp}.receive_routine(packet)
+            : operation <= Operation::write && Responder{state_, *qp, packet}.run_routine();
+    fail_overrun_qps();
+    return taken;
   }
 
   void receive(const Packet& packet) {
@@ -181,6 +209,14 @@ class Adapter {
     return type == IBV_QPT_XRC_RECV ? IBV_QPT_XRC_SEND : type;
   }
 
+  [[nodiscard]] bool is_from_peer(const Qp& qp, const Packet& packet) const {
+    const Route& route = packet.route;
+    return packet.transport == qp.qp_type && route.destination_outlet == qp.outlet &&
+           packet.source == qp.route.host && route.source_outlet == qp.route.destination_outlet &&
+           route.ipv4 == qp.route.ipv4 && route.roce_v1 == qp.route.roce_v1 &&
+           partitions_match(partition_key(state_.profile, qp.attr.pkey_index), packet.partition);
+  }
+
   static std::string why_not_for(const Qp& qp, const Packet& packet) {
     const ibv_qp_state state = qp.attr.qp_state;
     const Route& route = packet.route;
@@ -205,19 +241,21 @@ class Adapter {
 
   /// Done last, so that no QP changes state under the code that overran its CQ.
   void fail_overrun_qps() {
-    while (!state_.overruns.empty()) {
-      const Cq* cq = state_.overruns.back();
-      state_.overruns.pop_back();
-      std::vector<Qp*> users;
-      for (const auto& [number, qp] : state_.qps) {
-        const bool active = qp->attr.qp_state != IBV_QPS_RESET && qp->attr.qp_state != IBV_QPS_ERR;
-        if (active && (qp->send_cq == cq || qp->recv_cq == cq)) users.push_back(qp.get());
-      }
-      std::ranges::sort(users, {}, &Qp::qp_num);
-      for (Qp* qp : users) {
-        raise(state_, *qp, IBV_EVENT_QP_FATAL, "its CQ overran");
-        enter_error(state_, *qp);
-      }
+    while (!state_.overruns.empty()) fail_users_of_overrun_cq();
+  }
+
+  [[gnu::noinline]] void fail_users_of_overrun_cq() {
+    const Cq* cq = state_.overruns.back();
+    state_.overruns.pop_back();
+    std::vector<Qp*> users;
+    for (const auto& [number, qp] : state_.qps) {
+      const bool active = qp->attr.qp_state != IBV_QPS_RESET && qp->attr.qp_state != IBV_QPS_ERR;
+      if (active && (qp->send_cq == cq || qp->recv_cq == cq)) users.push_back(qp.get());
+    }
+    std::ranges::sort(users, {}, &Qp::qp_num);
+    for (Qp* qp : users) {
+      raise(state_, *qp, IBV_EVENT_QP_FATAL, "its CQ overran");
+      enter_error(state_, *qp);
     }
   }
 

@@ -17,6 +17,7 @@
 #include <verbsim/core/trace.hpp>
 #include <verbsim/device/addressing.hpp>
 #include <verbsim/device/memory.hpp>
+#include <verbsim/device/numbered_table.hpp>
 #include <verbsim/device/objects.hpp>
 #include <verbsim/device/windows.hpp>
 #include <verbsim/device/wire.hpp>
@@ -44,26 +45,28 @@ struct AdapterState {
   Windows windows{};
   std::unordered_map<std::uint32_t, Srq*> xrc_srqs{};
   std::array<Violations, most_outlets> violations{};
-  std::unordered_map<std::uint32_t, std::unique_ptr<Qp>> qps{};
+  NumberedTable<Qp> qps{};
   std::priority_queue<Timer, std::vector<Timer>, std::greater<>> timers{};
   std::vector<Cq*> overruns{};  // Whose QPs have yet to fail.
 
-  [[nodiscard]] Qp* find_qp(std::uint32_t number) const {
-    const auto found = qps.find(number);
-    return found != qps.end() ? found->second.get() : nullptr;
-  }
+  [[nodiscard]] Qp* find_qp(std::uint32_t number) const { return qps.find(number); }
 
   /// Most deadlines only move later, so a queued timer is left to notice that when it fires.
   void set_deadline(Qp& qp, Duration deadline) {
     qp.requester.deadline = deadline;
-    if (deadline >= qp.timer_queued) return;
+    if (deadline < qp.timer_queued) queue_timer(qp, deadline);
+  }
+  [[gnu::noinline]] void queue_timer(Qp& qp, Duration deadline) {
     qp.timer_queued = deadline;
     timers.emplace(deadline, qp.qp_num);
   }
 
-  void note(Traced type, std::uint32_t qp, std::string_view what, std::string reason = {},
-            std::uint64_t bytes = 0) const {
-    trace->record({now, host, qp, type, what, 0, bytes, std::move(reason)});
+  void note(Traced type, std::uint32_t qp, std::string_view what, std::string reason = {}) const {
+    trace->record({now, host, qp, type, what, 0, 0, std::move(reason)});
+  }
+
+  void note_success(std::uint32_t qp, std::string_view what, std::uint64_t bytes) const {
+    trace->mark({now, host, qp, Traced::completion, what, 0, bytes});
   }
 
   [[nodiscard]] int refuse(std::string_view call, const Refusal& refusal,
@@ -98,11 +101,17 @@ struct AdapterState {
             .partition = partition_key(profile, qp.attr.pkey_index)};
   }
 
+  /// Before buffers stop being the adapter's.
+  void reclaim_payloads() const { wire->reclaim(host, unlimited); }
+
   /// Returns the wire's ticket.
   std::uint64_t transmit(const Packet& packet) const {
-    trace->record({now, host, packet.source_qp, Traced::packet, operation_name(packet.operation),
-                   packet.psn, packet.payload.size()},
+    const std::size_t bytes = packet.bytes_a_packet();
+    for (std::uint32_t i = 0; i < packet.count; ++i) {
+      trace->mark({now, host, packet.source_qp, Traced::packet, operation_name(packet.operation),
+                   (packet.psn + i) & psn_mask, bytes},
                   &packet);
+    }
     return wire->transmit(packet);
   }
 };

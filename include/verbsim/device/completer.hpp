@@ -40,6 +40,17 @@ class Completer {
     requester_.run();
   }
 
+  /// An ACK for one send or write, or for part of it.
+  bool receive_routine(const Packet& ack) {
+    const std::uint64_t psn = sends_.unacked_psn + ((ack.psn - sends_.unacked_psn) & psn_mask);
+    if (psn >= sends_.unsent_psn || sends_.queue.empty() || psn >= sends_.queue.front().end_psn ||
+        sends_.queue.front().fetches())
+      return false;
+    advance_to(psn + 1);
+    requester_.run();
+    return true;
+  }
+
   void expire() {
     if (std::exchange(sends_.awaiting_receiver, false)) {
       go_back("the wait after an RNR NAK is over");
@@ -108,7 +119,7 @@ class Completer {
     const std::uint64_t offset = (sends_.unacked_psn - read.first_psn) * mtu;
     if (read.wr.opcode != IBV_WR_RDMA_READ) {
       requester_.fail({IBV_WC_BAD_RESP_ERR, "a read response came for another kind of request"});
-    } else if (const std::uint64_t due = std::min(mtu, read.length - offset);
+    } else if (const std::uint64_t due = std::min(mtu, read.length() - offset);
                packet.payload.size() != due) {
       requester_.fail({IBV_WC_LOC_LEN_ERR,
                        fmt::format("a read response of {} bytes came where {} were due; are the "
@@ -131,7 +142,7 @@ class Completer {
     const SendRequest& request = sends_.queue.front();
     const Reach reach =
         adapter_.reach(qp_, request.is_atomic() ? IBV_ODP_SUPPORT_ATOMIC : IBV_ODP_SUPPORT_READ);
-    if (Violation violation = adapter_.memory.scatter(reach, request.sges, offset, bytes)) {
+    if (Violation violation = adapter_.memory.scatter(reach, request.sges.view(), offset, bytes)) {
       requester_.fail({IBV_WC_LOC_PROT_ERR, std::move(violation.reason)});
     } else {
       advance_to(sends_.unacked_psn + 1);

@@ -12,8 +12,9 @@
 // How work ends: completions, events, and the error state with its flushes.
 namespace verbsim::detail::sim {
 
-inline void raise(AdapterState& adapter, ibv_context* native, const ibv_async_event& event,
-                  std::uint32_t qp, std::string reason) {
+[[gnu::noinline]] inline void raise(AdapterState& adapter, ibv_context* native,
+                                    const ibv_async_event& event, std::uint32_t qp,
+                                    std::string reason) {
   adapter.note(Traced::event, qp, name(event.event_type), std::move(reason));
   Context& context = context_of(native);
   context.events.extend() = event;
@@ -32,7 +33,7 @@ inline void raise(AdapterState& adapter, Qp& qp, ibv_event_type type,
   std::ranges::for_each(qp.handles, tell);
 }
 
-inline void fire(Cq& cq) {
+[[gnu::noinline]] inline void fire(Cq& cq) {
   cq.armed = Cq::Armed::no;
   cq.entries_since_event = 0;
   if (cq.channel == nullptr) return;
@@ -59,17 +60,26 @@ inline void arm(const Profile& profile, Cq& cq, Cq::Armed wanted) {
 
 inline bool is_full(const Cq& cq) { return cq.entries.size() >= static_cast<std::size_t>(cq.cqe); }
 
-inline void enqueue(AdapterState& adapter, Cq& cq, const Cqe& entry, bool solicited) {
-  if (cq.overrun) return;
-  if (is_full(cq)) {
-    if (cq.ignores_overrun) return;
-    cq.overrun = !adapter.profile.survives_cq_overrun;
-    if (cq.overrun) adapter.overruns.push_back(&cq);
-    raise(adapter, cq.context, {.element = {.cq = &cq}, .event_type = IBV_EVENT_CQ_ERR},
-          entry.wc.qp_num, fmt::format("the CQ already holds its {} entries", cq.cqe));
+[[gnu::noinline]] inline void overflow(AdapterState& adapter, Cq& cq, std::uint32_t qp) {
+  if (cq.overrun || cq.ignores_overrun) return;
+  cq.overrun = !adapter.profile.survives_cq_overrun;
+  if (cq.overrun) adapter.overruns.push_back(&cq);
+  raise(adapter, cq.context, {.element = {.cq = &cq}, .event_type = IBV_EVENT_CQ_ERR}, qp,
+        fmt::format("the CQ already holds its {} entries", cq.cqe));
+}
+
+/// `fill` writes the completion where it will lie, as copying one that was just written stalls.
+template <class Fill>
+void enqueue(AdapterState& adapter, Cq& cq, std::uint32_t qp, bool solicited, Fill fill) {
+  if (cq.overrun || is_full(cq)) {
+    overflow(adapter, cq, qp);
     return;
   }
-  Cqe& added = cq.entries.extend() = entry;
+  Cqe& added = cq.entries.extend();
+  added.wc = {};
+  added.send_slots = 0;
+  fill(added);
+  added.wc.qp_num = qp;
   added.solicited = solicited;
   added.time = adapter.now;
   ++cq.entries_since_event;
@@ -86,7 +96,6 @@ inline ibv_wc failed_completion(AdapterState& adapter, Qp& qp, std::uint64_t id,
   wc.status = failure.status;
   wc.vendor_err =
       vendor_code(adapter.profile, failure.status, !std::exchange(qp.reported_error, true));
-  wc.qp_num = qp.qp_num;
   wc.opcode = IBV_WC_TSO;
   wc.byte_len = wc.imm_data = wc.src_qp = 0xdeadbeef;
   return wc;
@@ -105,9 +114,11 @@ constexpr ibv_wc_opcode completion_opcode(ibv_wr_opcode opcode) {
   }
 }
 
-/// Takes the oldest send off its queue, with the completion `wc` if there is one.
-inline void retire_send(AdapterState& adapter, Qp& qp, const ibv_wc* wc) {
+/// Takes the oldest send off its queue.
+inline void retire_send(AdapterState& adapter, Qp& qp) {
   RequesterState& sends = qp.requester;
+  if (const std::uint64_t loan = sends.queue.front().loan)
+    adapter.wire->reclaim(adapter.host, loan);
   sends.queue.pop_front();
   if (sends.cursor > 0) --sends.cursor;
   if (adapter.profile.frees_send_slots_on_poll) {
@@ -115,32 +126,39 @@ inline void retire_send(AdapterState& adapter, Qp& qp, const ibv_wc* wc) {
   } else {
     --sends.slots_taken;
   }
-  if (wc == nullptr) return;
-  enqueue(adapter, as<Cq>(qp.send_cq), {*wc, &qp, std::exchange(sends.slots_unreported, 0)},
-          wc->status != IBV_WC_SUCCESS && adapter.profile.errors_are_solicited);
+}
+
+/// Adds the completion of the send that was retired last.
+template <class Fill>
+void report_send(AdapterState& adapter, Qp& qp, bool solicited, Fill fill) {
+  const std::uint32_t slots = std::exchange(qp.requester.slots_unreported, 0);
+  enqueue(adapter, as<Cq>(qp.send_cq), qp.qp_num, solicited, [&](Cqe& entry) {
+    fill(entry.wc);
+    entry.qp = &qp;
+    entry.send_slots = slots;
+  });
 }
 
 inline void complete_send(AdapterState& adapter, Qp& qp) {
+  // Its slot keeps it until the next post.
   const SendRequest& request = qp.requester.queue.front();
-  if (!qp.signals_all && (request.wr.send_flags & IBV_SEND_SIGNALED) == 0) {
-    retire_send(adapter, qp, nullptr);
-    return;
-  }
-  ibv_wc wc{};
-  wc.wr_id = request.wr.wr_id;
-  wc.opcode = completion_opcode(request.wr.opcode);
-  wc.byte_len = static_cast<std::uint32_t>(request.length);
-  if (request.has_immediate()) wc.wc_flags = IBV_WC_WITH_IMM;
-  wc.qp_num = qp.qp_num;
-  adapter.note(Traced::completion, qp.qp_num, name(request.wr.opcode), {}, request.length);
-  retire_send(adapter, qp, &wc);
+  retire_send(adapter, qp);
+  if (!qp.signals_all && (request.wr.send_flags & IBV_SEND_SIGNALED) == 0) return;
+  adapter.note_success(qp.qp_num, name(request.wr.opcode), request.length());
+  report_send(adapter, qp, false, [&](ibv_wc& wc) {
+    wc.wr_id = request.wr.wr_id;
+    wc.opcode = completion_opcode(request.wr.opcode);
+    wc.byte_len = static_cast<std::uint32_t>(request.length());
+    if (request.has_immediate()) wc.wc_flags = IBV_WC_WITH_IMM;
+  });
 }
 
 /// A failed send completes even if it was not signalled.
 inline void fail_send(AdapterState& adapter, Qp& qp, Failure failure) {
   const std::uint64_t id = qp.requester.queue.front().wr.wr_id;
-  const ibv_wc wc = failed_completion(adapter, qp, id, std::move(failure));
-  retire_send(adapter, qp, &wc);
+  const ibv_wc failed = failed_completion(adapter, qp, id, std::move(failure));
+  retire_send(adapter, qp);
+  report_send(adapter, qp, adapter.profile.errors_are_solicited, [&](ibv_wc& wc) { wc = failed; });
 }
 
 /// Receives of XRC belong to their SRQ, and outlast the QP that brought them.
@@ -148,8 +166,11 @@ inline Qp* sole_user(Qp& qp) { return qp.qp_type != IBV_QPT_XRC_RECV ? &qp : nul
 
 inline void fail_receive(AdapterState& adapter, Qp& qp, std::uint64_t id, Failure failure,
                          bool solicited = true) {
-  enqueue(adapter, as<Cq>(qp.recv_cq),
-          {failed_completion(adapter, qp, id, std::move(failure)), sole_user(qp)}, solicited);
+  const ibv_wc failed = failed_completion(adapter, qp, id, std::move(failure));
+  enqueue(adapter, as<Cq>(qp.recv_cq), qp.qp_num, solicited, [&](Cqe& entry) {
+    entry.wc = failed;
+    entry.qp = sole_user(qp);
+  });
 }
 
 inline void flush_sends(AdapterState& adapter, Qp& qp) {
@@ -165,7 +186,7 @@ inline void flush_receives(AdapterState& adapter, Qp& qp) {
 }
 
 /// An SRQ's other buffers stay usable; the event says that this QP will take no more of them.
-inline void enter_error(AdapterState& adapter, Qp& qp) {
+[[gnu::noinline]] inline void enter_error(AdapterState& adapter, Qp& qp) {
   const bool is_new = std::exchange(qp.attr.qp_state, IBV_QPS_ERR) != IBV_QPS_ERR;
   qp.attr.sq_draining = 0;
   qp.requester.deadline = forever;

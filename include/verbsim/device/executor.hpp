@@ -52,7 +52,7 @@ class Executor {
                        profile_.short_receive_responder};
     }
     const std::uint64_t end = state_.offset + packet_.payload.size();
-    if (end > state_.receive.length) return receive_too_short(end);
+    if (end > state_.receive.sges.length()) return receive_too_short(end);
     if (datagram && packet_.route.global) {
       const RouteHeader header = route_header(profile_, packet_);
       if (auto no = store(0, std::as_bytes(std::span{header}))) return no;
@@ -85,6 +85,26 @@ class Executor {
     state_.offset = end;
     context_of(qp_.pd->context).owner->notify();
     return std::nullopt;
+  }
+
+  /// A send or a write.
+  bool store_routine() {
+    const std::uint64_t size = packet_.payload.size();
+    const std::uint64_t offset = packet_.first ? 0 : state_.offset;
+    const bool sends = packet_.operation == Operation::send;
+    const bool fits = packet_.last ? size <= mtu_ : size == std::uint64_t{packet_.count} * mtu_;
+    const ReceiveRequest* receive = next_receive();
+    const bool takes_receive = sends || packet_.has_immediate;
+    if (!fits || (takes_receive && receive == nullptr)) return false;
+    std::byte* target = sends ? routine_place_in(*receive, offset) : routine_write_place(offset);
+    if (target == nullptr) return false;
+    if (takes_receive) take_receive();
+    Memory::store_in_order({target, size}, packet_.payload.data());
+    state_.offset = offset + size;
+    if (sends) return true;
+    if (packet_.first) state_.write_target = {packet_.address, packet_.length, packet_.key};
+    context_of(qp_.pd->context).owner->notify();
+    return true;
   }
 
   /// Sends the whole response.
@@ -152,11 +172,41 @@ class Executor {
   }
 
  private:
+  [[nodiscard]] Ring<ReceiveRequest>& receives() const {
+    return qp_.srq != nullptr ? as<Srq>(qp_.srq).receives : state_.receives;
+  }
+
+  [[nodiscard]] const ReceiveRequest* next_receive() const {
+    if (state_.holds_receive) return &state_.receive;
+    return receives().empty() ? nullptr : &receives().front();
+  }
+
+  [[nodiscard]] std::byte* routine_place_in(const ReceiveRequest& receive,
+                                            std::uint64_t offset) const {
+    const ibv_sge* buffer = receive.sges.only();
+    if (buffer == nullptr || (qp_.srq != nullptr && qp_.srq->pd != qp_.pd)) return nullptr;
+    return adapter_.memory.routine_bytes(qp_.pd, *buffer, offset, packet_.payload.size(),
+                                         IBV_ACCESS_LOCAL_WRITE);
+  }
+
+  [[nodiscard]] std::byte* routine_write_place(std::uint64_t offset) const {
+    const ibv_sge whole =
+        packet_.first ? ibv_sge{packet_.address, packet_.length, packet_.key} : state_.write_target;
+    const std::uint64_t end = offset + packet_.payload.size();
+    if ((qp_.attr.qp_access_flags & IBV_ACCESS_REMOTE_WRITE) == 0 ||
+        (packet_.last ? end != whole.length : end >= whole.length))
+      return nullptr;
+    std::byte* start = adapter_.memory.routine_bytes(
+        qp_.pd, whole, 0, whole.length, IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_LOCAL_WRITE);
+    return start != nullptr ? start + offset : nullptr;
+  }
+
   bool take_receive() {
     if (state_.holds_receive) return true;
-    Ring<ReceiveRequest>& queue = qp_.srq != nullptr ? as<Srq>(qp_.srq).receives : state_.receives;
+    Ring<ReceiveRequest>& queue = receives();
     if (queue.empty()) return false;
-    std::swap(state_.receive, queue.front());
+    state_.receive.id = queue.front().id;
+    state_.receive.sges.assign(queue.front().sges.view());
     queue.pop_front();
     state_.holds_receive = true;
     if (qp_.srq != nullptr && queue.size() < as<Srq>(qp_.srq).attr.srq_limit) {
@@ -171,7 +221,7 @@ class Executor {
     Reach reach =
         adapter_.reach(qp_, qp_.srq != nullptr ? IBV_ODP_SUPPORT_SRQ_RECV : IBV_ODP_SUPPORT_RECV);
     if (qp_.srq != nullptr && profile_.checks_srq_buffers_in_its_pd) reach.pd = qp_.srq->pd;
-    Violation violation = adapter_.memory.scatter(reach, state_.receive.sges, offset, bytes);
+    Violation violation = adapter_.memory.scatter(reach, state_.receive.sges.view(), offset, bytes);
     if (!violation) return std::nullopt;
     return Rejection{Operation::nak_operation, std::move(violation.reason),
                      profile_.bad_receive_key};
@@ -219,7 +269,7 @@ class Executor {
     const bool operational = profile_.short_receive_requester == IBV_WC_REM_OP_ERR;
     return {operational ? Operation::nak_operation : Operation::nak_invalid_request,
             fmt::format("the message needs {}{} bytes, and the receive has {}",
-                        packet_.last ? "" : "over ", needed, state_.receive.length),
+                        packet_.last ? "" : "over ", needed, state_.receive.sges.length()),
             profile_.short_receive_responder};
   }
 

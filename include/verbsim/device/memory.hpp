@@ -4,6 +4,7 @@
 #include <infiniband/verbs.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <bit>
 #include <cstddef>
@@ -14,9 +15,9 @@
 #include <set>
 #include <span>
 #include <string>
-#include <unordered_map>
 #include <utility>
 #include <vector>
+#include <verbsim/device/numbered_table.hpp>
 #include <verbsim/device/objects.hpp>
 #include <verbsim/device/pinning.hpp>
 
@@ -56,29 +57,26 @@ class Memory {
     do {
       ++next_index_;
       key = next_index_ << 8U | (next_index_ * 29 & 0xffU);
-    } while (key == 0 || regions_.contains(key));
+    } while (key == 0 || find(key) != nullptr);
     return key;
   }
 
   Mr& add(std::unique_ptr<Mr> region, std::uint32_t key) {
-    Mr& added = *regions_.emplace(key, std::move(region)).first->second;
+    Mr& added = regions_.add(key, std::move(region));
     added.lkey = added.rkey = added.handle = key;
     if (!added.on_demand()) by_place_.insert(place_of(added));
     return added;
   }
   std::unique_ptr<Mr> remove(const Mr& region) {
     if (!region.on_demand()) by_place_.erase(place_of(region));
-    return std::move(regions_.extract(region.handle).mapped());
+    return regions_.remove(region.handle);
   }
   void remove_all(const ibv_context* context) {
     std::erase_if(by_place_,
                   [&](const Place& place) { return find(place.key)->context == context; });
-    std::erase_if(regions_, [&](const auto& entry) { return entry.second->context == context; });
+    regions_.remove_if([&](const Mr& region) { return region.context == context; });
   }
-  [[nodiscard]] Mr* find(std::uint32_t key) const {
-    const auto found = regions_.find(key);
-    return found != regions_.end() ? found->second.get() : nullptr;
-  }
+  [[nodiscard]] Mr* find(std::uint32_t key) const { return regions_.find(key); }
   [[nodiscard]] std::size_t region_count() const { return regions_.size(); }
 
   /// Hardware has the old pages pinned, so traffic goes on but no longer touches these addresses.
@@ -114,7 +112,7 @@ class Memory {
                 });
   }
 
-  /// `bytes` holds until the next call.
+  /// `bytes` holds until the next call, or for as long as its region if it `is_programs`.
   Violation gather(Reach reach, std::span<const ibv_sge> list, std::uint64_t offset,
                    std::uint64_t length, std::span<const std::byte>& bytes) {
     joined_.clear();
@@ -122,6 +120,37 @@ class Memory {
       if (piece.size() != length) joined_.insert(joined_.end(), piece.begin(), piece.end());
       bytes = joined_.empty() ? piece : std::span{joined_};
     });
+  }
+  [[nodiscard]] bool is_programs(std::span<const std::byte> gathered) const {
+    return gathered.data() != joined_.data() && gathered.data() != stand_in_.data();
+  }
+
+  /// Where some of a buffer's bytes are. Null unless its region is an ordinary one that allows it.
+  [[nodiscard]] std::byte* routine_bytes(const ibv_pd* pd, const ibv_sge& buffer,
+                                         std::uint64_t offset, std::uint64_t length,
+                                         unsigned access) const {
+    const Mr* region = find(buffer.lkey);
+    const std::uint64_t address = buffer.addr + offset;
+    const bool routine = region != nullptr && region->pd == pd &&
+                         (region->access & (access | IBV_ACCESS_ON_DEMAND)) == access &&
+                         region->unmapped.empty() && offset + length <= buffer.length &&
+                         lies_within(address, length, region->iova, region->length);
+    return routine ? memory_at(address_of(*region, address)) : nullptr;
+  }
+
+  /// Programs spin on a message's last bytes and then read the rest, and memcpy keeps no order.
+  static void store_in_order(std::span<std::byte> to, const std::byte* from) {
+    std::array<std::byte, 8> tail{};
+    if (to.size() < tail.size()) {
+      std::copy_n(from, to.size(), to.data());
+      return;
+    }
+    // A lent payload may overlap its target.
+    const std::size_t body = to.size() - tail.size();
+    std::memcpy(tail.data(), from + body, tail.size());
+    std::memmove(to.data(), from, body);
+    std::atomic_thread_fence(std::memory_order_release);
+    std::memcpy(to.data() + body, tail.data(), tail.size());
   }
 
   /// The address has passed `check`, and is aligned.
@@ -233,15 +262,7 @@ class Memory {
     return {memory_at(start), length};
   }
 
-  /// Programs spin on a message's last bytes and then read the rest, and memcpy keeps no order.
-  static void store_in_order(std::span<std::byte> to, const std::byte* from) {
-    const std::size_t body = to.size() - std::min<std::size_t>(to.size(), 8);
-    std::memcpy(to.data(), from, body);
-    std::atomic_thread_fence(std::memory_order_release);
-    std::memcpy(to.data() + body, from + body, to.size() - body);
-  }
-
-  std::unordered_map<std::uint32_t, std::unique_ptr<Mr>> regions_;
+  NumberedTable<Mr> regions_;
   std::set<Place> by_place_;
   std::uint32_t next_index_ = 0;
   std::vector<std::byte> joined_;

@@ -127,6 +127,7 @@ inline void store_attributes(const AdapterState& adapter, Qp& qp, const ibv_qp_a
 }
 
 inline void reset(const AdapterState& adapter, Qp& qp) {
+  adapter.reclaim_payloads();
   disown_completions(adapter, qp);
   const ibv_qp_cap cap = qp.attr.cap;
   // The kernel goes on checking paths against the last port.

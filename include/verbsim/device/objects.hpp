@@ -11,7 +11,9 @@
 #include <vector>
 #include <verbsim/core/detail/packet.hpp>
 #include <verbsim/core/detail/ring.hpp>
+#include <verbsim/core/detail/shortcuts.hpp>
 #include <verbsim/core/units.hpp>
+#include <verbsim/device/sge_list.hpp>
 
 // The simulated adapter's objects. Each extends the verbs struct that programs see.
 namespace verbsim::detail::sim {
@@ -125,8 +127,7 @@ struct Cq : ibv_cq {
 
 struct ReceiveRequest {
   std::uint64_t id = 0;
-  std::uint64_t length = 0;
-  std::vector<ibv_sge> sges;
+  SgeList sges;
 };
 
 struct Srq : ibv_srq {
@@ -148,8 +149,7 @@ struct Failure {
 
 struct SendRequest {
   ibv_send_wr wr{};  // Its pointers are not followed.
-  std::uint64_t length = 0;
-  std::vector<ibv_sge> sges;
+  SgeList sges;
   std::vector<std::byte> inlined;
   Route datagram_route;
   bool foreign_path = false;     // Its address handle is of another PD.
@@ -158,7 +158,9 @@ struct SendRequest {
   bool started = false;  // It has its PSNs.
   std::uint64_t first_psn = 0;
   std::uint64_t end_psn = 0;
+  std::uint64_t loan = 0;  // The wire's ticket for the latest packet whose payload it lent.
 
+  [[nodiscard]] std::uint64_t length() const { return sges.length(); }
   [[nodiscard]] bool is_atomic() const {
     return wr.opcode == IBV_WR_ATOMIC_CMP_AND_SWP || wr.opcode == IBV_WR_ATOMIC_FETCH_AND_ADD;
   }
@@ -242,6 +244,12 @@ struct Qp : ibv_qp {
   std::vector<Qp*> handles;
   Qp* target = nullptr;  // In a handle.
   Xrcd* xrcd = nullptr;  // In a handle.
+
+  /// `least` is RTR for receiving, and RTS for sending.
+  [[nodiscard]] bool is_routine(ibv_qp_state least = IBV_QPS_RTS) const {
+    return qp_type == IBV_QPT_RC && attr.qp_state >= least && attr.qp_state <= IBV_QPS_RTS &&
+           takes_shortcuts;
+  }
 };
 
 inline Qp& real_qp(ibv_qp* native) {

@@ -9,6 +9,11 @@
 
 namespace verbsim::detail::sim {
 
+/// A send or a write, with or without an immediate.
+constexpr bool carries_data(ibv_wr_opcode opcode) {
+  return static_cast<unsigned>(opcode) <= IBV_WR_SEND_WITH_IMM;
+}
+
 /// Whether this adapter carries out the opcode on this type of QP.
 inline Refusal check_opcode(const Profile& profile, ibv_qp_type type, ibv_wr_opcode opcode) {
   const auto needs = [&](bool of_adapter, bool of_type) {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <infiniband/verbs.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdint>
 #include <span>
@@ -17,17 +18,17 @@ std::span<const ibv_sge> sges_of(const Wr& wr) {
   return {wr.sg_list, static_cast<std::size_t>(wr.num_sge)};
 }
 
-inline std::uint64_t total_length(std::span<const ibv_sge> list) {
-  std::uint64_t length = 0;
-  for (const ibv_sge& sge : list) length += sge.length;
-  return length;
-}
-
 inline Refusal check_keys(const AdapterState& adapter, const ibv_pd* pd,
                           std::span<const ibv_sge> list, unsigned access) {
   if (!adapter.profile.checks_keys_when_posting) return {};
   Violation violation = adapter.memory.check({pd}, list, access);
   return violation ? Refusal{EINVAL, std::move(violation.reason)} : Refusal{};
+}
+
+inline bool passes_key_check(const AdapterState& adapter, const ibv_pd* pd, const ibv_sge& buffer,
+                             unsigned access) {
+  return !adapter.profile.checks_keys_when_posting ||
+         adapter.memory.routine_bytes(pd, buffer, 0, buffer.length, access) != nullptr;
 }
 
 /// Why a send is posted too early, whether or not the provider notices.
@@ -61,15 +62,16 @@ inline Refusal check_buffers(const AdapterState& adapter, const Qp& qp,
                              const SendRequest& request) {
   const Profile& profile = adapter.profile;
   if (request.is_atomic() && profile.checks_alignment_when_posting &&
-      (request.length < 8 || request.wr.wr.atomic.remote_addr % 8 != 0)) {
+      (request.length() < 8 || request.wr.wr.atomic.remote_addr % 8 != 0)) {
     return {EINVAL, "an atomic needs 8 bytes at a multiple of 8"};
   }
   if ((request.wr.send_flags & IBV_SEND_INLINE) == 0) {
-    return check_keys(adapter, qp.pd, request.sges, request.fetches() ? IBV_ACCESS_LOCAL_WRITE : 0);
+    return check_keys(adapter, qp.pd, request.sges.view(),
+                      request.fetches() ? IBV_ACCESS_LOCAL_WRITE : 0);
   }
-  if (request.length <= qp.attr.cap.max_inline_data) return {};
-  return {profile.bad_send_errno, fmt::format("{} inline bytes exceed the QP's {}", request.length,
-                                              qp.attr.cap.max_inline_data)};
+  if (request.length() <= qp.attr.cap.max_inline_data) return {};
+  return {profile.bad_send_errno, fmt::format("{} inline bytes exceed the QP's {}",
+                                              request.length(), qp.attr.cap.max_inline_data)};
 }
 
 /// For the request that was just put at the end of the queue.
@@ -82,13 +84,19 @@ inline Refusal check_room(const Qp& qp) {
                   qp.attr.cap.max_send_wr, sends.slots_taken + 1 - sends.queue.size())};
 }
 
+[[gnu::noinline]] inline void copy_inline(SendRequest& request) {
+  request.inlined.resize(request.length());
+  std::byte* end = request.inlined.data();
+  for (const ibv_sge& sge : request.sges.view())
+    end = std::copy_n(memory_at(sge.addr), sge.length, end);
+}
+
 inline Refusal queue_send(const AdapterState& adapter, Qp& qp, const ibv_send_wr& wr) {
   if (auto malformed = check_send(adapter, qp, wr)) return malformed;
   RequesterState& sends = qp.requester;
   SendRequest& request = sends.queue.extend();
   request.wr = wr;
-  request.sges.assign(sges_of(wr).begin(), sges_of(wr).end());
-  request.length = total_length(request.sges);
+  request.sges.assign(sges_of(wr));
   if (request.fetches()) request.wr.send_flags &= ~unsigned{IBV_SEND_INLINE};
   Refusal no = check_buffers(adapter, qp, request);
   if (!no) no = check_room(qp);
@@ -96,13 +104,7 @@ inline Refusal queue_send(const AdapterState& adapter, Qp& qp, const ibv_send_wr
     sends.queue.truncate(sends.queue.size() - 1);
     return no;
   }
-  if ((request.wr.send_flags & IBV_SEND_INLINE) != 0) {
-    request.inlined.clear();
-    for (const ibv_sge& sge : request.sges) {
-      request.inlined.insert(request.inlined.end(), memory_at(sge.addr),
-                             memory_at(sge.addr + sge.length));
-    }
-  }
+  if ((request.wr.send_flags & IBV_SEND_INLINE) != 0) copy_inline(request);
   if (qp.qp_type == IBV_QPT_UD) request.datagram_route = as<Ah>(wr.wr.ud.ah).route;
   request.foreign_path = qp.qp_type == IBV_QPT_UD && !same_domain(wr.wr.ud.ah->pd, qp.pd);
   if (wr.opcode == IBV_WR_BIND_MW) {
@@ -111,8 +113,35 @@ inline Refusal queue_send(const AdapterState& adapter, Qp& qp, const ibv_send_wr
     request.region_key = region != nullptr ? region->lkey : 0;
   }
   request.started = false;
+  request.loan = 0;
   ++sends.slots_taken;
   return {};
+}
+
+inline bool queue_routine(const AdapterState& adapter, Qp& qp, const ibv_send_wr& wr) {
+  const ibv_qp_cap& cap = qp.attr.cap;
+  RequesterState& sends = qp.requester;
+  if (!qp.is_routine() || !carries_data(wr.opcode) || wr.num_sge != 1 || cap.max_send_sge == 0 ||
+      sends.slots_taken >= cap.max_send_wr)
+    return false;
+  const ibv_sge& buffer = *wr.sg_list;
+  const bool copied = (wr.send_flags & IBV_SEND_INLINE) != 0;
+  if (copied ? buffer.length > cap.max_inline_data : !passes_key_check(adapter, qp.pd, buffer, 0))
+    return false;
+  SendRequest& request = sends.queue.extend();
+  // The rest of it is of no use to such a request.
+  request.wr.wr_id = wr.wr_id;
+  request.wr.opcode = wr.opcode;
+  request.wr.send_flags = wr.send_flags;
+  request.wr.imm_data = wr.imm_data;
+  request.wr.wr.rdma.remote_addr = wr.wr.rdma.remote_addr;
+  request.wr.wr.rdma.rkey = wr.wr.rdma.rkey;
+  request.sges.assign({&buffer, 1});
+  if (copied) copy_inline(request);
+  request.foreign_path = request.started = false;
+  request.loan = 0;
+  ++sends.slots_taken;
+  return true;
 }
 
 /// Takes back all but the first `kept` sends, none of which has started.
@@ -141,8 +170,7 @@ inline Refusal queue_receive(const AdapterState& adapter, const ReceiveQueue& qu
   if (auto no = check_keys(adapter, queue.pd, sges_of(wr), IBV_ACCESS_LOCAL_WRITE)) return no;
   ReceiveRequest& request = queue.requests->extend();
   request.id = wr.wr_id;
-  request.sges.assign(sges_of(wr).begin(), sges_of(wr).end());
-  request.length = total_length(request.sges);
+  request.sges.assign(sges_of(wr));
   return {};
 }
 
@@ -157,6 +185,20 @@ inline Refusal queue_receive(const AdapterState& adapter, Qp& qp, const ibv_recv
 
 inline Refusal queue_receive(const AdapterState& adapter, Srq& srq, const ibv_recv_wr& wr) {
   return queue_receive(adapter, {&srq.receives, srq.pd, srq.attr.max_wr, srq.attr.max_sge}, wr);
+}
+
+inline bool queue_routine(const AdapterState& adapter, Qp& qp, const ibv_recv_wr& wr) {
+  Ring<ReceiveRequest>& receives = qp.responder.receives;
+  const ibv_qp_cap& cap = qp.attr.cap;
+  if (!qp.is_routine(IBV_QPS_RTR) || qp.srq != nullptr || wr.num_sge != 1 ||
+      cap.max_recv_sge == 0 ||
+      receives.size() + (qp.responder.holds_receive ? 1 : 0) >= cap.max_recv_wr ||
+      !passes_key_check(adapter, qp.pd, *wr.sg_list, IBV_ACCESS_LOCAL_WRITE))
+    return false;
+  ReceiveRequest& request = receives.extend();
+  request.id = wr.wr_id;
+  request.sges.assign({wr.sg_list, 1});
+  return true;
 }
 
 }  // namespace verbsim::detail::sim

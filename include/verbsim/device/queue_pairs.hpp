@@ -82,18 +82,20 @@ class QueuePairs {
       close_handle(qp);
       return;
     }
+    adapter_.reclaim_payloads();
     adapter_.windows.unbind_all(qp);
     disown_completions(adapter_, qp);
     withdraw_events(qp.context, &qp);
     each_use_count(qp, [](std::size_t& users) { --users; });
-    adapter_.qps.erase(std::uint32_t{qp.qp_num});
+    adapter_.qps.remove(qp.qp_num);
   }
 
   void remove_all(const ibv_context* context) {
     for (Qp* handle : handles_.of(context)) close_handle(*handle);
-    std::erase_if(adapter_.qps, [&](const auto& entry) {
-      if (entry.second->context != context) return false;
-      set_memberships(adapter_, *entry.second, false);
+    adapter_.reclaim_payloads();
+    adapter_.qps.remove_if([&](Qp& qp) {
+      if (qp.context != context) return false;
+      set_memberships(adapter_, qp, false);
       return true;
     });
   }
@@ -103,7 +105,7 @@ class QueuePairs {
     do {
       next_number_ = adapter_.wire->qp_number_after(next_number_,
                                                     adapter_.qps.size() + adapter_.xrc_srqs.size());
-    } while (adapter_.qps.contains(next_number_) || adapter_.xrc_srqs.contains(next_number_));
+    } while (adapter_.find_qp(next_number_) != nullptr || adapter_.xrc_srqs.contains(next_number_));
     return next_number_;
   }
 
@@ -115,7 +117,7 @@ class QueuePairs {
     const std::uint32_t number = no ? 0 : free_number();
     if (!no && number == 0) no = {ENOMEM, "the fabric has no QP numbers left"};
     if (no) return refuse_object(adapter_, "ibv_create_qp", no);
-    Qp& qp = *adapter_.qps.emplace(number, std::make_unique<Qp>()).first->second;
+    Qp& qp = adapter_.qps.add(number, std::make_unique<Qp>());
     qp.qp_num = qp.handle = number;
     qp.qp_type = init.qp_type;
     qp.adapter = context_of(context).adapter;
@@ -140,7 +142,7 @@ class QueuePairs {
     std::erase(target.handles, &handle);
     --handle.xrcd->users;
     handles_.remove(adapter_, handle, {}, 0);
-    if (target.handles.empty()) adapter_.qps.erase(std::uint32_t{target.qp_num});
+    if (target.handles.empty()) adapter_.qps.remove(target.qp_num);
   }
 
   template <class Change>

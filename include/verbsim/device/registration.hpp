@@ -25,6 +25,7 @@ inline Mr& enrol(AdapterState& adapter, std::unique_ptr<Mr> region, std::uint32_
 }
 
 inline std::unique_ptr<Mr> withdraw(AdapterState& adapter, Mr& region) {
+  adapter.reclaim_payloads();
   --as<Pd>(region.pd).users;
   return adapter.memory.remove(region);
 }

@@ -21,7 +21,7 @@ inline std::uint32_t path_mtu(const AdapterState& adapter, const Qp& qp) {
 
 /// An empty message is still one packet.
 constexpr std::uint64_t packets_for(std::uint64_t length, std::uint32_t mtu) {
-  return std::max<std::uint64_t>(1, (length + mtu - 1) / mtu);
+  return length <= mtu ? 1 : (length + mtu - 1) / mtu;
 }
 
 /// The sending half of a QP: cuts work requests into packets at the path MTU.
@@ -32,17 +32,7 @@ class Requester {
 
   /// Sends all that the window, the read limit and fences allow.
   void run() {
-    while (may_send()) {
-      SendRequest& request = sends_.queue[sends_.cursor];
-      if (auto failure = advance(request)) {
-        // Completions keep their order, so the error waits for the requests before it.
-        if (sends_.cursor == 0) fail(std::move(*failure));
-        break;
-      }
-      if (sends_.next_psn != request.end_psn) continue;
-      ++sends_.cursor;
-      if (!reliable() || request.is_local()) complete_send(adapter_, qp_);
-    }
+    if (sends_.cursor != sends_.queue.size()) send_all();
     const bool unacknowledged = reliable() && sends_.unacked_psn < sends_.next_psn;
     if (unacknowledged && sends_.deadline == forever && is_sending()) {
       sends_.waiting_since = adapter_.now;
@@ -75,6 +65,66 @@ class Requester {
     return qp_.attr.qp_state == IBV_QPS_RTS || qp_.attr.qp_state == IBV_QPS_SQD;
   }
 
+  [[gnu::hot, gnu::flatten, gnu::noinline]] void send_all() {
+    while (may_send()) {
+      SendRequest& request = sends_.queue[sends_.cursor];
+      if (!send_routine(request) && !advance_or_fail(request)) break;
+      if (sends_.next_psn != request.end_psn) continue;
+      ++sends_.cursor;
+      if (!reliable() || request.is_local()) complete_send(adapter_, qp_);
+    }
+  }
+
+  [[gnu::noinline]] bool advance_or_fail(SendRequest& request) {
+    auto failure = advance(request);
+    if (!failure) return true;
+    // Completions keep their order, so the error waits for the requests before it.
+    if (sends_.cursor == 0) fail(std::move(*failure));
+    return false;
+  }
+
+  /// Sends the request's next packet, or a run of them.
+  bool send_routine(SendRequest& request) {
+    const ibv_sge* buffer = request.sges.only();
+    if (!qp_.is_routine() || !carries_data(request.wr.opcode) || buffer == nullptr ||
+        buffer->length > adapter_.profile.max_message || qp_.route.host == no_host)
+      return false;
+    const bool copied = (request.wr.send_flags & IBV_SEND_INLINE) != 0;
+    const std::byte* message =
+        copied ? request.inlined.data()
+               : adapter_.memory.routine_bytes(qp_.pd, *buffer, 0, buffer->length, 0);
+    if (message == nullptr) return false;
+    if (!request.started) start(request);
+    const std::uint64_t offset = (sends_.next_psn - request.first_psn) * mtu_;
+    Packet packet = adapter_.packet_from(qp_, Operation::send, sends_.next_psn);
+    packet.retransmitted = sends_.next_psn < sends_.unsent_psn;
+    packet.lent = !copied && buffer->length > mtu_;
+    describe_data(request, packet);
+    if (!packet.first && !packet.ack_requested) packet.count = run_length(request, packet);
+    packet.payload = {message + offset, std::min<std::uint64_t>(std::uint64_t{packet.count} * mtu_,
+                                                                buffer->length - offset)};
+    sends_.next_psn += packet.count;
+    sends_.unsent_psn = std::max(sends_.unsent_psn, sends_.next_psn);
+    transmit(request, packet);
+    return true;
+  }
+
+  /// Up to the next packet that asks for an ACK, or the end of the window.
+  [[nodiscard]] std::uint32_t run_length(const SendRequest& request, const Packet& packet) const {
+    if (!packet.lent || packet.retransmitted || adapter_.trace->tap() != nullptr ||
+        !adapter_.wire->takes_runs(packet))
+      return 1;
+    const std::uint64_t next = sends_.next_psn;
+    return static_cast<std::uint32_t>(
+        std::min({request.end_psn - 1 - next, window - (next - sends_.unacked_psn),
+                  packets_per_ack - 1 - (next - request.first_psn) % packets_per_ack}));
+  }
+
+  void transmit(SendRequest& request, const Packet& packet) {
+    sends_.ticket = std::max(sends_.ticket, adapter_.transmit(packet));
+    if (packet.lent) request.loan = sends_.ticket;
+  }
+
   [[nodiscard]] bool may_send() const {
     if (!is_sending() || sends_.cursor == sends_.queue.size()) return false;
     const SendRequest& request = sends_.queue[sends_.cursor];
@@ -91,7 +141,7 @@ class Requester {
            sends_.fetches_in_flight < std::max<std::uint32_t>(qp_.attr.max_rd_atomic, least);
   }
 
-  [[nodiscard]] bool fence_holds() const {
+  [[nodiscard, gnu::noinline]] bool fence_holds() const {
     if (sends_.fetches_in_flight > 0 || !adapter_.profile.fence_stalls_retries)
       return sends_.fetches_in_flight > 0;
     // After going back, it waits for reads that can be sent again only after it.
@@ -101,7 +151,7 @@ class Requester {
     return false;
   }
 
-  void finish_draining() {
+  [[gnu::noinline]] void finish_draining() {
     if (reliable() && (sends_.unacked_psn < sends_.next_psn || sends_.awaiting_receiver)) return;
     qp_.attr.sq_draining = 0;
     if (qp_.attr.en_sqd_async_notify != 0 || adapter_.profile.reports_drain_unasked)
@@ -113,16 +163,21 @@ class Requester {
     if (!request.started) {
       if (Refusal no = check_opcode(adapter_.profile, qp_.qp_type, request.wr.opcode))
         return Failure{IBV_WC_LOC_QP_OP_ERR, std::move(no.reason)};
-      request.started = true;
-      request.first_psn = sends_.unassigned_psn;
-      request.end_psn = sends_.unassigned_psn += psns_for(request);
+      start(request);
     }
     return request.is_local() ? change_window(request) : send_packet(request);
   }
 
+  void start(SendRequest& request) {
+    request.started = true;
+    request.first_psn = sends_.unassigned_psn;
+    request.end_psn = sends_.unassigned_psn += psns_for(request);
+  }
+
   [[nodiscard]] std::uint64_t psns_for(const SendRequest& request) const {
     if (request.is_local()) return 0;
-    return qp_.qp_type == IBV_QPT_UD || request.is_atomic() ? 1 : packets_for(request.length, mtu_);
+    return qp_.qp_type == IBV_QPT_UD || request.is_atomic() ? 1
+                                                            : packets_for(request.length(), mtu_);
   }
 
   std::optional<Failure> change_window(const SendRequest& request) {
@@ -136,19 +191,19 @@ class Requester {
                    std::move(violation.reason)};
   }
 
-  std::optional<Failure> send_packet(const SendRequest& request) {
+  std::optional<Failure> send_packet(SendRequest& request) {
     if (auto failure = check_length(request)) return failure;
     const std::uint64_t offset = (sends_.next_psn - request.first_psn) * mtu_;
     Packet packet = adapter_.packet_from(qp_, Operation::send, sends_.next_psn);
     packet.retransmitted = sends_.next_psn < sends_.unsent_psn;
-    packet.srq = request.wr.qp_type.xrc.remote_srqn;
+    if (qp_.qp_type == IBV_QPT_XRC_SEND) packet.srq = request.wr.qp_type.xrc.remote_srqn;
     if (request.fetches()) {
       describe_fetch(request, offset, packet);
       // A read takes a PSN for each packet of its response.
       sends_.next_psn = request.end_psn;
       ++sends_.fetches_in_flight;
     } else {
-      if (qp_.qp_type == IBV_QPT_UD && request.length > mtu_) {
+      if (qp_.qp_type == IBV_QPT_UD && request.length() > mtu_) {
         adapter_.drop(packet, "the datagram exceeds the MTU, which this adapter does not report");
         sends_.next_psn = request.end_psn;
         return std::nullopt;
@@ -167,7 +222,7 @@ class Requester {
     if (packet.destination_qp == multicast_qp && packet.route.multicast()) {
       send_to_group(packet);
     } else {
-      sends_.ticket = std::max(sends_.ticket, adapter_.transmit(packet));
+      transmit(request, packet);
     }
     return std::nullopt;
   }
@@ -184,14 +239,14 @@ class Requester {
   }
 
   [[nodiscard]] std::optional<Failure> check_length(const SendRequest& request) const {
-    if (request.is_atomic() && request.length < 8) {
+    if (request.is_atomic() && request.length() < 8) {
       return Failure{IBV_WC_LOC_LEN_ERR, "an atomic needs 8 bytes for its result"};
     }
     const bool datagram = qp_.qp_type == IBV_QPT_UD;
     const std::uint64_t limit = datagram ? mtu_ : adapter_.profile.max_message.value;
-    if (request.length <= limit || !adapter_.profile.checks_message_length) return std::nullopt;
+    if (request.length() <= limit || !adapter_.profile.checks_message_length) return std::nullopt;
     return Failure{IBV_WC_LOC_LEN_ERR,
-                   fmt::format("{} bytes exceed the port's {} of {}", request.length,
+                   fmt::format("{} bytes exceed the port's {} of {}", request.length(),
                                datagram ? "MTU" : "max_msg_sz", limit)};
   }
 
@@ -202,7 +257,7 @@ class Requester {
       packet.operation = Operation::read;
       packet.address = wr.wr.rdma.remote_addr + offset;
       packet.key = wr.wr.rdma.rkey;
-      packet.length = static_cast<std::uint32_t>(request.length - offset);
+      packet.length = static_cast<std::uint32_t>(request.length() - offset);
       return;
     }
     const bool adds = wr.opcode == IBV_WR_ATOMIC_FETCH_AND_ADD;
@@ -234,21 +289,24 @@ class Requester {
       packet.operation = Operation::write;
       packet.address = wr.wr.rdma.remote_addr;
       packet.key = wr.wr.rdma.rkey;
-      packet.length = static_cast<std::uint32_t>(request.length);
+      packet.length = static_cast<std::uint32_t>(request.length());
     }
   }
 
   /// Reads the buffer anew for every transmission, as hardware does.
   Violation gather(const SendRequest& request, std::uint64_t offset, Packet& packet) {
-    const std::uint64_t length = std::min<std::uint64_t>(mtu_, request.length - offset);
+    const std::uint64_t length = std::min<std::uint64_t>(mtu_, request.length() - offset);
     if ((request.wr.send_flags & IBV_SEND_INLINE) != 0) {
       packet.payload = std::span{request.inlined}.subspan(offset, length);
       return {};
     }
     const bool writes = completion_opcode(request.wr.opcode) == IBV_WC_RDMA_WRITE;
-    return adapter_.memory.gather(
-        adapter_.reach(qp_, writes ? IBV_ODP_SUPPORT_WRITE : IBV_ODP_SUPPORT_SEND), request.sges,
-        offset, length, packet.payload);
+    Violation violation = adapter_.memory.gather(
+        adapter_.reach(qp_, writes ? IBV_ODP_SUPPORT_WRITE : IBV_ODP_SUPPORT_SEND),
+        request.sges.view(), offset, length, packet.payload);
+    packet.lent =
+        reliable() && request.length() > mtu_ && adapter_.memory.is_programs(packet.payload);
+    return violation;
   }
 
   AdapterState& adapter_;

@@ -34,7 +34,20 @@ class Responder {
     }
   }
 
+  bool run_routine() {
+    if (packet_.psn != state_.expected_psn || packet_.starved || packet_.invalidates ||
+        !state_.established || !continues_message() || !executor_.store_routine())
+      return false;
+    state_.nak_sent = false;
+    accept();
+    return true;
+  }
+
  private:
+  [[nodiscard]] bool continues_message() const {
+    return packet_.first ? !state_.in_progress : state_.in_progress == packet_.operation;
+  }
+
   [[nodiscard]] bool reliable() const { return is_reliable(qp_.qp_type); }
 
   bool admit() {
@@ -104,7 +117,7 @@ class Responder {
   }
 
   Executor::Outcome execute() {
-    if (packet_.first ? state_.in_progress.has_value() : state_.in_progress != packet_.operation) {
+    if (!continues_message()) {
       return Executor::invalid("the packet does not continue the message in progress");
     }
     return carry_out();
@@ -124,10 +137,11 @@ class Responder {
 
   void accept() {
     const Operation operation = packet_.operation;
-    const std::uint64_t psns =
-        operation == Operation::read ? packets_for(packet_.length, path_mtu(adapter_, qp_)) : 1;
+    const std::uint64_t psns = operation == Operation::read
+                                   ? packets_for(packet_.length, path_mtu(adapter_, qp_))
+                                   : packet_.count;
     state_.expected_psn = static_cast<std::uint32_t>((packet_.psn + psns) & psn_mask);
-    if (operation != Operation::read) qp_.last_stored_psn = packet_.psn;
+    if (operation != Operation::read) qp_.last_stored_psn = (state_.expected_psn - 1) & psn_mask;
     if (operation == Operation::read)
       executor_.remember({packet_.psn, static_cast<std::uint32_t>(psns)});
     state_.in_progress = packet_.last ? std::nullopt : std::optional{operation};
@@ -148,11 +162,17 @@ class Responder {
 
   void complete_receive() {
     state_.holds_receive = false;
-    ibv_wc wc{};
+    adapter_.note_success(qp_.qp_num, "RECV", static_cast<std::uint32_t>(state_.offset));
+    enqueue(adapter_, as<Cq>(qp_.recv_cq), qp_.qp_num, packet_.solicited, [this](Cqe& entry) {
+      describe_receive(entry.wc);
+      entry.qp = sole_user(qp_);
+    });
+  }
+
+  void describe_receive(ibv_wc& wc) const {
     wc.wr_id = state_.receive.id;
     wc.opcode = packet_.operation == Operation::send ? IBV_WC_RECV : IBV_WC_RECV_RDMA_WITH_IMM;
     wc.byte_len = static_cast<std::uint32_t>(state_.offset);
-    wc.qp_num = qp_.qp_num;
     if (packet_.has_immediate) wc.wc_flags |= IBV_WC_WITH_IMM;
     if (packet_.invalidates) {
       wc.wc_flags |=
@@ -161,8 +181,6 @@ class Responder {
     if (wc.wc_flags != 0) wc.imm_data = packet_.immediate;
     if (adapter_.profile.flags_grh_on_every_receive) wc.wc_flags |= IBV_WC_GRH;
     if (qp_.qp_type == IBV_QPT_UD) describe_sender(wc);
-    adapter_.note(Traced::completion, qp_.qp_num, "RECV", {}, wc.byte_len);
-    enqueue(adapter_, as<Cq>(qp_.recv_cq), {wc, sole_user(qp_)}, packet_.solicited);
   }
 
   void describe_sender(ibv_wc& wc) const {
@@ -240,7 +258,7 @@ class Responder {
     return nullptr;
   }
 
-  void answer_atomic() {
+  [[gnu::noinline]] void answer_atomic() {
     if (const Fetch* fetch = recall())
       answer(Operation::atomic_response, packet_.psn, fetch->original);
   }

@@ -399,9 +399,11 @@ class SimulatedBackend : public Backend, public Owner, private EventSink {
   }
 
   template <class Queue, class Native, class Wr>
-  static int post(Native* queue, Wr* list, Wr** bad) {
+  [[gnu::hot, gnu::flatten]] static int post(Native* queue, Wr* list, Wr** bad) {
     SimulatedBackend& self = owner_of(queue->context);
-    const int code = self.turn()->post(as<Queue>(queue), list, bad);
+    int code = 0;
+    if (const Turn adapter{self}; !adapter->post_routine(as<Queue>(queue), list))
+      code = adapter->post(as<Queue>(queue), list, bad);
     // Hardware drains a queue while its program retries the post.
     if (code == ENOMEM) self.yield();
     return code;

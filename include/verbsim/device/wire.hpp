@@ -30,8 +30,13 @@ struct Member {
 /// Carries packets away. It must not call back into the adapter.
 class Wire {
  public:
-  /// Copies the payload. The ticket that it returns grows with each packet to one destination.
+  /// Copies the payload, unless it is lent. The ticket that it returns grows with each packet to
+  /// one destination.
   virtual std::uint64_t transmit(const Packet& packet) = 0;
+  /// Makes the wire copy what the host lent it with that ticket and before; `unlimited` is all.
+  virtual void reclaim(int /*host*/, std::uint64_t /*ticket*/) {}
+  /// Whether a run of such packets may be transmitted as one.
+  [[nodiscard]] virtual bool takes_runs(const Packet& /*packet*/) const { return false; }
   [[nodiscard]] virtual int host_count() const = 0;
 
   /// What switches know of multicast groups. A sender gives each member a copy of its own.

@@ -41,6 +41,7 @@ class ExtendedPosting {
     std::vector<Request> requests;
     std::size_t count = 0;
     int error = 0;
+    ibv_send_wr blank{};  // Copying it is several times as fast as GCC's way to clear one.
   };
 
   /// A batch belongs to the thread that started it, which may have one open on each of several QPs.
@@ -48,7 +49,12 @@ class ExtendedPosting {
     static thread_local std::vector<Batch> batches;
     auto found = std::ranges::find(batches, qp, &Batch::qp);
     if (found == batches.end()) found = std::ranges::find(batches, nullptr, &Batch::qp);
-    return found != batches.end() ? *found : batches.emplace_back();
+    return found != batches.end() ? *found : append(batches);
+  }
+
+  template <class T>
+  [[gnu::noinline]] static T& append(std::vector<T>& list) {
+    return list.emplace_back();
   }
 
   static void open_batch(ibv_qp_ex* qp) {
@@ -58,10 +64,10 @@ class ExtendedPosting {
     opened.error = 0;
   }
 
-  static ibv_send_wr& add(ibv_qp_ex* qp, ibv_wr_opcode opcode) {
+  [[gnu::flatten]] static ibv_send_wr& add(ibv_qp_ex* qp, ibv_wr_opcode opcode) {
     Batch& open = batch(qp);
-    if (open.count == open.requests.size()) open.requests.emplace_back();
-    ibv_send_wr& wr = open.requests[open.count++].wr = {};
+    if (open.count == open.requests.size()) append(open.requests);
+    ibv_send_wr& wr = open.requests[open.count++].wr = open.blank;
     wr.wr_id = qp->wr_id;
     wr.opcode = opcode;
     wr.send_flags = qp->wr_flags & ~unsigned{IBV_SEND_INLINE};
@@ -143,7 +149,7 @@ class ExtendedPosting {
     };
   }
 
-  static void set_sges(ibv_qp_ex* qp, std::size_t count, const ibv_sge* list) {
+  [[gnu::flatten]] static void set_sges(ibv_qp_ex* qp, std::size_t count, const ibv_sge* list) {
     Request& request = last(qp);
     request.sges.assign(list, list + count);
     request.wr.sg_list = request.sges.data();
@@ -164,7 +170,7 @@ class ExtendedPosting {
     request.wr.send_flags |= IBV_SEND_INLINE;
   }
 
-  static int complete(ibv_qp_ex* qp) {
+  [[gnu::flatten]] static int complete(ibv_qp_ex* qp) {
     Batch& open = batch(qp);
     int code = open.qp == qp ? open.error : EINVAL;
     if (code == 0 && open.count > 0) {

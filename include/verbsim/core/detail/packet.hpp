@@ -3,6 +3,7 @@
 #include <infiniband/verbs.h>
 
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -62,7 +63,10 @@ struct Route {
   std::uint8_t hop_limit = 0;
   GidBytes group{};  // All zeros unless it is multicast.
 
-  [[nodiscard]] bool multicast() const { return group != GidBytes{}; }
+  [[nodiscard]] bool multicast() const {
+    const auto [high, low] = std::bit_cast<std::array<std::uint64_t, 2>>(group);
+    return (high | low) != 0;
+  }
 };
 
 /// Whether the transport acknowledges and retries.
@@ -71,12 +75,16 @@ constexpr bool is_reliable(ibv_qp_type type) { return type != IBV_QPT_UC && type
 /// The fields of the InfiniBand transport headers, unpacked.
 struct Packet {
   Operation operation = Operation::send;
+  /// Not on a real wire: the payload stays in place until the adapter calls `reclaim`.
+  bool lent = false;
   ibv_qp_type transport = IBV_QPT_RC;
   int source = no_host;
   Route route{};
   std::uint32_t source_qp = 0;
   std::uint32_t destination_qp = 0;
   std::uint32_t psn = 0;
+  /// Above 1 it is a run: that many packets from the middle of a message, which ask for no ACK.
+  std::uint32_t count = 1;
   bool first = true;
   bool last = true;
   bool ack_requested = false;
@@ -95,6 +103,19 @@ struct Packet {
   std::uint64_t operand = 0;  // To add or swap in; in a response, the original value.
   std::uint64_t compare = 0;
   std::span<const std::byte> payload{};  // Borrowed for the length of the call that passes it.
+
+  [[nodiscard]] std::size_t bytes_a_packet() const {
+    return count == 1 ? payload.size() : payload.size() / count;
+  }
+
+  /// Some packets of a run.
+  [[nodiscard]] Packet part(std::uint32_t skipped, std::uint32_t taken) const {
+    Packet part = *this;
+    part.psn = (psn + skipped) & psn_mask;
+    part.count = taken;
+    part.payload = payload.subspan(skipped * bytes_a_packet(), taken * bytes_a_packet());
+    return part;
+  }
 };
 
 /// What the wire does with one packet.
@@ -114,6 +135,8 @@ class PacketFilter {
   PacketFilter& operator=(const PacketFilter&) = delete;
   virtual ~PacketFilter() = default;
 
+  /// False if `judge` and `bars` would neither touch nor count it.
+  [[nodiscard]] virtual bool cares(const Packet& packet, Duration now) const = 0;
   virtual PacketFate judge(const Packet& packet, Duration now) = 0;
   /// For a packet that another process judged: why it is lost on arrival, or nothing.
   virtual std::string_view bars(const Packet& packet, Duration now) = 0;

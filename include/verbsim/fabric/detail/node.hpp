@@ -12,7 +12,14 @@ struct Node {
        Trace& trace)
       : adapter(profile, host, adapters, wire, trace), handshake(adapter.state(), directory) {}
 
-  void receive(const Packet& packet) {
+  /// Returns whether it was routine.
+  bool receive(const Packet& packet) {
+    if (adapter.receive_routine(packet)) return true;
+    receive_other(packet);
+    return false;
+  }
+
+  [[gnu::noinline]] void receive_other(const Packet& packet) {
     if (packet.operation == Operation::management) {
       handshake.receive(packet);
     } else {
@@ -24,7 +31,7 @@ struct Node {
     return std::min(adapter.next_deadline(), handshake.next_deadline());
   }
 
-  void expire() {
+  [[gnu::noinline]] void expire() {
     adapter.expire();
     handshake.expire();
   }

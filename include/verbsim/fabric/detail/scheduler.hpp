@@ -28,7 +28,8 @@ namespace verbsim::detail {
 class EventSource {
  public:
   [[nodiscard]] virtual Duration next_event() const = 0;
-  virtual void fire_next() = 0;
+  /// Fires each event that `Scheduler::move_on_to` allows.
+  virtual void fire_due() = 0;
 
  protected:
   EventSource() = default;
@@ -120,6 +121,16 @@ class Scheduler {
     block(now() + std::clamp(idle_for / 16, quantum, longest), waiting_for, true);
   }
 
+  /// The latest time up to which only events happen.
+  [[nodiscard]] Duration horizon() const { return std::min(first_due_, time_limit_); }
+
+  /// Sets the clock to the time of an event, unless an actor is due before it.
+  bool move_on_to(Duration time) {
+    if (time == forever || time > first_due_) return false;
+    advance_to(time);
+    return true;
+  }
+
   /// Unwinds every actor. One that cannot be unwound, as a destructor keeps waiting, is abandoned.
   void cancel_all() noexcept {
     constexpr int turns_to_unwind = 1000;
@@ -148,15 +159,22 @@ class Scheduler {
     }
   };
 
+  /// The code outside is in no queue, so that polling with no actors about costs little.
+  Actor& first_in_line() {
+    return queue_.empty() || Earlier{}(&outside_, *queue_.begin()) ? outside_ : **queue_.begin();
+  }
+
   void enqueue(Actor& actor, Duration due) {
     actor.due = std::max(due, now_);
-    actor.lot = random_();
-    if (due != forever) queue_.insert(&actor);
+    if (!actors_.empty()) actor.lot = random_();
+    if (due != forever && &actor != &outside_) queue_.insert(&actor);
+    first_due_ = std::min(first_due_, actor.due);
   }
 
   void dequeue(Actor& actor) {
-    queue_.erase(&actor);
+    if (actor.due != forever && &actor != &outside_) queue_.erase(&actor);
     actor.due = forever;
+    first_due_ = first_in_line().due;
   }
 
   void resume(Actor& actor) {
@@ -167,17 +185,17 @@ class Scheduler {
 
   /// Fires events until an actor is due, and runs it. Returns it only if it is the code outside.
   Actor* take_turn() {
-    const auto next_due = [&] { return queue_.empty() ? forever : (*queue_.begin())->due; };
-    while (events_ != nullptr && events_->next_event() != forever &&
-           events_->next_event() <= next_due()) {
-      advance_to(events_->next_event());
-      events_->fire_next();
-    }
-    if (queue_.empty() || only_spinning()) give_up("deadlock: nothing more can happen");
-    Actor& actor = **queue_.begin();
+    if (events_ != nullptr) events_->fire_due();
+    if (first_due_ == forever || only_spinning()) give_up("deadlock: nothing more can happen");
+    Actor& actor = first_in_line();
     advance_to(actor.due);
     dequeue(actor);
     if (&actor == &outside_) return &outside_;
+    run_turn(actor);
+    return nullptr;
+  }
+
+  [[gnu::noinline]] void run_turn(Actor& actor) {
     resume(actor);
     if (actor.fiber->finished())
       actors_.remove_if([&](const Actor& other) { return &other == &actor; });
@@ -185,26 +203,29 @@ class Scheduler {
       cancel_all();
       std::rethrow_exception(std::exchange(failure_, nullptr));
     }
-    return nullptr;
   }
 
   bool only_spinning() {
     if (idle_polls_ < idle_poll_limit) return false;
     idle_polls_ = 0;
-    return std::ranges::all_of(queue_, &Actor::spinning);
+    return (outside_.due == forever || outside_.spinning) &&
+           std::ranges::all_of(queue_, &Actor::spinning);
   }
 
   void advance_to(Duration time) {
-    if (time > time_limit_)
-      give_up(fmt::format("the time limit of {} has passed", duration_text(time_limit_)));
-    if (events_ == nullptr) {
-      const BelowSeam real_sleep;
-      std::this_thread::sleep_until(start_ + time);
-    }
+    if (time > time_limit_ || events_ == nullptr) wait_for(time);
     now_ = std::max(now_, time);
   }
 
-  [[noreturn]] void give_up(std::string message) {
+  [[gnu::noinline]] void wait_for(Duration time) {
+    if (time > time_limit_)
+      give_up(fmt::format("the time limit of {} has passed", duration_text(time_limit_)));
+    const BelowSeam real_sleep;
+    std::this_thread::sleep_until(start_ + time);
+  }
+
+  [[noreturn, gnu::noinline]] void give_up(std::string_view why) {
+    std::string message{why};
     constexpr std::size_t most_listed = 16;
     std::size_t listed = 0;
     for (const Actor& actor : actors_) {
@@ -229,6 +250,7 @@ class Scheduler {
   std::list<Actor> actors_;
   std::list<Actor> graveyard_;  // Abandoned actors, which others may still point to.
   std::set<Actor*, Earlier> queue_;
+  Duration first_due_ = forever;
   std::uint64_t spawned_ = 0;
   std::uint64_t idle_polls_ = 0;
   std::exception_ptr failure_;

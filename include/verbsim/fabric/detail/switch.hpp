@@ -5,20 +5,20 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <deque>
-#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
-#include <queue>
 #include <set>
 #include <span>
 #include <string>
+#include <string_view>
 #include <unordered_map>
 #include <utility>
 #include <vector>
 #include <verbsim/core/detail/packet.hpp>
 #include <verbsim/core/trace.hpp>
+#include <verbsim/fabric/detail/agenda.hpp>
+#include <verbsim/fabric/detail/in_flight.hpp>
 #include <verbsim/fabric/detail/node.hpp>
 #include <verbsim/fabric/detail/scheduler.hpp>
 
@@ -55,20 +55,12 @@ class Switch final : private sim::Wire, private sim::Directory, private EventSou
     const Duration deadline = port.node->next_deadline();
     if (deadline >= port.timer_queued) return;
     port.timer_queued = deadline;
-    events_.push({deadline, ++serial_, nullptr, host});
+    events_.add(deadline, {nullptr, host});
   }
 
  private:
   static constexpr Duration latency{1000};
   static constexpr std::size_t header_bytes = 30;
-
-  struct InFlight {
-    Packet packet;
-    std::vector<std::byte> payload;
-    bool corrupted = false;
-    Duration arrival{};
-    InFlight* follower = nullptr;
-  };
 
   struct Link {
     std::unique_ptr<Node> node;
@@ -77,17 +69,12 @@ class Switch final : private sim::Wire, private sim::Directory, private EventSou
     /// The latest of a chain of packets in order of arrival. Only a chain's first is in `events_`,
     /// which keeps that heap as small as the fabric.
     InFlight* last_sent = nullptr;
+    Loans loans{};
   };
 
   struct Event {
-    Duration time;
-    std::uint64_t serial;
-    InFlight* arrival;  // Null for a timer.
-    int host;
-
-    bool operator>(const Event& other) const {
-      return time != other.time ? time > other.time : serial > other.serial;
-    }
+    InFlight* arrival = nullptr;  // Null for a timer.
+    int host = 0;
   };
 
   Link& link(int host) { return links_[static_cast<std::size_t>(host)]; }
@@ -118,80 +105,135 @@ class Switch final : private sim::Wire, private sim::Directory, private EventSou
     return {found->second.begin(), found->second.end()};
   }
 
-  std::uint64_t transmit(const Packet& packet) override {
+  [[nodiscard]] bool is_carefree(const Packet& packet) const {
+    return packet.route.host != no_host && !(filter_ && filter_->cares(packet, scheduler_.now()));
+  }
+  [[nodiscard]] bool takes_runs(const Packet& packet) const override { return is_carefree(packet); }
+
+  [[gnu::hot, gnu::flatten]] std::uint64_t transmit(const Packet& packet) override {
     const Duration now = scheduler_.now();
+    Link& source = link(packet.source);
+    const Duration start = std::max(source.busy_until, now);
+    const Duration each = time_on_wire(packet);
+    source.busy_until = later_by(start, each * packet.count);
+    if (packet.count == 1 && !is_carefree(packet)) return transmit_judged(packet, now);
+    return launch(packet, later_by(start, each + latency));
+  }
+
+  [[gnu::noinline]] std::uint64_t transmit_judged(Packet packet, Duration now) {
     const PacketFate fate = filter_ ? filter_->judge(packet, now) : PacketFate{};
     Link& source = link(packet.source);
-    const Duration on_wire{(packet.payload.size() + header_bytes) * 8 / 100};
-    source.busy_until = later_by(std::max(source.busy_until, now) + on_wire, fate.stall);
-    if (!fate.dropped_by.empty()) {
-      lose(packet, std::string{fate.dropped_by});
-    } else if (packet.route.host == no_host) {
-      lose(packet, "no port has its destination LID or GID");
-    } else {
-      const Duration arrival = later_by(source.busy_until, latency + fate.detour);
-      launch(packet, arrival, fate.corrupted).starved |= fate.starved;
-      if (fate.duplicated)
-        launch(packet, later_by(arrival, on_wire), false).starved |= fate.starved;
-    }
+    source.busy_until = later_by(source.busy_until, fate.stall);
+    if (!fate.dropped_by.empty()) return lose(packet, fate.dropped_by);
+    if (packet.route.host == no_host) return lose(packet, "no port has its destination LID or GID");
+    packet.starved |= fate.starved;
+    // Loans must land in order.
+    packet.lent &= !fate.duplicated && fate.detour == Duration{};
+    const Duration arrival = later_by(source.busy_until, latency + fate.detour);
+    const std::uint64_t ticket = launch(packet, arrival, fate.corrupted);
+    if (fate.duplicated) launch(packet, later_by(arrival, time_on_wire(packet)));
+    return ticket;
+  }
+
+  /// In a run, that of each packet.
+  static Duration time_on_wire(const Packet& packet) {
+    return Duration{(packet.bytes_a_packet() + header_bytes) * 8 / 100};
+  }
+
+  std::uint64_t lose(const Packet& packet, std::string_view reason) {
+    trace_.record({scheduler_.now(), packet.source, packet.source_qp, Traced::drop,
+                   operation_name(packet.operation), packet.psn, packet.payload.size(),
+                   std::string{reason}});
     return 0;
   }
 
-  void lose(const Packet& packet, std::string reason) {
-    trace_.record({scheduler_.now(), packet.source, packet.source_qp, Traced::drop,
-                   operation_name(packet.operation), packet.psn, packet.payload.size(),
-                   std::move(reason)});
-  }
-
-  /// Returns the copy that is in flight.
-  Packet& launch(const Packet& packet, Duration arrival, bool corrupted) {
-    if (spare_.empty()) spare_.push_back(&buffers_.emplace_back());
-    InFlight& flight = *spare_.back();
-    spare_.pop_back();
-    flight.payload.assign(packet.payload.begin(), packet.payload.end());
+  /// Returns the ticket of its loan, or 0.
+  std::uint64_t launch(const Packet& packet, Duration arrival, bool corrupted = false) {
+    InFlight& flight = hangar_.take();
     flight.packet = packet;
-    flight.packet.payload = flight.payload;
+    if (!packet.lent) flight.keep(packet.payload);
     flight.corrupted = corrupted;
     flight.arrival = arrival;
     flight.follower = nullptr;
-    InFlight* ahead = std::exchange(link(packet.source).last_sent, &flight);
-    if (ahead != nullptr && ahead->arrival <= arrival) {
+    Link& source = link(packet.source);
+    InFlight* ahead = std::exchange(source.last_sent, &flight);
+    if (ahead != nullptr && last_arrival(*ahead) <= arrival) {
       ahead->follower = &flight;
     } else {
       schedule(flight);
     }
-    return flight.packet;
+    return packet.lent ? source.loans.add(flight) : 0;
   }
 
+  static Duration last_arrival(const InFlight& flight) {
+    const Packet& packet = flight.packet;
+    return packet.count == 1 ? flight.arrival
+                             : later_by(flight.arrival, time_on_wire(packet) * (packet.count - 1));
+  }
+
+  void reclaim(int host, std::uint64_t ticket) override { link(host).loans.reclaim(ticket); }
+
   void schedule(InFlight& flight) {
-    events_.push({flight.arrival, ++serial_, &flight, flight.packet.route.host});
+    events_.add(flight.arrival, {&flight, flight.packet.route.host});
   }
 
   void land(InFlight& flight, Node& target) {
     if (flight.follower != nullptr) schedule(*flight.follower);
-    if (Link& source = link(flight.packet.source); source.last_sent == &flight)
-      source.last_sent = nullptr;
+    Link& source = link(flight.packet.source);
+    if (source.last_sent == &flight) source.last_sent = nullptr;
+    if (flight.packet.lent) source.loans.close_oldest();
     // Corruption never reaches memory: the packet fails its CRC, and counts as lost.
     if (flight.corrupted) {
-      target.adapter.state().drop(flight.packet, "its ICRC is wrong");
+      drop_corrupted(flight.packet, target);
     } else {
       target.receive(flight.packet);
     }
-    spare_.push_back(&flight);
+    hangar_.put_back(flight);
   }
 
-  [[nodiscard]] Duration next_event() const override {
-    return events_.empty() ? forever : events_.top().time;
+  [[gnu::noinline]] static void drop_corrupted(const Packet& packet, Node& target) {
+    target.adapter.state().drop(packet, "its ICRC is wrong");
   }
 
-  void fire_next() override {
-    const Event event = events_.top();
-    events_.pop();
+  /// Lands the run's next packet. Once that has woken whom it wakes, all that arrive before
+  /// anything else happens may land as one. The last is left to land as any other packet does.
+  [[gnu::noinline]] void land_from_run(InFlight& run, Node& target) {
+    const Duration each = time_on_wire(run.packet);
+    const auto pass = [&](std::uint32_t count) {
+      run.packet = run.packet.part(count, run.packet.count - count);
+      run.arrival += each * count;
+      schedule(run);
+    };
+    const Duration quiet_until = std::min(next_event() - Duration{1}, scheduler_.horizon());
+    const auto together = static_cast<std::uint32_t>(
+        std::clamp<std::int64_t>((quiet_until - run.arrival) / each + 1, 1, run.packet.count - 1));
+    if (flowing_ == std::pair{&run, fired_} &&
+        target.adapter.receive_routine(run.packet.part(0, together))) {
+      pass(together);
+      return;
+    }
+    const Packet next = run.packet.part(0, 1);
+    pass(1);
+    if (target.receive(next)) flowing_ = {&run, fired_ + 1};
+  }
+
+  [[nodiscard]] Duration next_event() const override { return events_.next_time(); }
+
+  [[gnu::hot, gnu::flatten]] void fire_due() override {
+    flowing_ = {};
+    for (Duration time = next_event(); scheduler_.move_on_to(time); time = next_event())
+      fire(time, events_.take());
+  }
+
+  void fire(Duration time, Event event) {
+    ++fired_;
     Node& target = node(event.host);
     if (event.arrival == nullptr) {
-      if (link(event.host).timer_queued != event.time) return;
+      if (link(event.host).timer_queued != time) return;
       link(event.host).timer_queued = forever;
       target.expire();
+    } else if (event.arrival->packet.count > 1) {
+      land_from_run(*event.arrival, target);
     } else {
       land(*event.arrival, target);
     }
@@ -203,10 +245,11 @@ class Switch final : private sim::Wire, private sim::Directory, private EventSou
   std::unordered_map<std::string, sim::CmPeer> listeners_;
   std::map<GidBytes, std::set<sim::Member>> groups_;
   std::shared_ptr<PacketFilter> filter_;
-  std::deque<InFlight> buffers_;
-  std::vector<InFlight*> spare_;
-  std::priority_queue<Event, std::vector<Event>, std::greater<>> events_;
-  std::uint64_t serial_ = 0;
+  Hangar hangar_;
+  Agenda<Event> events_;
+  std::uint64_t fired_ = 0;
+  /// A run whose previous packet has just landed, and the count of `fired_` that is then next.
+  std::pair<InFlight*, std::uint64_t> flowing_;
   Scheduler scheduler_;
 };
 

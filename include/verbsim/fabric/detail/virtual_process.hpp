@@ -64,7 +64,7 @@ class VirtualProcess final : public sim::SimulatedBackend {
     notify();
   }
 
-  void yield() override {
+  [[gnu::hot, gnu::flatten]] void yield() override {
     // A short burst of polls stays cheap, so that "poll a few times, expect nothing" sees no
     // timeout.
     constexpr std::uint64_t polls_before_idle = 1000;
@@ -104,9 +104,13 @@ class VirtualProcess final : public sim::SimulatedBackend {
   }
 
   void notify() override {
+    empty_polls_ = 0;
+    if (!waiters_.empty()) wake_waiters();
+  }
+
+  [[gnu::noinline]] void wake_waiters() {
     // Completions that come close together are then handled in one turn.
     constexpr Duration wake_latency{1000};
-    empty_polls_ = 0;
     for (const Waiting* waiting : waiters_) {
       if (waiting->what == nullptr || satisfied(*waiting->what)) {
         scheduler_.wake(waiting->actor, now() + wake_latency);

@@ -21,6 +21,7 @@
 #include <vector>
 #include <verbsim/core/detail/context_table.hpp>
 #include <verbsim/core/detail/extended_posting.hpp>
+#include <verbsim/core/detail/shortcuts.hpp>
 #include <verbsim/inject/detail/added_events.hpp>
 #include <verbsim/inject/detail/bad_keys.hpp>
 #include <verbsim/inject/detail/call_faults.hpp>
@@ -77,8 +78,7 @@ class DataPath {
 
   /// With the rules, and with what they have done meanwhile.
   void catch_up() {
-    if (!intercepting_ && (!book_.owns_wire || book_.survey || book_.has_any(data_path_kinds)))
-      intercept();
+    if (!intercepting_ && is_needed()) intercept();
     incidents_.catch_up();
   }
 
@@ -124,6 +124,15 @@ class DataPath {
  private:
   static DataPath& of(const ibv_context* context) {
     return *ContextTable<DataPath*>::find(context);
+  }
+
+  [[nodiscard]] bool is_needed() const {
+    const auto needs_it = [this](const ArmedRule& rule) {
+      return rule.active && contains(data_path_kinds, rule.spec.kind) &&
+             rule.spec.host.value_or(process_.host) == process_.host;
+    };
+    return !book_.owns_wire || book_.survey || !takes_shortcuts ||
+           std::ranges::any_of(book_.rules, needs_it);
   }
 
   void intercept() {

@@ -6,6 +6,7 @@
 #include <optional>
 #include <utility>
 #include <verbsim/core/detail/packet.hpp>
+#include <verbsim/core/detail/shortcuts.hpp>
 #include <verbsim/inject/detail/rule_book.hpp>
 
 namespace verbsim::detail {
@@ -15,9 +16,15 @@ class WireFaults final : public PacketFilter {
  public:
   explicit WireFaults(std::shared_ptr<RuleBook> book) : book_(std::move(book)) {}
 
+  [[nodiscard]] bool cares(const Packet& packet, Duration now) const override {
+    const auto may_act = [&](const ArmedRule& rule) {
+      return acts_on_packets(rule) && (rule.fired != 0 || may_select(rule, packet, now));
+    };
+    return book_->survey || !takes_shortcuts || std::ranges::any_of(book_->rules, may_act);
+  }
+
   PacketFate judge(const Packet& packet, Duration now) override {
     PacketFate fate;
-    if (std::ranges::none_of(book_->rules, acts_on_packets) && !book_->survey) return fate;
     if (packet.operation == Operation::management) return judge_handshake(packet, now);
     KnownQp* sender = find(packet.source, packet.source_qp);
     Site site{sender != nullptr ? sender->process : -1, static_cast<Host>(packet.source), now,
@@ -40,7 +47,6 @@ class WireFaults final : public PacketFilter {
   }
 
   std::string_view bars(const Packet& packet, Duration now) override {
-    if (std::ranges::none_of(book_->rules, acts_on_packets)) return {};
     return loss(inbound_side(find(packet.route.host, packet.destination_qp), packet, now), packet,
                 now);
   }
@@ -83,6 +89,13 @@ class WireFaults final : public PacketFilter {
         wire_kinds | kinds({Kind::retry_exceeded, Kind::rnr_retry_exceeded, Kind::port_down});
     // A QP's GID stays lost when the rule has ended.
     return (rule.active && contains(acting, rule.spec.kind)) || rule.spec.kind == Kind::gid_change;
+  }
+
+  static bool may_select(const ArmedRule& rule, const Packet& packet, Duration now) {
+    const RuleSpec& spec = rule.spec;
+    return (rule.covers(Host{packet.source}, now) || rule.covers(Host{packet.route.host}, now)) &&
+           (!spec.qp || spec.qp == packet.source_qp) &&
+           (!spec.opcode || spec.opcode == opcode_of(packet.operation));
   }
 
   static bool starts_reliable_request(const Packet& packet) {

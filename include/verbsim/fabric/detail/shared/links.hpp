@@ -78,7 +78,7 @@ class OutboundLink {
   static constexpr std::uint64_t smallest = 64 * KiB;
   static constexpr std::uint64_t largest_kept = 16 * MiB;
 
-  void start_ring(std::uint64_t capacity) {
+  [[gnu::noinline]] void start_ring(std::uint64_t capacity) {
     auto next = std::make_unique<PacketRing>(capacity, ring_ ? ring_->position() : 0);
     const File file = next->take_file();
     const int descriptor = file.fd();
@@ -113,7 +113,7 @@ class InboundLink {
   /// An errno value if it is broken.
   [[nodiscard]] int failure() const { return failure_; }
 
-  void read_socket() {
+  [[gnu::noinline]] void read_socket() {
     while (!ended_) {
       SocketMessage message;
       const long count =
@@ -131,6 +131,7 @@ class InboundLink {
     std::size_t count = 0;
     while (!rings_.empty()) {
       count += rings_.front().read(most, visit);
+      if (rings_.front().garbled()) give_up();
       if (!rings_.front().finished()) break;
       if (rings_.size() == 1) read_socket();
       rings_.pop_front();
@@ -145,6 +146,12 @@ class InboundLink {
   }
 
  private:
+  /// The writer takes that for our death, and opens a new link.
+  [[gnu::noinline]] void give_up() {
+    failure_ = EBADMSG;
+    syscall(SYS_shutdown, fd(), SHUT_RDWR);
+  }
+
   void adopt(const cmsghdr& rights) {
     int descriptor = -1;
     std::memcpy(&descriptor, CMSG_DATA(&rights), sizeof descriptor);

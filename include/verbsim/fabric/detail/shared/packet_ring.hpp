@@ -6,28 +6,28 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
+#include <cerrno>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
+#include <system_error>
 #include <utility>
 #include <verbsim/core/detail/file.hpp>
 #include <verbsim/core/detail/packet.hpp>
-#include <verbsim/profile/detail/queue_layout.hpp>
+#include <verbsim/core/detail/pages.hpp>
+#include <verbsim/fabric/detail/shared/packet_record.hpp>
 
 namespace verbsim::detail::shared {
-
-/// What became of a packet on its way.
-enum class Condition : std::uint8_t {
-  intact,
-  corrupted,
-  lost,  // To a rule. Only its header travels, so that whoever waits for it need not wait long.
-};
 
 /// When a reader needs its doorbell rung.
 enum class Attention : std::uint32_t { never, for_one_sided, always };  // NOLINT(*-enum-size)
 
 /// Packets from one process to another, in memory that has no name and goes when both do.
 /// Positions count bytes from the start of the link, through all of its rings.
+///
+/// Each record follows a stamp, which is written last and which the reader polls. A stamp is its
+/// position under a salt, so that no old payload passes for one.
 class PacketRing {
  public:
   /// For the writer. `capacity` is a power of two.
@@ -42,14 +42,17 @@ class PacketRing {
     }
     map(file_);
     header_->start = start;
-    header_->written.store(start, std::memory_order_release);
+    salt_ = header_->salt = make_salt();
   }
 
   /// For the reader.
   explicit PacketRing(const File& file) {
     capacity_ = static_cast<std::uint64_t>(lseek(file.fd(), 0, SEEK_END)) - sizeof(Header);
+    if (capacity_ < line || !std::has_single_bit(capacity_))
+      throw std::system_error(EBADMSG, std::generic_category());
     map(file);
-    position_ = seen_ = header_->start;
+    position_ = header_->start & ~(line - 1);
+    salt_ = header_->salt;
   }
 
   PacketRing(const PacketRing&) = delete;
@@ -65,22 +68,17 @@ class PacketRing {
 
   /// False if there is no room.
   bool write(const Packet& packet, Condition condition) {
-    const std::uint64_t size = room_for(packet.payload.size());
+    const std::uint64_t size = room_for(record_size(packet));
     const std::uint64_t to_end = capacity_ - offset();
     const std::uint64_t skipped = size > to_end ? to_end : 0;
     if (position_ + skipped + size - seen_ > capacity_) {
       seen_ = std::max(seen_, consumed());
       if (position_ + skipped + size - seen_ > capacity_) return false;
     }
-    if (skipped != 0) {
-      std::memcpy(slot(), &wrap_mark, sizeof wrap_mark);
-      position_ += skipped;
-    }
-    const Record record{static_cast<std::uint32_t>(packet.payload.size()), condition, packet};
-    std::memcpy(slot(), &record, sizeof record);
-    std::copy_n(packet.payload.data(), packet.payload.size(), slot() + sizeof record);
-    position_ += size;
-    header_->written.store(position_, std::memory_order_release);
+    if (skipped != 0) publish(wrap_mark, skipped);
+    write_record(packet, condition, slot() + stamp_size);
+    publish(0, size);
+    for (const std::uint64_t lines : {1U, 2U, 3U}) claim(slot() + lines * line);
     return true;
   }
 
@@ -109,7 +107,8 @@ class PacketRing {
       header_->attention.store(attention);
   }
 
-  [[nodiscard]] bool empty() const { return header_->written.load() == position_; }
+  [[nodiscard]] bool empty() const { return garbled_ || mark() > wrap_mark; }
+  [[nodiscard]] bool garbled() const { return garbled_; }
   [[nodiscard]] bool finished() const {
     return header_->closed.load(std::memory_order_acquire) != 0 && empty();
   }
@@ -117,13 +116,14 @@ class PacketRing {
   /// Visits up to `most` of the packets that are there now, and returns how many.
   template <class Visit>
   std::size_t read(std::size_t most, Visit visit) {
-    if (position_ == seen_ || most == everything)
-      seen_ = header_->written.load(std::memory_order_acquire);
-    if (position_ == seen_) return 0;
+    if (empty()) return 0;
     std::size_t count = 0;
-    for (Record record; count < most && next(record); ++count) {
-      visit(record.packet, record.condition);
-      position_ += room_for(record.length);
+    // A lap holds all that is there now, however fast the writer is.
+    for (const std::uint64_t start = position_;
+         count < most && position_ - start < capacity_ && !empty();) {
+      // With a backlog, the writer has long left these lines.
+      if (count > 1) __builtin_prefetch(slot() + 6 * line);
+      count += take(visit);
     }
     header_->consumed.store(position_, std::memory_order_release);
     return count;
@@ -133,26 +133,29 @@ class PacketRing {
 
  private:
   static constexpr std::uint64_t line = 64;
-  static constexpr std::uint32_t wrap_mark = UINT32_MAX;
+  static constexpr std::uint64_t stamp_size = 8;
+  static constexpr std::uint64_t wrap_mark = 1;
+  static_assert(stamp_size + sizeof(RecordHeader) == line);
 
   struct Header {
-    alignas(2 * line) std::atomic<std::uint64_t> written;
-    std::atomic<std::uint32_t> closed;
+    alignas(2 * line) std::atomic<std::uint32_t> closed;
     std::uint64_t start;
+    std::uint64_t salt;
     alignas(2 * line) std::atomic<std::uint64_t> consumed;
     alignas(2 * line) std::atomic<Attention> attention;
   };
 
-  struct Record {
-    std::uint32_t length = 0;
-    Condition condition = Condition::intact;
-    Packet packet{};
-  };
-
-  static std::uint64_t room_for(std::uint64_t payload) {
-    return round_up(sizeof(Record) + payload, line);
+  static std::uint64_t room_for(std::uint64_t record) {
+    return round_up(stamp_size + record, line);
   }
-  [[nodiscard]] std::uint64_t offset() const { return position_ & (capacity_ - 1) & ~(line - 1); }
+
+  /// Its top bit is set, as no position's is, so fresh memory holds no stamp.
+  static std::uint64_t make_salt() {
+    const auto ticks = std::chrono::steady_clock::now().time_since_epoch().count();
+    return static_cast<std::uint64_t>(ticks) * 0x9e3779b97f4a7c15U | 1ULL << 63U;
+  }
+
+  [[nodiscard]] std::uint64_t offset() const { return position_ & (capacity_ - 1); }
   [[nodiscard]] std::byte* slot() const {
     return reinterpret_cast<std::byte*>(header_ + 1) + offset();
   }
@@ -161,27 +164,55 @@ class PacketRing {
     header_ = static_cast<Header*>(map_shared(file, sizeof(Header) + capacity_, "mapping a link"));
   }
 
-  /// Garbage ends the batch, and counts as loss.
-  bool next(Record& record) {
-    if (position_ == seen_) return false;
-    std::memcpy(&record.length, slot(), sizeof record.length);
-    if (record.length == wrap_mark) position_ += capacity_ - offset();
-    const std::uint64_t available = std::min(seen_ - position_, capacity_ - offset());
-    if (seen_ - position_ <= capacity_ && available >= sizeof record) {
-      std::memcpy(&record, slot(), sizeof record);
-      record.packet.payload = {slot() + sizeof record, record.length};
-      if (room_for(record.length) <= available && record.packet.operation <= Operation::management)
-        return true;
+  [[nodiscard]] std::atomic_ref<std::uint64_t> stamp() const {
+    return std::atomic_ref{*reinterpret_cast<std::uint64_t*>(slot())};
+  }
+  /// 0 before a record, `wrap_mark` before the unused end of a lap, and anything else before
+  /// nothing.
+  [[nodiscard]] std::uint64_t mark() const { return stamp().load() ^ position_ ^ salt_; }
+
+  /// The fence before the next doorbell would otherwise wait for the reader to give the line up.
+  static void claim(const std::byte* address) {
+#ifdef __x86_64__
+    // The builtin only reads it, unless the build names a recent processor.
+    asm("prefetchw (%0)" : : "r"(address));
+#else
+    __builtin_prefetch(address, 1);
+#endif
+  }
+
+  void publish(std::uint64_t mark, std::uint64_t size) {
+    stamp().store(position_ ^ salt_ ^ mark, std::memory_order_release);
+    position_ += size;
+  }
+
+  /// Returns how many packets it visited: one or none.
+  template <class Visit>
+  std::size_t take(Visit& visit) {
+    const std::uint64_t to_end = capacity_ - offset();
+    if (mark() == wrap_mark) {
+      position_ += to_end;
+      return 0;
     }
-    position_ = seen_;
-    return false;
+    __builtin_prefetch(slot() + line);
+    Condition condition{};
+    const std::uint64_t size =
+        read_record({slot() + stamp_size, to_end - stamp_size}, packet_, condition);
+    garbled_ = size == 0;
+    if (garbled_) return 0;
+    visit(packet_, condition);
+    position_ += room_for(size);
+    return 1;
   }
 
   File file_;
   std::uint64_t capacity_ = 0;
   Header* header_ = nullptr;
   std::uint64_t position_ = 0;
-  std::uint64_t seen_ = 0;  // The other side's position, when last looked at.
+  std::uint64_t seen_ = 0;  // The reader's position, when the writer last looked.
+  std::uint64_t salt_ = 0;
+  bool garbled_ = false;
+  Packet packet_;  // Being visited. Clearing a new one each time would show in the profile.
 };
 
 }  // namespace verbsim::detail::shared

@@ -33,13 +33,13 @@ class Peers {
 
   /// The link to the process that has a QP, if there is one yet.
   OutboundLink* link_to(std::uint32_t qp) {
+    if (latest_.second != nullptr && latest_.first == qp / block_size) return latest_.second;
     const auto found = by_block_.find(qp / block_size);
-    return found != by_block_.end() ? found->second : nullptr;
+    return found != by_block_.end() ? (latest_ = *found).second : nullptr;
   }
 
-  /// Null if no live process has the QP. Throws std::system_error.
+  /// For a QP with no link yet. Null if no live process has it. Throws std::system_error.
   OutboundLink* connect_to(std::uint32_t qp) {
-    if (OutboundLink* known = link_to(qp)) return known;
     const std::uint32_t member = place_.owner_of(qp / block_size);
     auto link = outbound_.find(member);
     if (link == outbound_.end()) {
@@ -95,6 +95,7 @@ class Peers {
     const OutboundLink* link = &outbound_.at(member);
     unwatch(link->fd());
     std::erase_if(by_block_, [link](const auto& entry) { return entry.second == link; });
+    latest_ = {};
     outbound_.erase(member);
   }
 
@@ -172,6 +173,7 @@ class Peers {
   std::map<int, InboundLink> inbound_;
   std::unordered_map<std::uint32_t, OutboundLink> outbound_;
   std::unordered_map<std::uint32_t, OutboundLink*> by_block_;
+  std::pair<std::uint32_t, OutboundLink*> latest_;
   std::vector<epoll_event> ready_;
   int failure_ = 0;
 };

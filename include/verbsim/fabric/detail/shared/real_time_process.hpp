@@ -19,6 +19,8 @@
 #include <utility>
 #include <verbsim/cm/detail/simulated_manager.hpp>
 #include <verbsim/device/simulated_backend.hpp>
+#include <verbsim/fabric/detail/shared/lingering.hpp>
+#include <verbsim/fabric/detail/shared/run_clock.hpp>
 #include <verbsim/fabric/detail/shared/shared_wire.hpp>
 
 namespace verbsim::detail::shared {
@@ -28,15 +30,14 @@ namespace verbsim::detail::shared {
 /// make verbs calls until their last instruction.
 class RealTimeProcess final : public sim::SimulatedBackend {
  public:
-  using Clock = std::chrono::steady_clock;
   static constexpr const char* thread_name = "verbsim-adapter";
 
   /// `mutex` is the injector's too, since each calls into the other.
   RealTimeProcess(WireOptions options, Trace& trace, std::recursive_mutex& mutex,
-                  Clock::time_point start)
+                  RunClock::Clock::time_point start)
       : SimulatedBackend(true),
         mutex_(mutex),
-        start_(start),
+        clock_(start),
         wire_(std::move(options), trace),
         manager_(*this, wire_.node().handshake) {}
 
@@ -72,7 +73,7 @@ class RealTimeProcess final : public sim::SimulatedBackend {
   }
 
   ConnectionManager* connection_manager() override { return &manager_; }
-  Duration now() override { return Clock::now() - start_; }
+  Duration now() override { return clock_.now(); }
 
   Readable wait(const WaitFor& what, Duration deadline) override {
     bool interrupted = false;
@@ -102,11 +103,13 @@ class RealTimeProcess final : public sim::SimulatedBackend {
  private:
   // Small enough that a program reposts its receives about as soon as it would on hardware.
   static constexpr std::size_t batch = 32;
+  // Ranks often outnumber cores, and then spinning only keeps the peer from running.
+  static constexpr std::uint64_t polls_before_yielding = 64;
 
   sim::Adapter& enter() override {
     lock();
     ++depth_;
-    wire_.node().adapter.set_time(now());
+    wire_.node().adapter.set_time(clock_.recent());
     return wire_.node().adapter;
   }
 
@@ -130,16 +133,16 @@ class RealTimeProcess final : public sim::SimulatedBackend {
   }
 
   int poll(sim::Cq& cq, int wanted, ibv_wc* into) override {
-    // Ranks often outnumber cores, and then spinning only keeps the peer from running.
-    constexpr std::uint64_t polls_before_yielding = 64;
     bool idle = false;
     int count = 0;
     {
       const Turn turn{*this};
       polled_ = true;
+      if (lingering_.pays() && wire_.wrote_last()) linger();
       if (cq.entries.empty() && wire_.receive(batch) != 0) empty_polls_ = 0;
       if (wire_.next_deadline() <= turn->state().now) wire_.attend();
       count = sim::poll(cq, wanted, into);
+      if (count != 0) lingering_.poll_found_something(turn->state().now);
       empty_polls_ = count == 0 ? empty_polls_ + 1 : 0;
       idle = count == 0 && (empty_polls_ % polls_before_yielding == 0 || contenders_ > 0);
     }
@@ -147,10 +150,30 @@ class RealTimeProcess final : public sim::SimulatedBackend {
     return count;
   }
 
+  /// Peers need not ring meanwhile.
+  void linger() {
+    if (wire_.peers() == nullptr) return;
+    sim::Adapter& adapter = wire_.node().adapter;
+    const Duration until = adapter.state().now + Lingering::longest;
+    wire_.peers()->ask(Attention::never);
+    for (std::uint64_t polls = 1; wire_.wrote_last() && contenders_ == 0; ++polls) {
+      if (wire_.receive(batch) != 0) wire_.finish();
+      if (polls % (4 * polls_before_yielding) != 0) continue;
+      sched_yield();
+      adapter.set_time(clock_.recent());
+      if (adapter.state().now < until) continue;
+      lingering_.was_in_vain(adapter.state().now);
+      break;
+    }
+    if (!wire_.peers()->ask(asked_)) wire_.receive(PacketRing::everything);
+  }
+
+  /// True if there is nothing to read.
+  bool ask(Attention attention) { return wire_.peers()->ask(asked_ = attention); }
+
   void armed() override {
     last_armed_ = now();
-    if (wire_.peers() != nullptr && !wire_.peers()->ask(Attention::always))
-      wire_.receive(PacketRing::everything);
+    if (wire_.peers() != nullptr && !ask(Attention::always)) wire_.receive(PacketRing::everything);
   }
 
   void notify() override {}
@@ -177,6 +200,14 @@ class RealTimeProcess final : public sim::SimulatedBackend {
       const int milliseconds = process.work();
       if (process.contenders_ > 0) sched_yield();
       if (milliseconds != 0) process.wire_.peers()->sleep(milliseconds);
+      if (process.caught_up_) process.hang_back();
+    }
+  }
+
+  /// A reader at a stream's heels takes each cache line away while it is being written.
+  void hang_back() {
+    const Duration until = now() + std::chrono::microseconds{3};
+    while (now() < until) {
     }
   }
 
@@ -185,6 +216,7 @@ class RealTimeProcess final : public sim::SimulatedBackend {
     using namespace std::chrono_literals;
     const Turn turn{*this};
     const Duration time = turn->state().now;
+    const std::uint64_t writes = wire_.writes_landed();
     thread_wakes_at_ = {};
     if (std::exchange(slept_, false) || time >= std::min(wire_.next_deadline(), attended_ + 1ms)) {
       wire_.attend();
@@ -192,14 +224,15 @@ class RealTimeProcess final : public sim::SimulatedBackend {
     }
     const std::size_t found = wire_.receive(batch);
     wire_.finish();
+    if (wire_.writes_landed() != writes) lingering_.thread_landed_a_write(time);
     // A stream's next packets come sooner than a doorbell would wake us.
     if (found >= batch / 4 && !polled_) streaming_until_ = time + 50us;
+    caught_up_ = time < streaming_until_ && found < batch;
     if (time < streaming_until_) return 0;
 
     // While the program polls, only one-sided operations need us: it may stop, and spin on memory.
     const bool watched = std::exchange(polled_, false) && time > last_armed_ + 100ms;
-    if (!wire_.peers()->ask(watched ? Attention::for_one_sided : Attention::always) &&
-        (!watched || found == 0)) {
+    if (!ask(watched ? Attention::for_one_sided : Attention::always) && (!watched || found == 0)) {
       polled_ = watched;
       return 0;
     }
@@ -215,7 +248,7 @@ class RealTimeProcess final : public sim::SimulatedBackend {
   std::recursive_mutex& mutex_;
   std::atomic<int> contenders_ = 0;
   int depth_ = 0;
-  Clock::time_point start_;
+  RunClock clock_;
   SharedWire wire_;
   sim::SimulatedManager manager_;
 
@@ -223,7 +256,11 @@ class RealTimeProcess final : public sim::SimulatedBackend {
   std::uint64_t empty_polls_ = 0;
   Duration last_armed_ = -std::chrono::seconds{1};
 
+  Lingering lingering_;
+
+  Attention asked_ = Attention::always;
   bool slept_ = true;
+  bool caught_up_ = false;  // With a stream.
   Duration attended_{};
   Duration streaming_until_{};
   Duration thread_wakes_at_{};  // Zero while it is awake.

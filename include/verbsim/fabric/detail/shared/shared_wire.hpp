@@ -66,12 +66,16 @@ class SharedWire final : private sim::Wire {
   }
 
   /// Returns how many packets it found.
-  std::size_t receive(std::size_t most_a_link) {
+  [[gnu::hot, gnu::flatten, gnu::noinline]] std::size_t receive(std::size_t most_a_link) {
     return peers_ ? peers_->read(most_a_link, arrival()) : 0;
   }
 
+  [[nodiscard]] std::uint64_t writes_landed() const { return writes_landed_; }
+  /// Whether a write has gone out since the last one came in.
+  [[nodiscard]] bool wrote_last() const { return wrote_last_; }
+
   /// New links, deaths and timers.
-  void attend() {
+  [[gnu::noinline]] void attend() {
     const bool due = next_deadline() <= now();
     // A timer may fire only when all that its peer has answered so far is in.
     const auto dead = peers_ ? peers_->attend(due, arrival()) : std::vector<std::uint32_t>{};
@@ -94,15 +98,7 @@ class SharedWire final : private sim::Wire {
 
   /// Call after anything that may have sent packets.
   void finish() {
-    while (!own_.empty() || !unreached_.empty()) {
-      if (own_.empty()) {
-        node_.handshake.peer_gone(unreached_.extract(unreached_.begin()).value());
-        continue;
-      }
-      std::swap(landing_, own_.front());
-      own_.pop_front();
-      land(landing_.view(), landing_.condition);
-    }
+    if (!own_.empty() || !unreached_.empty()) loop_back();
     if (carried_ != 0 && options_.packets_carried != nullptr)
       options_.packets_carried->fetch_add(std::exchange(carried_, 0), std::memory_order_relaxed);
     for (OutboundLink* link : touched_) link->ring_doorbell();
@@ -126,6 +122,18 @@ class SharedWire final : private sim::Wire {
     }
   };
 
+  [[gnu::noinline]] void loop_back() {
+    while (!own_.empty() || !unreached_.empty()) {
+      if (own_.empty()) {
+        node_.handshake.peer_gone(unreached_.extract(unreached_.begin()).value());
+        continue;
+      }
+      std::swap(landing_, own_.front());
+      own_.pop_front();
+      land(landing_.view(), landing_.condition);
+    }
+  }
+
   [[nodiscard]] Duration now() const { return node_.adapter.state().now; }
   [[nodiscard]] int host_count() const override { return most_hosts; }
 
@@ -141,8 +149,9 @@ class SharedWire final : private sim::Wire {
   }
 
   [[nodiscard]] Duration first_check(Duration timeout) const override {
-    return timeout == forever ? forever
-                              : std::chrono::duration_cast<Duration>(timeout / options_.time_scale);
+    return timeout == forever || options_.time_scale == 1
+               ? timeout
+               : std::chrono::duration_cast<Duration>(timeout / options_.time_scale);
   }
 
   Duration more_patience(const sim::Unanswered& sender) override {
@@ -155,8 +164,24 @@ class SharedWire final : private sim::Wire {
     return robbed_.erase(sender.qp) != 0 || dead ? Duration{} : sender.timeout - sender.waited;
   }
 
-  std::uint64_t transmit(const Packet& packet) override {
-    const PacketFate fate = options_.filter ? options_.filter->judge(packet, now()) : PacketFate{};
+  [[nodiscard]] bool is_filtered(const Packet& packet) const {
+    return options_.filter && options_.filter->cares(packet, now());
+  }
+
+  static bool ends_silent_write(const Packet& packet) {
+    return packet.operation == Operation::write && packet.last && !packet.has_immediate;
+  }
+
+  [[gnu::hot, gnu::flatten]] std::uint64_t transmit(const Packet& packet) override {
+    wrote_last_ |= ends_silent_write(packet);
+    const bool carefree = held_.empty() && stalled_until_ <= now() &&
+                          packet.route.host != no_host && !is_filtered(packet);
+    return carefree ? carry(packet, Condition::intact) : transmit_judged(packet);
+  }
+
+  [[gnu::noinline]] std::uint64_t transmit_judged(const Packet& packet) {
+    const PacketFate fate =
+        is_filtered(packet) ? options_.filter->judge(packet, now()) : PacketFate{};
     if (!fate.starved) return transmit(packet, fate);
     Packet marked = packet;
     marked.starved = true;
@@ -199,34 +224,41 @@ class SharedWire final : private sim::Wire {
   }
 
   std::uint64_t carry(const Packet& packet, Condition condition) {
-    if (!peers_)
-      return lose(packet, "its QP is the parent process's, and does not work in a forked child");
-    const std::uint64_t counted = condition != Condition::lost ? 1 : 0;
-    if (numbers_.owns(packet.destination_qp)) {
-      own_.extend().assign(packet, condition);
-      carried_ += counted;
-      return 0;
-    }
+    const bool away = peers_ && !numbers_.owns(packet.destination_qp);
+    OutboundLink* link = away ? peers_->link_to(packet.destination_qp) : nullptr;
     try {
-      OutboundLink* link = peers_->connect_to(packet.destination_qp);
-      if (link == nullptr && packet.operation == Operation::management) {
-        unreached_.insert(packet.destination_qp);
-        return 0;
-      }
-      if (link == nullptr) {
-        return lose(packet, fmt::format("no live process on this --fabric has QP {:#x}",
-                                        packet.destination_qp));
-      }
-      if (std::ranges::find(touched_, link) == touched_.end()) touched_.push_back(link);
-      const std::uint64_t ticket = link->write(packet, condition);
-      carried_ += counted;
-      return ticket;
+      return link != nullptr ? carry_on(*link, packet, condition) : find_way(packet, condition);
     } catch (const std::system_error& error) {
       return lose(packet, error.what());
     }
   }
 
-  std::uint64_t lose(Packet packet, std::string reason) const {
+  std::uint64_t carry_on(OutboundLink& link, const Packet& packet, Condition condition) {
+    if (std::ranges::find(touched_, &link) == touched_.end()) touched_.push_back(&link);
+    const std::uint64_t ticket = link.write(packet, condition);
+    carried_ += condition != Condition::lost ? 1 : 0;
+    return ticket;
+  }
+
+  [[gnu::noinline]] std::uint64_t find_way(const Packet& packet, Condition condition) {
+    if (!peers_)
+      return lose(packet, "its QP is the parent process's, and does not work in a forked child");
+    if (numbers_.owns(packet.destination_qp)) {
+      own_.extend().assign(packet, condition);
+      carried_ += condition != Condition::lost ? 1 : 0;
+      return 0;
+    }
+    if (OutboundLink* link = peers_->connect_to(packet.destination_qp))
+      return carry_on(*link, packet, condition);
+    if (packet.operation == Operation::management) {
+      unreached_.insert(packet.destination_qp);
+      return 0;
+    }
+    return lose(packet, fmt::format("no live process on this --fabric has QP {:#x}",
+                                    packet.destination_qp));
+  }
+
+  [[gnu::noinline]] std::uint64_t lose(Packet packet, std::string reason) const {
     // The trace names the QP that drops it.
     packet.destination_qp = packet.source_qp;
     node_.adapter.state().drop(packet, std::move(reason));
@@ -243,8 +275,22 @@ class SharedWire final : private sim::Wire {
 
   /// From another process, which knows nothing of this one's rules.
   void arrive(const Packet& packet, Condition condition) {
-    const std::string_view barred =
-        options_.filter && condition != Condition::lost ? options_.filter->bars(packet, now()) : "";
+    if (ends_silent_write(packet)) {
+      ++writes_landed_;
+      wrote_last_ = false;
+    }
+    if (condition == Condition::intact && packet.route.host == options_.host &&
+        !is_filtered(packet)) {
+      node_.receive(packet);
+    } else {
+      arrive_judged(packet, condition);
+    }
+  }
+
+  [[gnu::noinline]] void arrive_judged(const Packet& packet, Condition condition) {
+    const std::string_view barred = condition != Condition::lost && is_filtered(packet)
+                                        ? options_.filter->bars(packet, now())
+                                        : "";
     if (barred.empty()) {
       land(packet, condition);
       return;
@@ -283,6 +329,8 @@ class SharedWire final : private sim::Wire {
   std::set<std::uint32_t> unreached_;         // Connection managers that turned out to be dead.
   std::vector<OutboundLink*> touched_;
   std::uint64_t carried_ = 0;
+  std::uint64_t writes_landed_ = 0;
+  bool wrote_last_ = false;
 };
 
 }  // namespace verbsim::detail::shared

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <span>
+#include <utility>
+#include <vector>
+#include <verbsim/core/detail/packet.hpp>
+#include <verbsim/core/detail/pages.hpp>
+#include <verbsim/core/detail/ring.hpp>
+
+namespace verbsim::detail {
+
+/// A packet on the in-process wire.
+struct InFlight {
+  /// From now on the payload is its own.
+  void keep(std::span<const std::byte> payload) {
+    if (payload.size() > buffer.size()) enlarge(payload.size());
+    std::copy_n(payload.data(), payload.size(), buffer.data());
+    packet.payload = {buffer.data(), payload.size()};
+    packet.lent = false;
+  }
+  [[gnu::noinline]] void enlarge(std::size_t size) { buffer = std::vector<std::byte>(size); }
+
+  Packet packet;
+  bool corrupted = false;
+  Duration arrival{};
+  InFlight* follower = nullptr;
+  std::vector<std::byte> buffer;
+};
+
+/// Recycles them with their buffers, so steady traffic does not allocate.
+class Hangar {
+ public:
+  InFlight& take() { return spare_ != nullptr ? *std::exchange(spare_, spare_->follower) : make(); }
+  void put_back(InFlight& flight) { flight.follower = std::exchange(spare_, &flight); }
+
+ private:
+  [[gnu::noinline]] InFlight& make() { return all_.emplace_back(); }
+
+  std::deque<InFlight> all_;
+  InFlight* spare_ = nullptr;
+};
+
+/// One host's packets whose payloads are still in its programs' memory. They land in order.
+class Loans {
+ public:
+  /// Returns its ticket.
+  std::uint64_t add(InFlight& flight) {
+    open_.extend() = &flight;
+    return closed_ + open_.size();
+  }
+
+  void close_oldest() {
+    open_.pop_front();
+    ++closed_;
+  }
+
+  void reclaim(std::uint64_t ticket) {
+    for (; closed_ < ticket && !open_.empty(); close_oldest()) {
+      InFlight& flight = *open_.front();
+      const std::span<const std::byte> lent = flight.packet.payload;
+      // Error paths often free a buffer before they deregister it, which hardware survives.
+      const bool there = is_mapped(reinterpret_cast<std::uintptr_t>(lent.data()), lent.size());
+      flight.keep(there ? lent : std::vector<std::byte>(lent.size()));
+    }
+  }
+
+ private:
+  Ring<InFlight*> open_;
+  std::uint64_t closed_ = 0;
+};
+
+}  // namespace verbsim::detail
