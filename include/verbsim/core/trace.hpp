@@ -111,7 +111,11 @@ class Trace {
   }
 
   /// The lines of the first refusals, drops, faults and error completions, each with its reason.
-  [[nodiscard]] const std::vector<std::string>& reasons() const { return reasons_; }
+  [[nodiscard]] const std::vector<std::string>& reasons() const {
+    while (reason_lines_.size() < first_reasons_.size())
+      reason_lines_.push_back(detail::trace_line(first_reasons_[reason_lines_.size()]));
+    return reason_lines_;
+  }
 
   /// Covers every event, kept or not: equal digests mean equal runs.
   [[nodiscard]] std::uint64_t digest() const { return digest_; }
@@ -136,7 +140,7 @@ class Trace {
     keep({event.time, event.host, event.qp, event.type, event.what, event.number, event.bytes});
     if (event.reason.empty()) return;
     mix(std::hash<std::string>{}(event.reason));
-    if (reasons_.size() < kept_reasons) reasons_.push_back(detail::trace_line(event));
+    if (first_reasons_.size() < kept_reasons) first_reasons_.push_back(event);
     if (listener_) listener_(event);
     if (latest_reasons_.size() == kept_events) latest_reasons_.pop_front();
     latest_reasons_.push_back({count_ - 1, std::move(event.reason)});
@@ -174,7 +178,8 @@ class Trace {
   detail::Tap* tap_ = nullptr;
   std::vector<detail::Mark> latest_;
   std::deque<Reason> latest_reasons_;
-  std::vector<std::string> reasons_;
+  std::vector<detail::TraceEvent> first_reasons_;
+  mutable std::vector<std::string> reason_lines_;  // Made when asked for.
   std::uint64_t count_ = 0;
   std::uint64_t packets_ = 0;
   std::uint64_t digest_ = 0;

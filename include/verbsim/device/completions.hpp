@@ -80,6 +80,7 @@ void enqueue(AdapterState& adapter, Cq& cq, std::uint32_t qp, bool solicited, Fi
   added.send_slots = 0;
   fill(added);
   added.wc.qp_num = qp;
+  if (added.qp != nullptr) ++added.qp->unpolled;
   added.solicited = solicited;
   added.time = adapter.now;
   ++cq.entries_since_event;
@@ -210,7 +211,7 @@ void retain(Ring<T>& ring, Keep keep) {
 
 /// For a QP that is being reset or destroyed.
 inline void disown_completions(const AdapterState& adapter, Qp& qp) {
-  if (sole_user(qp) == nullptr) return;
+  if (std::exchange(qp.unpolled, 0) == 0) return;
   for (ibv_cq* cq : {qp.send_cq, qp.recv_cq}) {
     if (cq == nullptr) continue;
     retain(as<Cq>(cq).entries, [&](Cqe& entry) {
@@ -225,7 +226,10 @@ inline int poll(Cq& cq, int wanted, ibv_wc* into) {
   int count = 0;
   for (; count < wanted && !cq.entries.empty(); cq.entries.pop_front()) {
     const Cqe& entry = cq.entries.front();
-    if (entry.qp != nullptr) entry.qp->requester.slots_taken -= entry.send_slots;
+    if (entry.qp != nullptr) {
+      entry.qp->requester.slots_taken -= entry.send_slots;
+      --entry.qp->unpolled;
+    }
     cq.polled_time = entry.time;
     into[count++] = entry.wc;
   }

@@ -232,6 +232,7 @@ struct Qp : ibv_qp {
   ResponderState responder;
   Duration timer_queued = forever;
   std::uint32_t events_taken = 0;
+  std::size_t unpolled = 0;  // Entries of CQs that point to it.
   int adapter = 0;
   std::uint8_t outlet = 0;
   bool ignores_own_multicast = false;

@@ -11,6 +11,7 @@
 #include <span>
 #include <type_traits>
 #include <utility>
+#include <verbsim/core/detail/own_pages.hpp>
 #include <verbsim/verbs/detail/context.hpp>
 #include <verbsim/verbs/protection_domain.hpp>
 #include <verbsim/verbs/slice.hpp>
@@ -59,6 +60,7 @@ class Region : public detail::Handle<ibv_mr> {
     if (pages == MAP_FAILED) {
       throw context().failed("mmap", errno).plain("a region of " + detail::size_text(size));
     }
+    const detail::OwnPages own_pages;
     enrol(pd, pages, size, std::shared_ptr<void>(pages, [size](void* old) { munmap(old, size); }));
   }
 

@@ -12,6 +12,7 @@
 #include <unordered_map>
 #include <utility>
 #include <verbsim/check/detail/inventory.hpp>
+#include <verbsim/core/detail/own_pages.hpp>
 #include <verbsim/core/detail/pages.hpp>
 #include <verbsim/core/units.hpp>
 
@@ -33,6 +34,7 @@ class RegionWatch {
     unsigned access = 0;
     std::size_t users = 0;  // SGEs of outstanding requests.
     bool unmapped = false;
+    bool stays_mapped = OwnPages::now();
 
     [[nodiscard]] bool pinned() const { return (access & IBV_ACCESS_ON_DEMAND) == 0; }
   };
@@ -89,7 +91,7 @@ class RegionWatch {
 
  private:
   bool is_readable(const Region& region, std::uint64_t start, std::uint64_t length) {
-    if (populates(start, length, MADV_POPULATE_READ)) return true;
+    if (region.stays_mapped || populates(start, length, MADV_POPULATE_READ)) return true;
     if (is_mapped(start, length)) return !surely_denies(start, length, MADV_POPULATE_READ);
     if (region.pinned()) report_unmapped(region);
     return false;

@@ -2,6 +2,8 @@
 
 #include <infiniband/verbs.h>
 
+#include <atomic>
+#include <cstdint>
 #include <mutex>
 #include <shared_mutex>
 #include <unordered_map>
@@ -16,21 +18,35 @@ class ContextTable {
   static void set(const ibv_context* context, Value value) {
     const std::unique_lock lock{shared().mutex};
     shared().values[context] = value;
+    ++changes;
   }
 
   static void erase(const ibv_context* context) {
     const std::unique_lock lock{shared().mutex};
     shared().values.erase(context);
+    ++changes;
   }
 
   /// `Value{}` for an unknown context.
   static Value find(const ibv_context* context) {
+    thread_local Latest latest;
+    if (latest.context == context && latest.changes == changes) return latest.value;
     const std::shared_lock lock{shared().mutex};
     const auto found = shared().values.find(context);
-    return found != shared().values.end() ? found->second : Value{};
+    latest = {context, changes, found != shared().values.end() ? found->second : Value{}};
+    return latest.value;
   }
 
  private:
+  /// A thread's, which spares most calls the lock.
+  struct Latest {
+    const ibv_context* context = nullptr;
+    std::uint64_t changes = 0;
+    Value value{};
+  };
+
+  static inline std::atomic<std::uint64_t> changes = 0;
+
   struct Shared {
     std::shared_mutex mutex;
     std::unordered_map<const ibv_context*, Value> values;

@@ -1,14 +1,13 @@
 #pragma once
 
 #include <cxxabi.h>
-#include <sys/mman.h>
 
 #include <cerrno>
 #include <cstddef>
 #include <functional>
-#include <system_error>
 #include <utility>
 #include <verbsim/fabric/detail/continuation.hpp>
+#include <verbsim/fabric/detail/stack.hpp>
 
 // Weak, so that they are null unless AddressSanitizer is in the program.
 // NOLINTBEGIN(*-reserved-identifier, *-identifier-naming, cert-dcl*)
@@ -25,24 +24,16 @@ namespace verbsim::detail {
 class Fiber {
  public:
   /// `body` must not throw.
-  explicit Fiber(std::function<void()> body)
-      : body_(std::move(body)),
-        stack_(mmap(nullptr, stack_size, PROT_READ | PROT_WRITE,
-                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK | MAP_NORESERVE, -1, 0)) {
-    if (stack_ == MAP_FAILED)
-      throw std::system_error(errno, std::generic_category(), "an actor's stack");
-    mprotect(stack_, guard_size, PROT_NONE);
-    inside_.prepare({static_cast<std::byte*>(stack_), stack_size}, &Fiber::start);
+  explicit Fiber(std::function<void()> body) : body_(std::move(body)) {
+    inside_.prepare(stack_.bytes(), &Fiber::start);
   }
   Fiber(const Fiber&) = delete;
   Fiber& operator=(const Fiber&) = delete;
   ~Fiber() {
     // Frames that never returned would leave their red zones to the memory's next owner.
-    const std::size_t in_use = finished_ ? guard_size : stack_size;
-    if (__asan_unpoison_memory_region != nullptr) {
-      __asan_unpoison_memory_region(static_cast<char*>(stack_) + stack_size - in_use, in_use);
-    }
-    munmap(stack_, stack_size);
+    const auto in_use = stack_.bytes().last(finished_ ? FiberStack::guard_size : FiberStack::size);
+    if (__asan_unpoison_memory_region != nullptr)
+      __asan_unpoison_memory_region(in_use.data(), in_use.size());
   }
 
   [[nodiscard]] bool finished() const { return finished_; }
@@ -51,7 +42,7 @@ class Fiber {
     resuming = this;
     swap_thread_state();
     void* fake_stack = nullptr;
-    leave(&fake_stack, stack_, stack_size);
+    leave(&fake_stack, stack_.bytes().data(), FiberStack::size);
     outside_.switch_to(inside_);
     arrive(fake_stack, nullptr, nullptr);
     swap_thread_state();
@@ -65,10 +56,6 @@ class Fiber {
   }
 
  private:
-  // As large as a main thread's; untouched pages cost nothing.
-  static constexpr std::size_t stack_size = 8U << 20U;
-  static constexpr std::size_t guard_size = 64U << 10U;
-
   /// The Itanium ABI's per-thread record of exceptions in flight.
   struct ExceptionState {
     void* caught = nullptr;
@@ -102,7 +89,7 @@ class Fiber {
   static inline thread_local Fiber* resuming = nullptr;
 
   std::function<void()> body_;
-  void* stack_;
+  FiberStack stack_;
   Continuation inside_;
   Continuation outside_;
   const void* outside_stack_ = nullptr;

@@ -27,6 +27,11 @@ inline int call_error(const InjectedProcess& process, std::string_view call) {
   return code;
 }
 
+/// The same for posting, polling and arming, which offer a survey no errno.
+inline int data_path_error(const InjectedProcess& process, std::string_view call) {
+  return process.book->has(Kind::call_error) ? call_error(process, call) : 0;
+}
+
 /// For `resource-limit`: 0, or the errno.
 inline int resource_refusal(const InjectedProcess& process, std::string_view call) {
   RuleBook& book = *process.book;

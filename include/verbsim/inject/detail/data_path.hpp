@@ -156,7 +156,7 @@ class DataPath {
     ops.req_notify_cq = [](ibv_cq* cq, int solicited_only) {
       DataPath& path = of(cq->context);
       const std::scoped_lock lock{path.book_.mutex};
-      const int code = call_error(path.process_, "ibv_req_notify_cq");
+      const int code = data_path_error(path.process_, "ibv_req_notify_cq");
       return code != 0 ? code : path.device_.req_notify_cq(cq, solicited_only);
     };
   }
@@ -215,7 +215,8 @@ class DataPath {
                     ibv_recv_wr** bad) {
     const std::scoped_lock lock{book_.mutex};
     return one_at_a_time(list, bad, [&](const ibv_recv_wr& wr) {
-      if (const int code = call_error(process_, qp != 0 ? "ibv_post_recv" : "ibv_post_srq_recv"))
+      if (const int code =
+              data_path_error(process_, qp != 0 ? "ibv_post_recv" : "ibv_post_srq_recv"))
         return code;
       statuses_.posted(queue->pd, wr);
       return full_.post(qp, wr, [&] {
@@ -243,7 +244,7 @@ class DataPath {
   /// `post` takes the whole of `list`, or none of it.
   template <class Post>
   int post_under_rules(const ibv_qp& qp, ibv_send_wr& list, Post post) {
-    if (const int code = call_error(process_, "ibv_post_send")) return code;
+    if (const int code = data_path_error(process_, "ibv_post_send")) return code;
     return full_.post(qp.qp_num, list, [&] {
       for (const ibv_send_wr* wr = &list; wr != nullptr; wr = wr->next) count(qp, *wr);
       if (!BadKeys::wanted(book_)) return post(list);
@@ -281,7 +282,7 @@ class DataPath {
 
   int poll(ibv_cq* cq, int wanted, ibv_wc* into) {
     std::unique_lock lock{book_.mutex};
-    if (const int code = call_error(process_, "ibv_poll_cq")) return -code;
+    if (const int code = data_path_error(process_, "ibv_poll_cq")) return -code;
     incidents_.catch_up();
     // A batch may be all the injector's own, but an empty poll must mean an empty queue.
     while (!holds_completions(cq)) {

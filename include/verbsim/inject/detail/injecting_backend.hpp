@@ -62,8 +62,11 @@ class InjectingBackend final : public ForwardingBackend {
   int close_device(ibv_context* context) override {
     const Lock lock{book_.mutex};
     paths_.erase(context);
-    std::erase_if(book_.qps,
-                  [context](const auto& entry) { return entry.second.context == context; });
+    // The book holds the QPs of a whole cluster.
+    if (qp_count_ != 0) {
+      qp_count_ -= std::erase_if(
+          book_.qps, [context](const auto& entry) { return entry.second.context == context; });
+    }
     ContextTable<Backend*>::erase(context);
     return inner().close_device(context);
   }
@@ -220,6 +223,7 @@ class InjectingBackend final : public ForwardingBackend {
       path.destroyed_qp(qp, number);
     });
     lock.lock();
+    if (code == 0 && record) --qp_count_;
     if (code != 0) book_.qps.insert(std::move(record));
     return code;
   }
@@ -348,6 +352,7 @@ class InjectingBackend final : public ForwardingBackend {
     if (qp == nullptr) return nullptr;
     paths_.at(context).created(qp, attr);
     book_.qps[key_of(qp)] = {process_.id, qp, context};
+    ++qp_count_;
     return qp;
   }
 
@@ -394,6 +399,7 @@ class InjectingBackend final : public ForwardingBackend {
   RuleBook& book_;
   LimitFaults limits_{process_};
   std::unordered_map<ibv_context*, DataPath> paths_;
+  std::size_t qp_count_ = 0;  // No fewer than the book has of this process.
 };
 
 }  // namespace verbsim::detail

@@ -123,10 +123,7 @@ class Matcher {
   }
 
   /// Whether a receive is posted for exactly this source, which may be `any_source`.
-  [[nodiscard]] bool awaits(Rank source) const {
-    const auto found = awaited_.find(source);
-    return found != awaited_.end() && found->second != 0;
-  }
+  [[nodiscard]] bool awaits(Rank source) const { return awaited_.contains(source); }
   [[nodiscard]] std::uint64_t posted() const { return posted_count_; }
   [[nodiscard]] std::uint64_t unexpected() const { return unexpected_count_; }
   [[nodiscard]] const DescriptorPool<Descriptor>& pool() const { return pool_; }
@@ -207,7 +204,8 @@ class Matcher {
   void withdraw(Descriptor* receive) {
     unlink(posted_, {receive->source, receive->tag}, receive);
     --posted_count_;
-    --awaited_[receive->source];
+    if (const auto entry = awaited_.find(receive->source); --entry->second == 0)
+      awaited_.erase(entry);
   }
 
   DescriptorPool<Descriptor> pool_;

@@ -91,7 +91,6 @@ class Runner {
   void survey(RuleBook& book, Run& run) {
     const auto note = [this, &run](const Site& site, std::span<const Opening> openings) {
       for (Opening opening : openings) {
-        // Most calls are polls, which have no failure to offer.
         if (opening.kind == Kind::call_error && !can_fail(opening.call)) continue;
         if (opening.kind == Kind::descriptor_exhaustion)
           opening.call = *pools_.emplace(opening.call).first;

@@ -1,0 +1,20 @@
+#pragma once
+
+namespace verbsim::detail {
+
+/// Marks the registration of pages that stay mapped for as long as their region lives. The misuse
+/// checker then need not ask the kernel about them for every request.
+class OwnPages {
+ public:
+  OwnPages() { marked = true; }
+  OwnPages(const OwnPages&) = delete;
+  OwnPages& operator=(const OwnPages&) = delete;
+  ~OwnPages() { marked = false; }
+
+  static bool now() { return marked; }
+
+ private:
+  static inline thread_local bool marked = false;
+};
+
+}  // namespace verbsim::detail
