@@ -22,6 +22,7 @@ verbsim_test_program(verbsim_tests
   device/features_test.cpp
   device/adapter_test.cpp
   fabric/fabric_test.cpp
+  fabric/shortcuts_test.cpp
   inject/injector_test.cpp
   inject/kinds_test.cpp
   inject/rule_test.cpp
@@ -36,10 +37,10 @@ verbsim_test_program(verbsim_tests
   transport/endpoint_test.cpp
   transport/pieces_test.cpp)
 # Most of the time goes into the headers, so files share a compilation.
-set_target_properties(verbsim_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 12)
+set_target_properties(verbsim_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 13)
 
 foreach(suite adapter checker diagnosis endpoint exploration fabric features injector kinds layout parsing pieces
-              profile_files properties rules scenario_files wrapper)
+              profile_files properties rules scenario_files shortcuts wrapper)
   add_test(NAME ${suite} COMMAND verbsim_tests --run_test=${suite})
 endforeach()
 foreach(profile connectx-3 connectx-5 connectx-6 connectx-6-roce x722 e810 qle7340 rxe)

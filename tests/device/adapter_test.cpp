@@ -58,6 +58,31 @@ BOOST_FIXTURE_TEST_CASE(a_lost_packet_is_naked_once_and_resent_from_there, Simul
   BOOST_TEST(trace().packets() == 12U);
 }
 
+BOOST_FIXTURE_TEST_CASE(a_flushed_message_still_arrives_as_it_was, Simulated) {
+  auto [a, b] = connected_pair<Rc>(*this);
+  const Slice message = filled(a.memory.slice(0, 6UL * 4096));
+  BOOST_TEST(posts(a.qp.post(Write{message, b.memory.remote()})));
+  a.qp.modify(ToError{});
+  BOOST_TEST(completes(a.cq, {.status = IBV_WC_WR_FLUSH_ERR}));
+  filled(message, 2);
+  BOOST_TEST(stays_empty(b.cq, 1ms));
+  BOOST_TEST(holds_pattern(b.memory.slice(0, message.size())));
+}
+
+BOOST_FIXTURE_TEST_CASE(a_buffer_may_be_unmapped_just_before_its_region_goes, Simulated) {
+  tolerate(Misuse::region_unmapped);
+  tolerate(Misuse::buffer_deregistered);
+  auto [a, b] = connected_pair<Rc>(*this);
+  constexpr std::size_t size = 6UL * 4096;
+  void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  {
+    const Region<> doomed{a.pd, std::span{static_cast<std::byte*>(pages), size}};
+    BOOST_TEST(posts(a.qp.post(Write{filled(doomed.slice()), b.memory.remote()})));
+    munmap(pages, size);
+  }
+  BOOST_TEST(completes(a.cq));
+}
+
 BOOST_FIXTURE_TEST_CASE(an_atomic_whose_response_is_lost_is_not_executed_twice, Simulated) {
   const Fault fault = inject(Rule{Kind::drop}.opcode(Opcode::response).count(2));
   auto [a, b] = connected_pair<Rc>(*this);

@@ -66,7 +66,7 @@ class Connection {
   friend class ConnectionRequest<Rc>;
 
   Connection(std::unique_ptr<detail::Identifier> id, const QueuePair<Rc>& qp)
-      : qp_(qp.native_), id_(std::move(id)) {}
+      : qp_(qp.native_, qp.native()), id_(std::move(id)) {}
 
   std::shared_ptr<ibv_qp> qp_;
   std::unique_ptr<detail::Identifier> id_;

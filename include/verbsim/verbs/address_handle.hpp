@@ -46,7 +46,7 @@ class AddressHandle : public detail::Handle<ibv_ah> {
     ibv_ah_attr path = detail::path_to(port, peer);
     ibv_ah* ah = backend().create_ah(pd.native(), &path);
     if (ah == nullptr) throw context().failed("ibv_create_ah", errno).plain();
-    own(ah, &Backend::destroy_ah, share(&pd));
+    own<&Backend::destroy_ah>(ah, share(&pd));
   }
 
   std::uint32_t qp_number_;

@@ -18,7 +18,7 @@ class CompletionChannel : public detail::Handle<ibv_comp_channel> {
   explicit CompletionChannel(const Device& device) : Handle(device.context_) {
     ibv_comp_channel* channel = backend().create_comp_channel(device.native());
     if (channel == nullptr) throw context().failed("ibv_create_comp_channel", errno).plain();
-    own(channel, &Backend::destroy_comp_channel);
+    own<&Backend::destroy_comp_channel>(channel);
   }
 
   /// The `native()` of the CQ that fired, or null after `timeout`. The event is acknowledged.
@@ -50,7 +50,7 @@ class CompletionQueue : public detail::Handle<ibv_cq> {
     ibv_cq* cq = backend().create_cq(device.native(), entries, nullptr,
                                      channel != nullptr ? channel->native() : nullptr, 0);
     if (cq == nullptr) throw context().failed("ibv_create_cq", errno).cq(entries);
-    own(cq, &Backend::destroy_cq, share(channel));
+    own<&Backend::destroy_cq>(cq, share(channel));
   }
 
   /// At least what was asked for.

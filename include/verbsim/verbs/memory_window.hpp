@@ -1,11 +1,12 @@
 #pragma once
 
 #include <fmt/format.h>
+#include <algorithm>
 #include <cerrno>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <set>
+#include <vector>
 #include <verbsim/verbs/queue_pair.hpp>
 #include <verbsim/verbs/region.hpp>
 
@@ -32,7 +33,7 @@ class MemoryWindow : public detail::Handle<ibv_mw> {
     ibv_mw* mw = backend().alloc_mw(pd.native(), static_cast<ibv_mw_type>(Type));
     if (mw == nullptr)
       throw context().failed("ibv_alloc_mw", errno).plain(fmt::format("a window of type {}", Type));
-    own(mw, &Backend::dealloc_mw, share(&pd), kept_);
+    own<&Backend::dealloc_mw>(mw, share(&pd), kept_);
   }
 
   /// Posts the bind, which gives the window a new key. From now on the window keeps the region
@@ -65,7 +66,15 @@ class MemoryWindow : public detail::Handle<ibv_mw> {
   [[nodiscard]] RemoteSlice remote() const { return remote_; }
 
  private:
-  using Kept = std::set<std::shared_ptr<void>>;
+  struct Kept {
+    void insert(const std::shared_ptr<void>& owner) {
+      const auto place = std::lower_bound(sorted.begin(), sorted.end(), owner);
+      if (place == sorted.end() || *place != owner) sorted.insert(place, owner);
+    }
+
+    std::vector<std::shared_ptr<void>> sorted;
+  };
+
   std::shared_ptr<Kept> kept_ = std::make_shared<Kept>();
   RemoteSlice remote_;
 };

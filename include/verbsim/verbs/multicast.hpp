@@ -19,7 +19,7 @@ class [[nodiscard]] GroupMembership : private detail::Handle<void> {
   }
 
  private:
-  std::shared_ptr<ibv_qp> attached_;
+  std::shared_ptr<void> attached_;
 };
 
 }  // namespace verbsim

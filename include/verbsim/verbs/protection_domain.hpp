@@ -13,7 +13,7 @@ class ProtectionDomain : public detail::Handle<ibv_pd> {
   explicit ProtectionDomain(const Device& device) : Handle(device.context_) {
     ibv_pd* pd = backend().alloc_pd(device.native());
     if (pd == nullptr) throw context().failed("ibv_alloc_pd", errno).plain();
-    own(pd, &Backend::dealloc_pd);
+    own<&Backend::dealloc_pd>(pd);
   }
 };
 

@@ -86,7 +86,7 @@ class QueuePair : public detail::Handle<ibv_qp> {
     ibv_qp_init_attr granted = request;
     ibv_qp* qp = backend().create_qp(pd.native(), &granted);
     if (qp == nullptr) throw context().failed("ibv_create_qp", errno).qp(request);
-    own(qp, &Backend::destroy_qp, share(&pd), share(&cq), share(&receive_cq), share(options.srq));
+    own<&Backend::destroy_qp>(qp, share(&pd), share(&cq), share(&receive_cq), share(options.srq));
     const ibv_qp_cap& cap = granted.cap;
     capacity_ = {cap.max_send_wr, cap.max_recv_wr, cap.max_send_sge, cap.max_recv_sge,
                  cap.max_inline_data};
@@ -108,7 +108,7 @@ class QueuePair : public detail::Handle<ibv_qp> {
         number ? backend().open_qp(device, &existing) : backend().create_qp_ex(device, &init);
     if (qp == nullptr)
       throw context().failed(number ? "ibv_open_qp" : "ibv_create_qp_ex", errno).plain();
-    own(qp, &Backend::destroy_qp, share(&domain));
+    own<&Backend::destroy_qp>(qp, share(&domain));
     choose_psn({});
   }
 

@@ -153,7 +153,7 @@ class Region : public detail::Handle<ibv_mr> {
         backend().reg_mr(pd.native(), start, size, reinterpret_cast<std::uintptr_t>(start), flags);
     if (mr == nullptr) throw context().failed("ibv_reg_mr", errno).region(start, size);
     *kept_ = {share(&pd), std::move(owner)};
-    own(mr, &Backend::dereg_mr, kept_);
+    own<&Backend::dereg_mr>(mr, kept_);
   }
 
   std::shared_ptr<detail::RegionParents> kept_ = std::make_shared<detail::RegionParents>();

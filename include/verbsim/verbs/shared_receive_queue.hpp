@@ -23,7 +23,7 @@ class SharedReceiveQueue : public detail::Handle<ibv_srq> {
     ibv_srq_init_attr init{.srq_context = nullptr, .attr = {depth, sges, 0}};
     ibv_srq* srq = backend().create_srq(pd.native(), &init);
     if (srq == nullptr) throw context().failed("ibv_create_srq", errno).srq({depth, sges, 0});
-    own(srq, &Backend::destroy_srq, share(&pd));
+    own<&Backend::destroy_srq>(srq, share(&pd));
     depth_ = init.attr.max_wr;
   }
 
@@ -37,7 +37,7 @@ class SharedReceiveQueue : public detail::Handle<ibv_srq> {
                               pd.native(), domain.native(),  cq.native(), {}};
     ibv_srq* srq = backend().create_srq_ex(pd.native()->context, &init);
     if (srq == nullptr) throw context().failed("ibv_create_srq_ex", errno).srq({depth, sges, 0});
-    own(srq, &Backend::destroy_srq, share(&pd), share(&domain), share(&cq));
+    own<&Backend::destroy_srq>(srq, share(&pd), share(&domain), share(&cq));
     depth_ = init.attr.max_wr;
   }
 

@@ -28,7 +28,7 @@ class TimedCompletionQueue : public CompletionQueue {
                     IBV_WC_EX_WITH_SRC_QP | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP;
     ibv_cq_ex* cq = backend().create_cq_ex(device.native(), &init);
     if (cq == nullptr) throw context().failed("ibv_create_cq_ex", errno).cq(entries);
-    own(ibv_cq_ex_to_cq(cq), &Backend::destroy_cq, share(channel));
+    own<&Backend::destroy_cq>(ibv_cq_ex_to_cq(cq), share(channel));
   }
 
   /// Nothing if the CQ is empty or broken. `source_lid` is not filled in.

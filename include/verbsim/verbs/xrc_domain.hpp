@@ -14,7 +14,7 @@ class XrcDomain : public detail::Handle<ibv_xrcd> {
     ibv_xrcd_init_attr init{IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS, file, O_CREAT};
     ibv_xrcd* xrcd = backend().open_xrcd(device.native(), &init);
     if (xrcd == nullptr) throw context().failed("ibv_open_xrcd", errno).plain();
-    own(xrcd, &Backend::close_xrcd);
+    own<&Backend::close_xrcd>(xrcd);
   }
 };
 

@@ -2,6 +2,7 @@
 
 #include <infiniband/verbs.h>
 
+#include <array>
 #include <memory>
 #include <utility>
 #include <verbsim/core/backend.hpp>
@@ -26,6 +27,15 @@ struct Context {
   }
 };
 
+/// One type for every sort of object, as each type of deleter adds to the time to compile.
+struct Disposal {
+  std::shared_ptr<const Context> context;
+  void (*destroy)(Backend&, void*) = nullptr;
+  std::array<std::shared_ptr<void>, 4> parents{};
+
+  void operator()(void* object) const { destroy(*context->backend, object); }
+};
+
 /// A verbs object that keeps the objects it depends on alive, so no order of destruction is wrong.
 template <class Native>
 class Handle {
@@ -36,7 +46,7 @@ class Handle {
   Handle& operator=(Handle&&) noexcept = default;
 
   /// For the inline calls of verbs.h and for Backend's methods, but no other libibverbs function.
-  [[nodiscard]] Native* native() const noexcept { return native_.get(); }
+  [[nodiscard]] Native* native() const noexcept { return static_cast<Native*>(native_.get()); }
 
  protected:
   Handle() = default;
@@ -46,10 +56,12 @@ class Handle {
   explicit Handle(const Handle<Parent>& parent) : context_(parent.context_) {}
   explicit Handle(std::shared_ptr<const Context> context) : context_(std::move(context)) {}
 
-  template <class... Parents>
-  void own(Native* object, int (Backend::*destroy)(Native*), Parents... parents) {
-    native_.reset(object, [context = context_, destroy, ... kept = std::move(parents)](
-                              Native* old) { (context->backend.get()->*destroy)(old); });
+  template <auto Destroy, class... Parents>
+  void own(Native* object, Parents... parents) {
+    const auto destroy = [](Backend& backend, void* old) {
+      (backend.*Destroy)(static_cast<Native*>(old));
+    };
+    native_.reset(static_cast<void*>(object), Disposal{context_, destroy, {std::move(parents)...}});
   }
 
   template <class Parent>
@@ -66,7 +78,7 @@ class Handle {
   friend class verbsim::Connection;
 
   std::shared_ptr<const Context> context_;
-  std::shared_ptr<Native> native_;
+  std::shared_ptr<void> native_;
 };
 
 }  // namespace verbsim::detail
