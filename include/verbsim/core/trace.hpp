@@ -111,10 +111,10 @@ class Trace {
   }
 
   /// The lines of the first refusals, drops, faults and error completions, each with its reason.
-  [[nodiscard]] const std::vector<std::string>& reasons() const {
-    while (reason_lines_.size() < first_reasons_.size())
-      reason_lines_.push_back(detail::trace_line(first_reasons_[reason_lines_.size()]));
-    return reason_lines_;
+  [[nodiscard]] std::vector<std::string> reasons() const {
+    std::vector<std::string> lines(first_reasons_.size());
+    std::ranges::transform(first_reasons_, lines.begin(), detail::trace_line);
+    return lines;
   }
 
   /// Covers every event, kept or not: equal digests mean equal runs.
@@ -179,7 +179,6 @@ class Trace {
   std::vector<detail::Mark> latest_;
   std::deque<Reason> latest_reasons_;
   std::vector<detail::TraceEvent> first_reasons_;
-  mutable std::vector<std::string> reason_lines_;  // Made when asked for.
   std::uint64_t count_ = 0;
   std::uint64_t packets_ = 0;
   std::uint64_t digest_ = 0;

@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -97,7 +98,7 @@ class Executor {
     const bool takes_receive = sends || packet_.has_immediate;
     if (!fits || (takes_receive && receive == nullptr)) return false;
     std::byte* target = sends ? routine_place_in(*receive, offset) : routine_write_place(offset);
-    if (target == nullptr) return false;
+    if (target == nullptr || (packet_.count > 1 && overlaps_payload(target))) return false;
     if (takes_receive) take_receive();
     Memory::store_in_order({target, size}, packet_.payload.data());
     state_.offset = offset + size;
@@ -172,6 +173,13 @@ class Executor {
   }
 
  private:
+  /// Each packet of a run would then change those after it.
+  [[nodiscard]] bool overlaps_payload(const std::byte* target) const {
+    const std::span payload = packet_.payload;
+    return std::less{}(target, payload.data() + payload.size()) &&
+           std::less{}(payload.data(), target + payload.size());
+  }
+
   [[nodiscard]] Ring<ReceiveRequest>& receives() const {
     return qp_.srq != nullptr ? as<Srq>(qp_.srq).receives : state_.receives;
   }

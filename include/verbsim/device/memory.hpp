@@ -112,7 +112,7 @@ class Memory {
                 });
   }
 
-  /// `bytes` holds until the next call, or for as long as its region if it `is_programs`.
+  /// `bytes` holds until the next call.
   Violation gather(Reach reach, std::span<const ibv_sge> list, std::uint64_t offset,
                    std::uint64_t length, std::span<const std::byte>& bytes) {
     joined_.clear();
@@ -120,9 +120,6 @@ class Memory {
       if (piece.size() != length) joined_.insert(joined_.end(), piece.begin(), piece.end());
       bytes = joined_.empty() ? piece : std::span{joined_};
     });
-  }
-  [[nodiscard]] bool is_programs(std::span<const std::byte> gathered) const {
-    return gathered.data() != joined_.data() && gathered.data() != stand_in_.data();
   }
 
   /// Where some of a buffer's bytes are. Null unless its region is an ordinary one that allows it.

@@ -9,6 +9,7 @@
 #include <string>
 #include <utility>
 #include <vector>
+#include <verbsim/core/detail/own_pages.hpp>
 #include <verbsim/core/detail/packet.hpp>
 #include <verbsim/core/detail/ring.hpp>
 #include <verbsim/core/detail/shortcuts.hpp>
@@ -66,6 +67,7 @@ struct Mr : ibv_mr {
   std::vector<Range> unmapped{};
   bool misuse_reported = false;
   std::size_t windows = 0;
+  bool stays_mapped = OwnPages::now();
 
   [[nodiscard]] bool on_demand() const { return (access & IBV_ACCESS_ON_DEMAND) != 0; }
 };

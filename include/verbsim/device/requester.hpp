@@ -98,7 +98,8 @@ class Requester {
     const std::uint64_t offset = (sends_.next_psn - request.first_psn) * mtu_;
     Packet packet = adapter_.packet_from(qp_, Operation::send, sends_.next_psn);
     packet.retransmitted = sends_.next_psn < sends_.unsent_psn;
-    packet.lent = !copied && buffer->length > mtu_;
+    packet.lent =
+        !copied && buffer->length > mtu_ && adapter_.memory.find(buffer->lkey)->stays_mapped;
     describe_data(request, packet);
     if (!packet.first && !packet.ack_requested) packet.count = run_length(request, packet);
     packet.payload = {message + offset, std::min<std::uint64_t>(std::uint64_t{packet.count} * mtu_,
@@ -301,12 +302,9 @@ class Requester {
       return {};
     }
     const bool writes = completion_opcode(request.wr.opcode) == IBV_WC_RDMA_WRITE;
-    Violation violation = adapter_.memory.gather(
+    return adapter_.memory.gather(
         adapter_.reach(qp_, writes ? IBV_ODP_SUPPORT_WRITE : IBV_ODP_SUPPORT_SEND),
         request.sges.view(), offset, length, packet.payload);
-    packet.lent =
-        reliable() && request.length() > mtu_ && adapter_.memory.is_programs(packet.payload);
-    return violation;
   }
 
   AdapterState& adapter_;

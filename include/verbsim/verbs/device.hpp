@@ -56,7 +56,7 @@ class Device {
       }
     }
     if (first_failure) throw Error{*first_failure};
-    // fmt::join would add a twentieth to the time that this header takes to compile.
+    // Not fmt::join, which is slow to compile.
     std::string present;
     for (const std::string& one : device_names(*backend))
       present += (present.empty() ? "" : ", ") + one;

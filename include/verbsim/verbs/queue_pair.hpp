@@ -160,13 +160,13 @@ class QueuePair : public detail::Handle<ibv_qp> {
 
   /// Several requests go as one batch, with one doorbell.
   template <detail::CarriedBy<Transport> First, detail::CarriedBy<Transport>... More>
-  Posted post(const First& first, const More&... more) const {
+  [[gnu::always_inline]] Posted post(const First& first, const More&... more) const {
     return detail::post_each(native(), first, more...);
   }
 
   template <std::same_as<Receive>... More>
     requires detail::ReceivedBy<Receive, Transport>
-  Posted post(const Receive& first, const More&... more) const {
+  [[gnu::always_inline]] Posted post(const Receive& first, const More&... more) const {
     return detail::post_each(native(), first, more...);
   }
 

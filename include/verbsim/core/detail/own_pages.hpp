@@ -3,7 +3,7 @@
 namespace verbsim::detail {
 
 /// Marks the registration of pages that stay mapped for as long as their region lives. The misuse
-/// checker then need not ask the kernel about them for every request.
+/// checker need not ask the kernel about them, and the simulator need not copy what it sends.
 class OwnPages {
  public:
   OwnPages() { marked = true; }

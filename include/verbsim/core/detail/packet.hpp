@@ -38,12 +38,13 @@ enum class Operation : std::uint8_t {
 
 constexpr bool is_request(Operation operation) { return operation <= Operation::fetch_add; }
 
+inline constexpr auto operation_names = std::to_array<std::string_view>(
+    {"SEND", "WRITE", "READ", "COMPARE_SWAP", "FETCH_ADD", "READ response", "atomic ACK", "ACK",
+     "RNR NAK", "NAK (sequence)", "NAK (invalid request)", "NAK (remote access)",
+     "NAK (remote operation)", "CM message"});
+
 constexpr std::string_view operation_name(Operation operation) {
-  constexpr auto names = std::to_array<std::string_view>(
-      {"SEND", "WRITE", "READ", "COMPARE_SWAP", "FETCH_ADD", "READ response", "atomic ACK", "ACK",
-       "RNR NAK", "NAK (sequence)", "NAK (invalid request)", "NAK (remote access)",
-       "NAK (remote operation)", "CM message"});
-  return names.at(static_cast<std::size_t>(operation));
+  return operation_names.at(static_cast<std::size_t>(operation));
 }
 
 inline constexpr int no_host = -1;

@@ -8,7 +8,6 @@
 #include <utility>
 #include <vector>
 #include <verbsim/core/detail/packet.hpp>
-#include <verbsim/core/detail/pages.hpp>
 #include <verbsim/core/detail/ring.hpp>
 
 namespace verbsim::detail {
@@ -59,13 +58,8 @@ class Loans {
   }
 
   void reclaim(std::uint64_t ticket) {
-    for (; closed_ < ticket && !open_.empty(); close_oldest()) {
-      InFlight& flight = *open_.front();
-      const std::span<const std::byte> lent = flight.packet.payload;
-      // Error paths often free a buffer before they deregister it, which hardware survives.
-      const bool there = is_mapped(reinterpret_cast<std::uintptr_t>(lent.data()), lent.size());
-      flight.keep(there ? lent : std::vector<std::byte>(lent.size()));
-    }
+    for (; closed_ < ticket && !open_.empty(); close_oldest())
+      open_.front()->keep(open_.front()->packet.payload);
   }
 
  private:

@@ -127,7 +127,8 @@ Posted post_chain(Queue* queue, Wr* chain, std::size_t count) {
 }
 
 template <class Queue, class... Requests>
-Posted post_each(Queue* queue, const Requests&... requests) {
+[[gnu::always_inline, gnu::flatten]] inline Posted post_each(Queue* queue,
+                                                             const Requests&... requests) {
   std::array chain{encode(requests)...};
   return post_chain(queue, chain.data(), chain.size());
 }

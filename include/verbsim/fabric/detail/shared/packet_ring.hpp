@@ -212,7 +212,7 @@ class PacketRing {
   std::uint64_t seen_ = 0;  // The reader's position, when the writer last looked.
   std::uint64_t salt_ = 0;
   bool garbled_ = false;
-  Packet packet_;  // Being visited. Clearing a new one each time would show in the profile.
+  Packet packet_;  // Reused, as clearing a new one for each packet is slow.
 };
 
 }  // namespace verbsim::detail::shared

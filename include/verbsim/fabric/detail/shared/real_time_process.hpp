@@ -156,16 +156,21 @@ class RealTimeProcess final : public sim::SimulatedBackend {
     sim::Adapter& adapter = wire_.node().adapter;
     const Duration until = adapter.state().now + Lingering::longest;
     wire_.peers()->ask(Attention::never);
+    std::size_t found = 0;
     for (std::uint64_t polls = 1; wire_.wrote_last() && contenders_ == 0; ++polls) {
-      if (wire_.receive(batch) != 0) wire_.finish();
+      // Other traffic may need the program to post receives.
+      if (found >= batch / 4 || adapter.state().now >= until) {
+        lingering_.was_in_vain(adapter.state().now);
+        break;
+      }
+      found += wire_.receive(batch / 4);
+      wire_.finish();
       if (polls % (4 * polls_before_yielding) != 0) continue;
       sched_yield();
       adapter.set_time(clock_.recent());
-      if (adapter.state().now < until) continue;
-      lingering_.was_in_vain(adapter.state().now);
-      break;
     }
-    if (!wire_.peers()->ask(asked_)) wire_.receive(PacketRing::everything);
+    // What came before the doorbell was back has rung none.
+    if (!wire_.peers()->ask(asked_) && wire_.receive(batch) >= batch) wire_.peers()->wake();
   }
 
   /// True if there is nothing to read.
