@@ -1,11 +1,11 @@
 cmake_minimum_required(VERSION 3.25)
-project(verbsim VERSION 0.1.0 LANGUAGES CXX)
+project(verbsim VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "Tests RDMA code with no RDMA hardware")
 
 option(VERBSIM_BUILD_CLI "Build the verbsim command" ${PROJECT_IS_TOP_LEVEL})
 option(VERBSIM_WARNINGS_AS_ERRORS "Fail the build on any warning" OFF)
-option(VERBSIM_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(VERBSIM_INSTALL "Install verbsim with the project" ${PROJECT_IS_TOP_LEVEL})
+set(VERBSIM_SANITIZE "" CACHE STRING "address or thread; the first brings UndefinedBehaviorSanitizer")
 
-include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
 if(PROJECT_IS_TOP_LEVEL)
@@ -20,9 +20,10 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CMAKE_COMPILE_WARNING_AS_ERROR ${VERBSIM_WARNINGS_AS_ERRORS})
   add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion)
   if(VERBSIM_SANITIZE)
+    string(REPLACE address address,undefined sanitizers ${VERBSIM_SANITIZE})
     # Optimising instrumented code takes minutes.
-    add_compile_options(-O0 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
-    add_link_options(-fsanitize=address,undefined)
+    add_compile_options(-O0 -fsanitize=${sanitizers} -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
+    add_link_options(-fsanitize=${sanitizers})
   endif()
 endif()
 
@@ -38,7 +39,7 @@ target_include_directories(verbsim INTERFACE
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(verbsim INTERFACE fmt::fmt PkgConfig::VERBSIM_IBVERBS)
 
-# Only what includes <verbsim/cm.hpp> needs librdmacm.
+# Only what includes <verbsim/cm.hpp> links librdmacm. The simulator needs its headers.
 pkg_check_modules(VERBSIM_RDMACM IMPORTED_TARGET GLOBAL librdmacm)
 add_library(verbsim_cm INTERFACE)
 add_library(verbsim::cm ALIAS verbsim_cm)
@@ -68,12 +69,7 @@ if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING AND VERBSIM_BUILD_CLI)
   endif()
 endif()
 
-set(package_dir ${CMAKE_INSTALL_DATADIR}/cmake/verbsim)
-write_basic_package_version_file(verbsim-config-version.cmake
-  COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
-install(TARGETS verbsim verbsim_cm EXPORT verbsim-targets)
-install(EXPORT verbsim-targets NAMESPACE verbsim:: DESTINATION ${package_dir})
-install(FILES sim/verbsim-config.cmake ${PROJECT_BINARY_DIR}/verbsim-config-version.cmake
-  DESTINATION ${package_dir})
-install(DIRECTORY include/verbsim TYPE INCLUDE)
-install(DIRECTORY scenarios DESTINATION ${CMAKE_INSTALL_DATADIR}/verbsim)
+include(sim/verbsim-tests.cmake)
+if(VERBSIM_INSTALL)
+  include(sim/install.cmake)
+endif()

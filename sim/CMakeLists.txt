@@ -29,11 +29,15 @@ foreach(target verbsim_c_api verbsim_c_archive verbsim_preload)
   # Both are loaded with their program, never later.
   target_compile_options(${target} PRIVATE -ftls-model=initial-exec)
   set_target_properties(${target} PROPERTIES
-    POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON UNITY_BUILD ON EXCLUDE_FROM_ALL ${VERBSIM_SANITIZE})
+    POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON UNITY_BUILD ON)
 endforeach()
 foreach(target verbsim_c_archive verbsim_preload)
   target_sources(${target} PRIVATE $<TARGET_OBJECTS:verbsim_c_api>)
 endforeach()
+
+if(VERBSIM_SANITIZE)
+  set_target_properties(verbsim_c_archive PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()
 
 # Whole, since code in a shared library would else pull in none of it.
 add_library(c_verbs INTERFACE)
@@ -46,7 +50,11 @@ set_target_properties(verbsim_c_archive PROPERTIES EXPORT_NAME c_archive)
 # It brings its own C++ library, as the program may have an older one.
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/preload/exports.map)
 target_link_options(verbsim_preload PRIVATE -static-libstdc++
-  LINKER:--exclude-libs,ALL LINKER:--version-script=${exports} LINKER:--gc-sections LINKER:-z,defs)
+  LINKER:--exclude-libs,ALL LINKER:--version-script=${exports} LINKER:--gc-sections)
+# A sanitizer's own symbols come from the program.
+if(NOT VERBSIM_SANITIZE)
+  target_link_options(verbsim_preload PRIVATE LINKER:-z,defs)
+endif()
 target_link_libraries(verbsim_preload PRIVATE
   PkgConfig::VERBSIM_RDMACM PkgConfig::VERBSIM_IBVERBS ${CMAKE_DL_LIBS})
 set_target_properties(verbsim_preload PROPERTIES
@@ -64,6 +72,7 @@ add_executable(verbsim_cli
   cli/profile_command.cpp cli/run_command.cpp)
 set_target_properties(verbsim_cli PROPERTIES
   OUTPUT_NAME verbsim
+  EXPORT_NAME cli
   UNITY_BUILD ON
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 set(preload_folder ${CMAKE_INSTALL_LIBDIR}/verbsim)
@@ -74,11 +83,12 @@ target_compile_definitions(verbsim_cli PRIVATE
   VERBSIM_PRELOAD_FOLDER="${from_program}"
   VERBSIM_PRELOAD_NAME="libverbsim-preload.so")
 target_link_libraries(verbsim_cli PRIVATE verbsim_scenario_files Boost::headers CLI11::CLI11)
-# An instrumented library cannot be loaded into the shells and tools that tests run.
-if(NOT VERBSIM_SANITIZE)
-  add_dependencies(verbsim_cli verbsim_preload)
-endif()
+add_dependencies(verbsim_cli verbsim_preload)
+add_executable(verbsim::cli ALIAS verbsim_cli)
 
-install(TARGETS verbsim_cli)
-install(TARGETS verbsim_preload LIBRARY DESTINATION ${preload_folder})
-install(TARGETS verbsim_c_archive c_verbs EXPORT verbsim-targets ARCHIVE DESTINATION ${preload_folder})
+if(VERBSIM_INSTALL)
+  install(TARGETS verbsim_cli EXPORT verbsim-targets)
+  install(FILES cli/verbsim.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+  install(TARGETS verbsim_preload LIBRARY DESTINATION ${preload_folder})
+  install(TARGETS verbsim_c_archive c_verbs EXPORT verbsim-targets ARCHIVE DESTINATION ${preload_folder})
+endif()

@@ -10,3 +10,4 @@ endif()
 
 pkg_check_modules(VERBSIM_RDMACM QUIET IMPORTED_TARGET librdmacm)
 include(${CMAKE_CURRENT_LIST_DIR}/verbsim-targets.cmake)
+include(${CMAKE_CURRENT_LIST_DIR}/verbsim-tests.cmake)

@@ -21,8 +21,10 @@ verbsim_test_program(verbsim_tests
   check/checker_test.cpp
   device/features_test.cpp
   device/adapter_test.cpp
+  docs/samples_test.cpp
   fabric/fabric_test.cpp
   fabric/shortcuts_test.cpp
+  fuzz/inputs_test.cpp
   inject/injector_test.cpp
   inject/kinds_test.cpp
   inject/rule_test.cpp
@@ -36,10 +38,11 @@ verbsim_test_program(verbsim_tests
   scenario/property_test.cpp
   transport/endpoint_test.cpp
   transport/pieces_test.cpp)
+target_compile_definitions(verbsim_tests PRIVATE VERBSIM_FUZZ_INPUTS="${CMAKE_CURRENT_SOURCE_DIR}/fuzz/inputs")
 # Most of the time goes into the headers, so files share a compilation.
-set_target_properties(verbsim_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 13)
+set_target_properties(verbsim_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 14)
 
-foreach(suite adapter checker diagnosis endpoint exploration fabric features injector kinds layout parsing pieces
+foreach(suite adapter checker diagnosis endpoint exploration fabric features fuzz_inputs injector kinds layout manual parsing pieces
               profile_files properties rules scenario_files shortcuts wrapper)
   add_test(NAME ${suite} COMMAND verbsim_tests --run_test=${suite})
 endforeach()
@@ -66,13 +69,20 @@ foreach(name explain steps)
 endforeach()
 set_tests_properties(programs.explain PROPERTIES COST 50)
 
+find_package(Threads REQUIRED)
+add_executable(abuse abuse/main.cpp)
+target_compile_options(abuse PRIVATE -O0)
+target_include_directories(abuse PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(abuse PRIVATE verbsim Threads::Threads)
+add_test(NAME abuse
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/abuse/abuse_test.sh $<TARGET_FILE:verbsim_cli> $<TARGET_FILE:abuse>)
+
 # What is left gains nothing from sanitizers, or cannot be built with them.
 if(VERBSIM_SANITIZE)
   return()
 endif()
 
 # It runs in the guest too, where the CPU is emulated, so it is optimised.
-find_package(Threads REQUIRED)
 add_executable(differential differential/main.cpp)
 target_compile_options(differential PRIVATE -O1)
 target_include_directories(differential PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
@@ -107,6 +117,13 @@ add_test(NAME fixtures
 add_test(NAME programs.install
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/programs/install_test.sh
           ${PROJECT_BINARY_DIR} ${PROJECT_SOURCE_DIR} ${CMAKE_CXX_COMPILER})
+
+add_test(NAME programs.manual
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/programs/manual_test.sh $<TARGET_FILE:verbsim_cli>)
+set_tests_properties(programs.manual PROPERTIES RESOURCE_LOCK tcp_ports)
+set_tests_properties(programs.install PROPERTIES COST 70)
+add_test(NAME programs.scarcity
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/programs/scarcity_test.sh $<TARGET_FILE:verbsim_cli> $<TARGET_FILE:abuse>)
 
 add_subdirectory(programs)
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// Boost.Test fixtures and predicates, made only of public parts. Set up Boost.Test as usual, with
+// Boost.Test fixtures and predicates. Set up Boost.Test as usual, with
 // BOOST_TEST_MODULE and its library or its included form, before this header.
 
 #include <verbsim/testing/assertions.hpp>

@@ -1,7 +1,7 @@
 #pragma once
 
 // Tagged messaging over the wrapper, and the recovery pieces that it is made of. Each piece has a
-// header of its own and works without the rest. Messages are copied through registered buffers:
+// header of its own and works without Endpoint. Messages are copied through registered buffers:
 // this layer is built to be right under failure, not to be fast.
 
 #include <verbsim/transport/backoff.hpp>

@@ -51,9 +51,10 @@ int explore(const ExploreArguments& given) {
   if (!explored) std::fputs(detail::printable_lines(output).c_str(), stderr);
   for (const std::string& note : sweep.notes) complain(note);
   if (!explored) {
-    if (junit)
+    if (junit) {
       junit->write(detail::junit_document(
           {{"the clean run", "no fault", 0, true, false, sweep.notes.back(), output}}));
+    }
     return exit_bad_input;
   }
 

@@ -19,6 +19,6 @@ struct ExploreArguments {
 };
 
 /// Returns the exit status. Throws on bad input.
-int explore(const ExploreArguments& arguments);
+int explore(const ExploreArguments& given);
 
 }  // namespace verbsim::cli

@@ -165,12 +165,15 @@ struct ProfileArguments {
 CLI::App& add_profile(CLI::App& app, ProfileArguments& arguments) {
   CLI::App& profile = *app.add_subcommand("profile", "List, show and import adapter models");
   profile.require_subcommand(1);
-  profile.add_subcommand("list", "List the built-in profiles")->callback(cli::list_profiles);
+  profile.add_subcommand("list", "List the built-in profiles")
+      ->callback(cli::list_profiles)
+      ->footer("Examples:\n  verbsim profile list");
   CLI::App& show =
       *profile.add_subcommand("show", "Print a profile as a file, with what each figure rests on");
   show.add_option("profile", arguments.input, "A built-in profile or a file")
       ->required()
       ->type_name("NAME_OR_FILE");
+  show.footer("Examples:\n  verbsim profile show connectx-5 >mine.profile.toml");
   show.callback([&arguments] { cli::show_profile(arguments.input); });
   CLI::App& paste =
       *profile.add_subcommand("import", "Print a profile for the adapter in ibv_devinfo's output");
@@ -179,6 +182,7 @@ CLI::App& add_profile(CLI::App& app, ProfileArguments& arguments) {
       ->type_name("FILE");
   paste.add_option("--device", arguments.device, "Which one, if it lists several")
       ->type_name("NAME");
+  paste.footer("Examples:\n  ibv_devinfo -v | verbsim profile import >theirs.profile.toml");
   paste.callback([&arguments] { cli::import_profile(arguments.input, arguments.device); });
   profile.footer(
       "Examples:\n"
@@ -200,6 +204,11 @@ std::vector<std::string> command_of(std::vector<std::string> before, std::span<c
 int dispatch(int argc, char** argv) {
   CLI::App app{"Reproduces RDMA failures, on a simulated adapter or a real one.", "verbsim"};
   app.set_version_flag("--version", "verbsim " VERBSIM_VERSION);
+  app.footer(
+      "Each subcommand has a --help of its own.\n\n"
+      "Examples:\n"
+      "  verbsim run scenarios/\n"
+      "  verbsim exec -- ibv_devinfo");
   cli::RunArguments arguments;
   add_run(app, arguments);
   cli::ExecArguments exec_arguments;

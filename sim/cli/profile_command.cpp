@@ -8,6 +8,7 @@
 #include <verbsim/profile/detail/admission.hpp>
 #include <verbsim/scenario/detail/profile_file.hpp>
 
+#include <verbsim/scenario/detail/profile_writer.hpp>
 #include "cli/messages.hpp"
 
 namespace verbsim::cli {

@@ -2,7 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <unistd.h>
 #include <algorithm>
+#include <array>
 #include <filesystem>
 #include <iterator>
 #include <stdexcept>
@@ -57,6 +59,18 @@ std::optional<std::vector<detail::Scenario>> load_all(const std::vector<std::str
   return scenarios.size() == files.size() ? std::optional{std::move(scenarios)} : std::nullopt;
 }
 
+std::string with_coloured_verdict(const detail::ScenarioResult& result) {
+  std::string text = detail::TextReport{result}.text();
+  if (isatty(STDOUT_FILENO) == 0 || !exec::variable("NO_COLOR").empty() ||
+      exec::variable("TERM") == "dumb")
+    return text;
+  constexpr std::array green_red_yellow{32, 31, 33};
+  const std::size_t end = text.find(' ');
+  return fmt::format("\033[{}m{}\033[0m{}",
+                     green_red_yellow.at(static_cast<std::size_t>(result.verdict)),
+                     text.substr(0, end), text.substr(end));
+}
+
 record::Heading heading_for(const detail::ScenarioResult& result, const detail::RunResult& run) {
   const detail::Observation& seen = run.seen;
   std::string name{run.name()};
@@ -104,7 +118,7 @@ int run(const RunArguments& arguments) {
   for (const detail::Scenario& scenario : *scenarios) {
     const detail::ScenarioResult& result =
         results.emplace_back(detail::run_scenario(scenario, options));
-    if (!arguments.json) print(detail::TextReport{result}.text() + '\n');
+    if (!arguments.json) print(with_coloured_verdict(result) + '\n');
     std::vector<record::Heading> headings;
     std::ranges::transform(result.runs, std::back_inserter(headings),
                            [&](const detail::RunResult& one) { return heading_for(result, one); });

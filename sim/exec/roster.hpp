@@ -65,8 +65,6 @@ struct Roster {
     return std::span{slots}.first(std::min<std::size_t>(count, slots.size()));
   }
 
-  [[nodiscard]] bool binds_ports() const { return ports.front() != 0; }
-
   std::atomic<pid_t> command;
   std::atomic<std::uint32_t> count;
   std::array<Member, 256> slots;

@@ -167,9 +167,10 @@ class Attempt {
   }
 
   Verdict judge_hang() {
-    if (run_.printed_too_much)
+    if (run_.printed_too_much) {
       return conclude(Verdict::hang,
                       "it printed more than " + detail::size_text(detail::most_output));
+    }
     return conclude(Verdict::hang,
                     fmt::format("{} had not ended after {}",
                                 hung_ != nullptr ? describe(*hung_) : "the command",

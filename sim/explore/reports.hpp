@@ -121,9 +121,10 @@ inline std::string json_of(const Report& report) {
   detail::Json json{{"command", report.command},
                     {"clean_seconds", seconds_in(report.clean_time)},
                     {"hang_limit_seconds", seconds_in(report.hang_limit)}};
-  for (std::size_t i = 0; i < verdict_names.size(); ++i)
+  for (std::size_t i = 0; i < verdict_names.size(); ++i) {
     json["counts"][std::string{verdict_names.at(i)}] =
         count_of(report.results, static_cast<Verdict>(i));
+  }
   json["findings"] = detail::json_list(report.findings, finding_json);
   json["runs"] = detail::json_list(report.results, result_json);
   return json.dump(2, ' ', false, detail::Json::error_handler_t::replace) + '\n';

@@ -131,9 +131,9 @@ class Sweep {
         std::min<std::int64_t>(clean.outcome.elapsed / (cpu_time_ + Duration{1}), 4);
     // A real device's rdma_cm ports, and a named fabric, would be shared.
     const bool apart = plan_.simulated() && !arguments_.fabric;
-    jobs_ = settings_.jobs.value_or(apart ? static_cast<std::size_t>(std::max<std::int64_t>(
-                                                fitting, std::max(CPU_COUNT(&cores), 2)))
-                                          : 1);
+    jobs_ = settings_.jobs.value_or(
+        apart ? static_cast<std::size_t>(std::max<std::int64_t>({fitting, CPU_COUNT(&cores), 2}))
+              : 1);
     if (jobs_ == 1 || settings_.jobs || can_run_side_by_side()) return;
     jobs_ = 1;
     notes.emplace_back(
@@ -169,9 +169,10 @@ class Sweep {
              Clock::now() < standard.end_of_budget;
     };
     while (may_start() || !workers.idle()) {
-      for (; may_start() && workers.has_room(); waiting_.pop_front(), ++started, ++running)
+      for (; may_start() && workers.has_room(); waiting_.pop_front(), ++started, ++running) {
         workers.start(std::move(waiting_.front()),
                       [this](const Trial& trial) { return attempt(trial); });
+      }
       if (auto trial = workers.take_finished()) {
         --running;
         follow_up(std::move(*trial));

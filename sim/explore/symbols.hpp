@@ -53,9 +53,10 @@ class Symbols {
 
  private:
   static bool is_inline_verb(const Location& location) {
-    if (location.line != 0)
+    if (location.line != 0) {
       return location.file.ends_with("infiniband/verbs.h") ||
              location.file.ends_with("rdma/rdma_verbs.h");
+    }
     return location.function.starts_with("ibv_") || location.function.starts_with("__ibv_") ||
            location.function.starts_with("___ibv_");
   }

@@ -100,9 +100,10 @@ class Process {
   void enrol() {
     member_->uses_verbs = true;
     watch_for_crashes();
-    if (ledger_.surveys)
+    if (ledger_.surveys) {
       book_->survey.emplace(
           Surveyor{map_run_file<exec::Places>(exec::places_name), index_of(*member_)});
+    }
   }
 
   /// Listing devices is not enough to count as a process of the run; opening one is.

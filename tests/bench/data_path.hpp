@@ -97,9 +97,10 @@ inline double large_writes(std::uint64_t count) {
   const Pair pair{fabric};
   std::memset(pair.a.memory.slice().data(), 1, MiB);
   const double seconds = seconds_for([&] {
-    for (std::uint64_t i = 0; i < count; ++i)
+    for (std::uint64_t i = 0; i < count; ++i) {
       require(pair.a.qp.post(Write{pair.a.memory.slice(), pair.b.memory.remote()}) &&
               pair.a.cq.wait().value().ok());
+    }
   });
   require(std::ranges::equal(pair.a.memory.bytes(), pair.b.memory.bytes()));
   return seconds;

@@ -170,7 +170,8 @@ BOOST_AUTO_TEST_CASE(each_port_of_each_adapter_has_its_own_address) {
   const Fixture fabric{{.profile = profile_named("connectx-3"), .adapters = 2}};
   const Device first = fabric.open(Host{0}, {"mlx4_0", 2});
   const Device last = fabric.open(Host{1}, {"mlx4_1", 2});
-  BOOST_TEST((device_names(first.backend()) == std::vector<std::string>{"mlx4_0", "mlx4_1"}));
+  BOOST_TEST(
+      (detail::device_names(first.backend()) == std::vector<std::string>{"mlx4_0", "mlx4_1"}));
   BOOST_TEST(write_between(first, last) == IBV_WC_SUCCESS);
   BOOST_TEST(write_between(first, last, 0, 0, fabric.open(Host{1}, {"mlx4_1", 1}).port().lid) ==
              IBV_WC_RETRY_EXC_ERR);

@@ -22,6 +22,7 @@ for source in "$here"/defects/*.c; do
   check 0 "" cc -g "$source" -o "$name" -libverbs -lrdmacm
   check 0 "" cc -g -DCORRECTED "$source" -o "$name-twin" -libverbs -lrdmacm
   check 1 "" into "$name.json" "$verbsim" explore --json --timeout 1s -- "./$name"
+  # shellcheck disable=SC2016  # jq expands it.
   check 0 "" jq -e --arg verdict "$verdict" 'all(.findings[]; .verdict == $verdict and .site.line > 0)' "$name.json"
   check 0 "" replays "$verdict" "$(jq -r --arg call "${call%:}" 'first(.findings[] | select(.call == $call)).replay' "$name.json")"
   check 0 "Nothing was found" "$verbsim" explore -- "./$name-twin"

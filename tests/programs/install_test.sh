@@ -1,9 +1,10 @@
 #!/bin/bash
-# An installed and then moved prefix serves another CMake project.
+# Each way to take verbsim into another project, from outside the checkout.
 # The arguments are the build folder, the source folder and the compiler.
 # shellcheck source=tests/programs/check.sh
 source "$(dirname "$0")/check.sh"
-build=$1 source=$2 compiler=$3
+build=$1 source=$2
+export CXX=$3
 cd "$scratch" || exit
 
 check 0 "bin/verbsim" cmake --install "$build" --prefix "$scratch/first"
@@ -24,16 +25,39 @@ if ((EUID == 0)); then
   check 2 "Permission denied" prefix/bin/verbsim exec -- sh -c '"$@" ls "$VERBSIM_RUN"' sh "${ordinary[@]}"
 fi
 
-mkdir user
-cp "$source/examples/hello.cpp" user/
+# The package, and through it find_package and the CTest functions.
+check 0 ".deb" cpack --config "$build/CPackConfig.cmake" -B "$scratch/package"
+check 0 "libibverbs-dev" dpkg-deb --field package/verbsim_*.deb Depends
+check 0 "" dpkg-deb --extract package/verbsim_*.deb root
+cp -r root/usr/share/doc/verbsim/examples/project .
+check 0 "" cmake -S project -B project/build -DCMAKE_PREFIX_PATH="$scratch/root/usr" -DCMAKE_DISABLE_FIND_PACKAGE_Boost=ON
+check 0 "" cmake --build project/build
+check 0 "0 tests failed out of 8" ctest --test-dir project/build --output-on-failure
+
+read -ra flags < <(PKG_CONFIG_PATH=$scratch/prefix/share/pkgconfig pkg-config --cflags --libs verbsim)
+check 0 "" "$CXX" -std=c++20 project/self_check.cpp -o self_check "${flags[@]}"
+check 0 "fired" prefix/bin/verbsim exec --time-scale 1000 --fault retry-exceeded -- ./self_check
+
+# FetchContent, with none of the libraries that only the command and our tests need.
+mkdir repository user
+cp -r "$source"/{CMakeLists.txt,include,sim,tests} repository/
+git=(git -C repository -c user.name=test -c user.email=test@localhost)
+check 0 "" "${git[@]}" init --initial-branch main
+check 0 "" "${git[@]}" add .
+check 0 "" "${git[@]}" commit --no-gpg-sign -m "All"
 cat >user/CMakeLists.txt <<'CMAKE'
 cmake_minimum_required(VERSION 3.25)
 project(user CXX)
-find_package(verbsim REQUIRED)
-add_executable(hello hello.cpp)
-target_link_libraries(hello verbsim::verbsim)
+enable_testing()
+include(FetchContent)
+FetchContent_Declare(verbsim GIT_REPOSITORY ${from} GIT_TAG main)
+FetchContent_MakeAvailable(verbsim)
+add_executable(self_check ../project/self_check.cpp)
+target_link_libraries(self_check verbsim::verbsim)
 CMAKE
-check 0 "" cmake -S user -B user/build -DCMAKE_PREFIX_PATH="$scratch/prefix" -DCMAKE_CXX_COMPILER="$compiler"
+check 0 "" cmake -S user -B user/build -Dfrom="file://$scratch/repository" \
+  -DCMAKE_DISABLE_FIND_PACKAGE_{Boost,CLI11,nlohmann_json,range-v3,tomlplusplus}=ON
 check 0 "" cmake --build user/build
-check 0 "hello" user/build/hello sim
+check 0 "Total Tests: 0" ctest --test-dir user/build --show-only
+check 0 "carried" prefix/bin/verbsim exec -- user/build/self_check
 finish

@@ -7,7 +7,8 @@
 
 namespace verbsim {
 
-/// One vocabulary for injecting, diagnosing and expecting failures.
+/// One vocabulary for injecting, diagnosing and expecting failures. Releases may add kinds, and
+/// renumber them.
 enum class Kind : std::uint8_t {
   unsupported_qp,
   memlock,

@@ -11,87 +11,9 @@
 #include <string_view>
 #include <utility>
 #include <vector>
-#include <verbsim/core/units.hpp>
+#include <verbsim/core/detail/trace_event.hpp>
 
 namespace verbsim {
-namespace detail {
-
-enum class Traced : std::uint8_t {
-  packet,
-  drop,
-  completion,
-  state,
-  event,
-  refusal,
-  fault,
-  misuse,
-  retry
-};
-
-/// Holds no addresses and no wall-clock time, so that a seed gives the same trace in every run.
-struct TraceEvent {
-  Duration time{};
-  int host = 0;
-  std::uint32_t qp = 0;
-  Traced type = Traced::packet;
-  std::string_view what;     // A literal.
-  std::uint64_t number = 0;  // A packet's PSN.
-  std::uint64_t bytes = 0;
-  std::string reason{};
-};
-
-/// An event that has no reason, as those of healthy traffic have none.
-struct Mark {
-  Duration time;
-  int host;
-  std::uint32_t qp;
-  Traced type;
-  std::string_view what;
-  std::uint64_t number;
-  std::uint64_t bytes;
-
-  [[nodiscard]] TraceEvent event() const { return {time, host, qp, type, what, number, bytes}; }
-};
-
-inline std::string event_text(const TraceEvent& event) {
-  std::string line;
-  switch (event.type) {
-    case Traced::packet: line += fmt::format(" sends {} psn {}", event.what, event.number); break;
-    case Traced::drop: line += fmt::format(" drops {} psn {}", event.what, event.number); break;
-    case Traced::completion: line += fmt::format(" completes {}", event.what); break;
-    case Traced::state: line += fmt::format(" enters {}", event.what); break;
-    case Traced::event: line += fmt::format(" raises {}", event.what); break;
-    case Traced::refusal: line += fmt::format(" refuses {}", event.what); break;
-    case Traced::fault: line += fmt::format(" injects {}", event.what); break;
-    case Traced::retry: line += fmt::format(" goes back to psn {}", event.number); break;
-    case Traced::misuse: line += fmt::format(" meets {}", event.what); break;
-  }
-  if (event.bytes != 0) line += fmt::format(" ({} B)", event.bytes);
-  if (!event.reason.empty()) line += ": " + event.reason;
-  return line;
-}
-
-inline std::string trace_line(const TraceEvent& event) {
-  const auto ns = event.time.count();
-  return fmt::format("{}.{:09} host {}{}{}", ns / 1'000'000'000, ns % 1'000'000'000, event.host,
-                     event.qp != 0 ? fmt::format(" qp {:#x}", event.qp) : "", event_text(event));
-}
-
-struct Packet;
-
-/// Sees the whole of a run, of which a Trace keeps only a part.
-class Tap {
- public:
-  /// `packet` is null unless the event is its sending.
-  virtual void see(const TraceEvent& event, const Packet* packet) = 0;
-  virtual void end_run() {}
-
- protected:
-  Tap() = default;
-  ~Tap() = default;
-};
-
-}  // namespace detail
 
 /// What happened in a run, and why. Bounded: it keeps the latest events and the earliest reasons.
 class Trace {
@@ -121,6 +43,7 @@ class Trace {
   [[nodiscard]] std::uint64_t digest() const { return digest_; }
   [[nodiscard]] std::uint64_t packets() const { return packets_; }
 
+ protected:
   /// `listener` is shown every event that has a reason.
   void listen(std::function<void(const detail::TraceEvent&)> listener) {
     listener_ = std::move(listener);
@@ -184,4 +107,17 @@ class Trace {
   std::uint64_t digest_ = 0;
 };
 
+namespace detail {
+
+/// A trace as those who write it see it.
+class TraceLog : public Trace {
+ public:
+  using Trace::listen;
+  using Trace::mark;
+  using Trace::record;
+  using Trace::set_tap;
+  using Trace::tap;
+};
+
+}  // namespace detail
 }  // namespace verbsim

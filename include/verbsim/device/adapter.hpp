@@ -32,7 +32,7 @@ namespace verbsim::detail::sim {
 /// it gives packets, completions, events and its next deadline.
 class Adapter {
  public:
-  Adapter(const Profile& profile, int host, int count, Wire& wire, Trace& trace)
+  Adapter(const Profile& profile, int host, int count, Wire& wire, TraceLog& trace)
       : state_{.profile = profile, .host = host, .wire = &wire, .trace = &trace} {
     for (int index = 0; index < count; ++index)
       devices_.push_back(make_device(profile, host, index));

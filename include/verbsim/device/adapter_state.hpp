@@ -39,7 +39,7 @@ struct AdapterState {
   Profile profile;
   int host = 0;
   Wire* wire = nullptr;
-  Trace* trace = nullptr;
+  TraceLog* trace = nullptr;
   Duration now{};
   Memory memory{host};
   Windows windows{};

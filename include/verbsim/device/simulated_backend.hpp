@@ -52,9 +52,10 @@ class SimulatedBackend : public Backend, public Owner, private EventSink {
   virtual bool await_events(int fd, const std::function<bool()>& has_events, Duration deadline) = 0;
 
   /// -1 is a descriptor too, where programs have no use for real ones. False sets errno.
-  bool open_descriptor(int& fd) const {
+  bool open_descriptor(int& fd) {
     fd = has_descriptors_ ? ready_signal::create() : -1;
-    return fd >= 0 || !has_descriptors_;
+    if (fd >= 0 || !has_descriptors_) return true;
+    return !refuses("a channel", {errno, "its descriptor could not be opened"});
   }
 
   void announce(int fd, std::size_t pending) final {

@@ -13,6 +13,7 @@
 #include <verbsim/core/backend.hpp>
 #include <verbsim/inject/detail/refusing_backend.hpp>
 #include <verbsim/inject/detail/rule_book.hpp>
+#include <verbsim/inject/detail/rule_checks.hpp>
 #include <verbsim/inject/detail/wire_faults.hpp>
 #include <verbsim/inject/rule.hpp>
 

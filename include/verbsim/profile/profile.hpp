@@ -14,7 +14,7 @@ enum class Basis : std::uint8_t {
   assumed,
   driver,    ///< Read from the source of the kernel driver or the rdma-core provider.
   reported,  ///< Measured by others: public ibv_devinfo output, bug reports and test suites.
-  measured,  ///< Measured by this project, which so far means Soft-RoCE.
+  measured,  ///< Measured by this project, on Soft-RoCE.
 };
 
 template <class T>
@@ -33,12 +33,14 @@ enum class QueueLayout : std::uint8_t { mlx5, mlx4, irdma_gen1, irdma_gen2, rdma
 
 /// What one adapter model allows, pins and reports. To vary one, copy it and assign figures.
 /// The defaults are the InfiniBand specification's behaviour with plausible limits, all assumed.
+/// Releases may add members and reorder them.
 struct Profile {
   using Count = Figure<std::uint32_t>;
   using Wide = Figure<std::uint64_t>;
   using Flag = Figure<bool>;
   using Status = Figure<ibv_wc_status>;
 
+  /// These four only view their text, which must outlive every copy.
   std::string_view name;
   std::string_view device_name;
   std::string_view firmware;

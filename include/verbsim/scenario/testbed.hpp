@@ -26,6 +26,9 @@ namespace verbsim {
 namespace detail {
 class ObservedTestbed;
 }
+namespace testing {
+class Fixture;
+}
 
 struct TestbedOptions {
   /// "sim", or the name of a real device, on which all hosts then talk over its loopback.
@@ -145,12 +148,12 @@ class Testbed {
   /// What the checker has found so far.
   [[nodiscard]] const std::vector<MisuseReport>& misuse() const { return *misuse_; }
 
- protected:
-  /// Ends the process of C code that is not an actor, so that its leaks show.
-  void end_own_process() { routing_.reset(); }
-
  private:
   friend class detail::ObservedTestbed;
+  friend class testing::Fixture;
+
+  /// Ends the process of C code that is not an actor, so that its leaks show.
+  void end_own_process() { routing_.reset(); }
 
   [[nodiscard]] detail::RuleBook& book() const { return *injector_.book_; }
 

@@ -62,7 +62,7 @@ class Fixture : public Testbed {
     std::string text =
         fmt::format("verbsim: replay with VERBSIM_DEVICE={} VERBSIM_PROFILE={} VERBSIM_SEED={}\n",
                     chosen.device, chosen.profile ? chosen.profile->name : "native", chosen.seed);
-    const auto& reasons = trace().reasons();
+    const auto reasons = trace().reasons();
     if (!reasons.empty()) text += "verbsim: the first reasons:\n";
     for (std::size_t i = 0; i < std::min(reasons.size(), reasons_shown); ++i)
       text += reasons[i] + '\n';

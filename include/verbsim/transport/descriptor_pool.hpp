@@ -15,10 +15,10 @@
 
 namespace verbsim::transport {
 
-/// The sizes that PSM_MEMORY chooses among.
-inline constexpr std::uint64_t min_pool = 65536;
+namespace detail {
+/// What PSM_MEMORY=normal gives.
 inline constexpr std::uint64_t normal_pool = 1048576;
-inline constexpr std::uint64_t large_pool = 16777216;
+}  // namespace detail
 
 /// A bounded pool that grows as it is used, and a fault point for `descriptor-exhaustion`.
 template <class Descriptor>
@@ -27,7 +27,8 @@ class DescriptorPool {
   /// `points`, usually Device::backend(), must outlive the pool. Throws Error unless the capacity
   /// is a power of two, which is PSM's rule. A fault rule may cap the pool at any figure, but one
   /// that enlarges it is held to the same rule.
-  DescriptorPool(FaultPoints& points, std::string name, std::uint64_t capacity = normal_pool)
+  DescriptorPool(FaultPoints& points, std::string name,
+                 std::uint64_t capacity = detail::normal_pool)
       : points_(&points), name_(std::move(name)), configured_(capacity) {
     const std::uint64_t actual = std::max(capacity, this->capacity());
     if (std::has_single_bit(actual)) return;
@@ -66,7 +67,6 @@ class DescriptorPool {
     return points_->pool_capacity(name_, configured_);
   }
   [[nodiscard]] std::uint64_t in_use() const { return storage_.size() - free_.size(); }
-  [[nodiscard]] std::uint64_t most_in_use() const { return storage_.size(); }
 
  private:
   FaultPoints* points_;

@@ -163,9 +163,6 @@ class Endpoint {
 
   /// Messages that have arrived, or begun to, with no receive posted for them.
   [[nodiscard]] std::uint64_t unexpected() const { return engine_->shared().matcher.unexpected(); }
-  [[nodiscard]] std::uint64_t most_descriptors_used() const {
-    return engine_->shared().matcher.pool().most_in_use();
-  }
   [[nodiscard]] const Journal& journal() const { return *journal_; }
 
  private:

@@ -47,7 +47,7 @@ struct EndpointOptions {
   std::uint32_t sges = 1;
   std::uint32_t inline_bytes = 0;
   /// For posted receives and unexpected messages together.
-  std::uint64_t descriptors = normal_pool;
+  std::uint64_t descriptors = detail::normal_pool;
 
   Retries retries{};
   BackoffPolicy backoff{};

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
+#include <limits>
 #include <mutex>
 #include <optional>
 #include <span>
@@ -13,6 +14,9 @@
 namespace verbsim::transport {
 
 using Rank = std::uint32_t;
+using Tag = std::uint64_t;
+inline constexpr Rank any_source = std::numeric_limits<Rank>::max();
+inline constexpr Tag any_tag = std::numeric_limits<Tag>::max();
 
 struct Letter {
   Rank from = 0;

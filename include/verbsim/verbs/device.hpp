@@ -21,8 +21,16 @@
 namespace verbsim {
 
 namespace detail {
+
 class Identifier;
+
+inline std::vector<std::string> device_names(Backend& backend) {
+  std::vector<std::string> names;
+  for (const ibv_device* device : backend.devices()) names.emplace_back(std::data(device->name));
+  return names;
 }
+
+}  // namespace detail
 
 /// An asynchronous event, already acknowledged.
 struct AsyncEvent {
@@ -31,12 +39,6 @@ struct AsyncEvent {
   std::uint8_t port = 0;         ///< 0 unless it concerns a port.
   const void* object = nullptr;  ///< The `native()` of its QP, CQ or SRQ; only for comparing.
 };
-
-inline std::vector<std::string> device_names(Backend& backend) {
-  std::vector<std::string> names;
-  for (const ibv_device* device : backend.devices()) names.emplace_back(std::data(device->name));
-  return names;
-}
 
 /// An open adapter and one of its ports.
 class Device {
@@ -58,7 +60,7 @@ class Device {
     if (first_failure) throw Error{*first_failure};
     // Not fmt::join, which is slow to compile.
     std::string present;
-    for (const std::string& one : device_names(*backend))
+    for (const std::string& one : detail::device_names(*backend))
       present += (present.empty() ? "" : ", ") + one;
     throw Error{{.call = "ibv_get_device_list",
                  .code = ENODEV,

@@ -68,6 +68,7 @@ class MemoryWindow : public detail::Handle<ibv_mw> {
  private:
   struct Kept {
     void insert(const std::shared_ptr<void>& owner) {
+      // NOLINTNEXTLINE(modernize-use-ranges): that would be compiled with the header.
       const auto place = std::lower_bound(sorted.begin(), sorted.end(), owner);
       if (place == sorted.end() || *place != owner) sorted.insert(place, owner);
     }

@@ -17,7 +17,8 @@ static int refill(struct loop* loop) {
 
 int main(void) {
   struct loop loop = {0};
-  const int failed = open_loop(&loop) || refill(&loop) || post_send(&loop) || await_completions(&loop, 2);
+  const int failed =
+      open_loop(&loop) || refill(&loop) || post_send(&loop) || await_completions(&loop, 2);
   pthread_mutex_lock(&lock);
   return close_loop(&loop, failed);
 }

@@ -11,5 +11,6 @@ static int register_again(struct loop* loop, int tries) {  // NOLINT(misc-no-rec
 
 int main(void) {
   struct loop loop = {0};
-  return close_loop(&loop, open_domain(&loop) || register_again(&loop, 0) || make_queues(&loop) || exchange(&loop));
+  return close_loop(&loop, open_domain(&loop) || register_again(&loop, 0) || make_queues(&loop) ||
+                               exchange(&loop));
 }

@@ -10,5 +10,6 @@ int main(void) {
   const int fewer = 4;
 #endif
   if (make_cq(&loop)) loop.cq = ibv_create_cq(loop.context, fewer, NULL, NULL, 0);
-  return close_loop(&loop, loop.cq == NULL || make_qp(&loop) || connect_to(&loop, loop.qp->qp_num) || exchange(&loop));
+  return close_loop(&loop, loop.cq == NULL || make_qp(&loop) ||
+                               connect_to(&loop, loop.qp->qp_num) || exchange(&loop));
 }

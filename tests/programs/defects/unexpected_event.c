@@ -12,7 +12,8 @@ static enum rdma_cm_event_type next_event(struct rdma_event_channel* channel) {
 }
 
 int main(void) {
-  struct sockaddr_in peer = {.sin_family = AF_INET, .sin_port = htons(7471), .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  struct sockaddr_in peer = {
+      .sin_family = AF_INET, .sin_port = htons(7471), .sin_addr = {htonl(INADDR_LOOPBACK)}};
   struct rdma_event_channel* channel = rdma_create_event_channel();
   struct rdma_cm_id* id = NULL;
   if (channel == NULL || rdma_create_id(channel, &id, NULL, RDMA_PS_TCP) != 0 ||

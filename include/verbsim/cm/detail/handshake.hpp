@@ -137,6 +137,8 @@ class Handshake {
     CmMessage message;
     if (packet.payload.size() != sizeof message) return;
     std::memcpy(&message, packet.payload.data(), sizeof message);
+    // Whatever another process left there would reach the program as a pointer.
+    message.parameters.private_data = nullptr;
     const CmPeer sender{packet.source, packet.source_qp};
     if (CmId* id = addressee(sender, message)) {
       act_on(*id, message);

@@ -9,12 +9,16 @@
 #include <verbsim/fabric/detail/continuation.hpp>
 #include <verbsim/fabric/detail/stack.hpp>
 
-// Weak, so that they are null unless AddressSanitizer is in the program.
+// Weak, so that they are null unless their sanitizer is in the program.
 // NOLINTBEGIN(*-reserved-identifier, *-identifier-naming, cert-dcl*)
 extern "C" {
 [[gnu::weak]] void __sanitizer_start_switch_fiber(void**, const void*, std::size_t);
 [[gnu::weak]] void __sanitizer_finish_switch_fiber(void*, const void**, std::size_t*);
 [[gnu::weak]] void __asan_unpoison_memory_region(const volatile void*, std::size_t);
+[[gnu::weak]] void* __tsan_get_current_fiber();
+[[gnu::weak]] void* __tsan_create_fiber(unsigned);
+[[gnu::weak]] void __tsan_destroy_fiber(void*);
+[[gnu::weak]] void __tsan_switch_to_fiber(void*, unsigned);
 }
 // NOLINTEND(*-reserved-identifier, *-identifier-naming, cert-dcl*)
 
@@ -30,6 +34,7 @@ class Fiber {
   Fiber(const Fiber&) = delete;
   Fiber& operator=(const Fiber&) = delete;
   ~Fiber() {
+    if (own_thread_ != nullptr) __tsan_destroy_fiber(own_thread_);
     // Frames that never returned would leave their red zones to the memory's next owner.
     const auto in_use = stack_.bytes().last(finished_ ? FiberStack::guard_size : FiberStack::size);
     if (__asan_unpoison_memory_region != nullptr)
@@ -43,6 +48,10 @@ class Fiber {
     swap_thread_state();
     void* fake_stack = nullptr;
     leave(&fake_stack, stack_.bytes().data(), FiberStack::size);
+    if (own_thread_ != nullptr) {
+      outside_thread_ = __tsan_get_current_fiber();
+      __tsan_switch_to_fiber(own_thread_, 0);
+    }
     outside_.switch_to(inside_);
     arrive(fake_stack, nullptr, nullptr);
     swap_thread_state();
@@ -51,6 +60,7 @@ class Fiber {
   void suspend() {
     void* fake_stack = nullptr;
     leave(finished_ ? nullptr : &fake_stack, outside_stack_, outside_size_);
+    if (own_thread_ != nullptr) __tsan_switch_to_fiber(outside_thread_, 0);
     inside_.switch_to(outside_);
     arrive(fake_stack, &outside_stack_, &outside_size_);
   }
@@ -94,6 +104,9 @@ class Fiber {
   Continuation outside_;
   const void* outside_stack_ = nullptr;
   std::size_t outside_size_ = 0;
+  // As ThreadSanitizer sees them.
+  void* own_thread_ = __tsan_create_fiber != nullptr ? __tsan_create_fiber(0) : nullptr;
+  void* outside_thread_ = nullptr;
   ExceptionState exceptions_;
   int errno_ = 0;
   bool finished_ = false;

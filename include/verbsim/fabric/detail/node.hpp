@@ -9,7 +9,7 @@ namespace verbsim::detail {
 /// What a wire ends in: an adapter and its connection manager.
 struct Node {
   Node(const Profile& profile, int host, int adapters, sim::Wire& wire, sim::Directory& directory,
-       Trace& trace)
+       TraceLog& trace)
       : adapter(profile, host, adapters, wire, trace), handshake(adapter.state(), directory) {}
 
   /// Returns whether it was routine.

@@ -38,7 +38,7 @@ class Switch final : private sim::Wire, private sim::Directory, private EventSou
   }
 
   Scheduler& scheduler() { return scheduler_; }
-  Trace& trace() { return trace_; }
+  TraceLog& trace() { return trace_; }
   void set_filter(std::shared_ptr<PacketFilter> filter) { filter_ = std::move(filter); }
   [[nodiscard]] int host_count() const override { return static_cast<int>(links_.size()); }
 
@@ -240,7 +240,7 @@ class Switch final : private sim::Wire, private sim::Directory, private EventSou
     watch_timers(event.host);
   }
 
-  Trace trace_;
+  TraceLog trace_;
   std::vector<Link> links_;
   std::unordered_map<std::string, sim::CmPeer> listeners_;
   std::map<GidBytes, std::set<sim::Member>> groups_;

@@ -96,8 +96,7 @@ inline std::vector<RuleSpec> failures_at(const Opening& opening) {
       if (opening.state < IBV_QPS_INIT || opening.state > IBV_QPS_RTS) break;
       add().state = opening.state;
       // This step looks the peer's address up.
-      if (opening.state == IBV_QPS_RTR)
-        rules.emplace_back(RuleSpec{rules.back()}).error = ETIMEDOUT;
+      if (opening.state == IBV_QPS_RTR) rules.emplace_back(rules.back()).error = ETIMEDOUT;
       break;
     case Kind::cm_failure: return cm_failures_at(base, opening.call);
     case Kind::queue_full: add().call = opening.call; break;
@@ -110,7 +109,7 @@ inline std::vector<RuleSpec> failures_at(const Opening& opening) {
     case Kind::port_down:
       // With nothing to count, it would strike when the device is opened.
       add().count = opening.after == 0 ? std::optional{1U} : std::nullopt;
-      rules.emplace_back(RuleSpec{rules.back()}).kind = Kind::device_fatal;
+      rules.emplace_back(rules.back()).kind = Kind::device_fatal;
       break;
     case Kind::drop:
       for (const Kind kind : {Kind::drop, Kind::duplicate, Kind::reorder, Kind::delay,

@@ -90,8 +90,8 @@ struct RuleBook {
   /// Each live process's way to catch up with the rules and the incidents.
   std::map<int, std::function<void()>> watchers;
 
-  Trace own_trace;
-  Trace* trace = &own_trace;
+  TraceLog own_trace;
+  TraceLog* trace = &own_trace;
   /// Whether packets pass through the injector, so that it can cause what it must else emulate.
   bool owns_wire = false;
   std::unordered_map<std::uint64_t, KnownQp> qps;

@@ -7,6 +7,7 @@
 #include <stdexcept>
 #include <string_view>
 #include <vector>
+#include <verbsim/inject/detail/rule_checks.hpp>
 #include <verbsim/inject/detail/rule_keys.hpp>
 
 namespace verbsim::detail {

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
-#include <initializer_list>
 #include <span>
 #include <stdexcept>
 #include <string>
@@ -14,39 +13,11 @@
 #include <verbsim/core/detail/parse.hpp>
 #include <verbsim/core/names.hpp>
 #include <verbsim/inject/detail/call_names.hpp>
+#include <verbsim/inject/detail/kind_sets.hpp>
 #include <verbsim/inject/rule.hpp>
 
 // A rule's keys as text: which kinds take each, how it is read and how it is shown.
 namespace verbsim::detail {
-
-using KindSet = std::uint32_t;
-
-constexpr KindSet kinds(std::initializer_list<Kind> members) {
-  KindSet set = 0;
-  for (const Kind kind : members) set |= 1U << static_cast<unsigned>(kind);
-  return set;
-}
-
-inline constexpr KindSet wire_kinds = kinds(
-    {Kind::drop, Kind::duplicate, Kind::reorder, Kind::delay, Kind::corrupt, Kind::partition});
-/// These describe a state of the machine, so they hold for every operation unless told otherwise.
-inline constexpr KindSet standing_kinds =
-    kinds({Kind::unsupported_qp, Kind::memlock, Kind::descriptor_exhaustion});
-/// These befall an adapter or its port, and last for a while.
-inline constexpr KindSet incident_kinds =
-    kinds({Kind::port_down, Kind::gid_change, Kind::device_fatal});
-/// These count send requests.
-inline constexpr KindSet request_kinds =
-    incident_kinds | kinds({Kind::retry_exceeded, Kind::rnr_retry_exceeded, Kind::queue_full,
-                            Kind::remote_access, Kind::local_protection, Kind::kill});
-/// These need the injector between the program and its queues, even on the simulator.
-inline constexpr KindSet data_path_kinds =
-    incident_kinds |
-    kinds({Kind::length_error, Kind::queue_full, Kind::remote_access, Kind::local_protection,
-           Kind::cq_overrun, Kind::call_error, Kind::kill});
-inline constexpr KindSet injectable_kinds = ~kinds({Kind::flushed});
-
-constexpr bool contains(KindSet set, Kind kind) { return (set & kinds({kind})) != 0; }
 
 inline constexpr auto direction_words =
     std::to_array<std::string_view>({"both", "inbound", "outbound"});
@@ -190,46 +161,6 @@ inline std::string rule_text(const RuleSpec& rule) {
       text += fmt::format("{}{}={}", std::exchange(separator, ','), key.name, value);
   }
   return text;
-}
-
-/// Throws std::invalid_argument for a rule that makes no sense on any device.
-inline void check_rule(const RuleSpec& rule) {
-  const auto require = [](bool holds, const std::string& complaint) {
-    if (!holds) throw std::invalid_argument(complaint);
-  };
-  require(
-      contains(injectable_kinds, rule.kind),
-      fmt::format("{} is diagnosed but cannot be injected; it follows any fault that fails a QP",
-                  name(rule.kind)));
-  for (const RuleKey& key : rule_keys) {
-    require(contains(key.taken_by, rule.kind) || key.show(rule).empty(),
-            fmt::format("{} does not take '{}'", name(rule.kind), key.name));
-  }
-  require(!rule.process || (!rule.process->empty() && rule.process->find(',') == std::string::npos),
-          "process must be a rank or a program's name");
-  const double chance = rule.probability.value_or(0);
-  require(chance >= 0 && chance <= 1, "probability must be from 0 to 1");
-  require(rule.every != 0U && rule.count != 0U, "every and count must be at least 1");
-  require(rule.from < rule.until, "'from' must be before 'until'");
-  require(rule.duration.value_or(Duration{}) >= Duration{}, "duration must not be negative");
-  require(rule.opcode != Opcode::response || is_wire_fault(rule.kind),
-          "only wire faults apply to responses; for a lost ACK use delivered=true");
-  require(!rule.call || std::ranges::count(calls_of(rule.kind), *rule.call) != 0,
-          fmt::format("call must be one of {}", fmt::join(calls_of(rule.kind), ", ")));
-  require(rule.port != 0, "ports are numbered from 1");
-
-  require(rule.error.value_or(1) > 0, "errno must be positive");
-  require(!rule.direction || rule.host, "a direction needs a host");
-  require(
-      !rule.reason || (rule.event.value_or(CmError::rejected) == CmError::rejected && !rule.error),
-      "only REJECTED has a reason, and then no errno");
-}
-
-/// For a rule whose keys have all been read.
-inline void check_whole_rule(const RuleSpec& rule) {
-  check_rule(rule);
-  if (rule.kind == Kind::call_error && !rule.call)
-    throw std::invalid_argument("call-error needs a call");
 }
 
 }  // namespace verbsim::detail

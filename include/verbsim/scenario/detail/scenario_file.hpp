@@ -15,6 +15,7 @@
 #include <utility>
 #include <vector>
 #include <verbsim/core/detail/parse.hpp>
+#include <verbsim/inject/detail/rule_checks.hpp>
 #include <verbsim/inject/detail/rule_keys.hpp>
 #include <verbsim/scenario/detail/expectations.hpp>
 #include <verbsim/scenario/detail/limits.hpp>
@@ -123,7 +124,8 @@ class ScenarioReader {
 
   static std::uint64_t parse_pool(Text text) {
     constexpr auto names = std::to_array<Text>({"min", "normal", "large"});
-    constexpr std::array sizes{transport::min_pool, transport::normal_pool, transport::large_pool};
+    // Those that PSM_MEMORY chooses among.
+    constexpr std::array<std::uint64_t, 3> sizes{65536, transport::detail::normal_pool, 16777216};
     return split_quantity(text) ? parse_size(text) : sizes.at(choose("pool size", text, names));
   }
 

@@ -4,7 +4,6 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <limits>
 #include <span>
 #include <string>
 #include <unordered_map>
@@ -13,13 +12,7 @@
 #include <verbsim/transport/descriptor_pool.hpp>
 #include <verbsim/transport/side_channel.hpp>
 
-namespace verbsim::transport {
-
-using Tag = std::uint64_t;
-inline constexpr Rank any_source = std::numeric_limits<Rank>::max();
-inline constexpr Tag any_tag = std::numeric_limits<Tag>::max();
-
-namespace detail {
+namespace verbsim::transport::detail {
 
 /// A posted receive, a message that came before its receive, or the two once they have met.
 struct Descriptor {
@@ -218,5 +211,4 @@ class Matcher {
   std::uint64_t postings_ = 0;
 };
 
-}  // namespace detail
-}  // namespace verbsim::transport
+}  // namespace verbsim::transport::detail

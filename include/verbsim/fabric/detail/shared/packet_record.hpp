@@ -69,9 +69,10 @@ inline void write_record(const Packet& packet, Condition condition, std::byte* t
   const std::uint8_t annex = annex_size(packet);
   // The payload goes first, as the reader keeps taking the header's cache line back.
   std::copy_n(packet.payload.data(), packet.payload.size(), to + sizeof(RecordHeader) + annex);
-  if (annex != 0)
+  if (annex != 0) {
     new (to + sizeof(RecordHeader))
         RecordAnnex{packet.operand, packet.compare, route.group, packet.srq};
+  }
   new (to) RecordHeader{packet.address,
                         static_cast<std::uint32_t>(packet.payload.size()),
                         packet.source_qp,

@@ -33,7 +33,7 @@ class RealTimeProcess final : public sim::SimulatedBackend {
   static constexpr const char* thread_name = "verbsim-adapter";
 
   /// `mutex` is the injector's too, since each calls into the other.
-  RealTimeProcess(WireOptions options, Trace& trace, std::recursive_mutex& mutex,
+  RealTimeProcess(WireOptions options, TraceLog& trace, std::recursive_mutex& mutex,
                   RunClock::Clock::time_point start)
       : SimulatedBackend(true),
         mutex_(mutex),

@@ -43,7 +43,7 @@ struct WireOptions {
 /// for its own objects and shares only packets, so none can leave another's state half changed.
 class SharedWire final : private sim::Wire {
  public:
-  SharedWire(WireOptions options, Trace& trace)
+  SharedWire(WireOptions options, TraceLog& trace)
       : options_(std::move(options)),
         place_(options_.host, options_.first_block),
         node_(options_.profile, options_.host, options_.adapters, *this, place_, trace) {}

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <verbsim/core/detail/printable.hpp>
 #include <verbsim/scenario/detail/profile_file.hpp>
+#include <verbsim/scenario/detail/profile_writer.hpp>
 #include <verbsim/scenario/detail/reproduction/setting_up.hpp>
 #include <verbsim/scenario/detail/reproduction/traffic.hpp>
 
