@@ -129,6 +129,7 @@ extern "C" {
 ibv_device** ibv_get_device_list(int* num_devices) {
   const detail::CProcess* process = current_process();
   if (process == nullptr) return next<ibv_get_device_list>(__func__)(num_devices);
+  if (num_devices != nullptr) *num_devices = 0;
   if (refused(__func__)) return nullptr;
   std::vector<ibv_device*> devices = process->backend->devices();
   std::erase_if(devices, [&](const ibv_device* device) {

@@ -54,6 +54,9 @@ check 125 "never fired" env SLURM_PROCID=0 "$verbsim" exec --fault memlock:proce
 check 1 "no live process on this --fabric" pair "$verbsim exec --time-scale 100 -- ibv_rc_pingpong -p 18601" \
   "$verbsim exec --time-scale 100 -- ibv_rc_pingpong -p 18601 127.0.0.1"
 
+check 0 "" cc "$here/no_devices.c" -o no_devices -libverbs
+check 0 "fired" run --fault call-error:call=ibv_get_device_list -- ./no_devices
+
 check 0 "" cc "$here/daemon.c" -o daemon -libverbs -pthread
 check 0 "opened" run -- ./daemon
 
