@@ -16,7 +16,15 @@ install(FILES ${PROJECT_BINARY_DIR}/verbsim.pc DESTINATION ${CMAKE_INSTALL_DATAD
 
 install(DIRECTORY include/verbsim TYPE INCLUDE)
 install(DIRECTORY scenarios DESTINATION ${CMAKE_INSTALL_DATADIR}/verbsim)
-install(FILES LICENSE README.md TYPE DOC)
+install(FILES CONTRIBUTING.md LICENSE README.md TYPE DOC)
+# The manual links to these two folders as they lie in the source.
+file(RELATIVE_PATH to_include ${CMAKE_INSTALL_FULL_DOCDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+file(RELATIVE_PATH to_scenarios ${CMAKE_INSTALL_FULL_DOCDIR} ${CMAKE_INSTALL_FULL_DATADIR}/verbsim/scenarios)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/links)
+foreach(folder include scenarios)
+  file(CREATE_LINK ${to_${folder}} ${PROJECT_BINARY_DIR}/links/${folder} SYMBOLIC)
+endforeach()
+install(DIRECTORY ${PROJECT_BINARY_DIR}/links/ TYPE DOC)
 install(DIRECTORY docs examples TYPE DOC)
 
 if(PROJECT_IS_TOP_LEVEL)

@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 #include <atomic>
 #include <cerrno>
-#include <cstring>
 #include <string_view>
 
 namespace verbsim::c_api {

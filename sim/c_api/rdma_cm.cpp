@@ -49,7 +49,9 @@ int start(const char* name, int timeout_ms, Action action, rdma_cm_id* id, Argum
   const auto failure =
       current_library() == nullptr ? cm::failure_of(name, timeout_ms) : std::nullopt;
   if (failure) cm::DoomedIds::instance().doom(id, *failure);
-  return on_id<Self>(name, action, id, arguments...);
+  const int result = on_id<Self>(name, action, id, arguments...);
+  if (failure && result != 0) cm::DoomedIds::instance().release(id);
+  return result;
 }
 
 template <auto Self, auto Method, class... Arguments>

@@ -7,7 +7,7 @@
 
 #include "cli/messages.hpp"
 #include "exec/child.hpp"
-#include "exec/diagnosis.hpp"
+#include "exec/heading.hpp"
 #include "exec/session.hpp"
 #include "exec/summary.hpp"
 
@@ -20,7 +20,8 @@ int run_command(const ExecArguments& arguments, const exec::Plan& plan, exec::Su
   const exec::Session session{plan, arguments.fabric, {.recording = &recording}};
   session.enter();
   const int status = exec::Child{arguments.command}.wait();
-  summary = exec::summarise(session.ledger(), session.roster(), plan.rules());
+  summary = exec::summarise(session, plan.rules());
+  for (const std::string& line : summary.lines) complain(line);
   session.hand_over_events();
   recording.end_run();
   if (recording.wanted()) recording.head({exec::heading_for(arguments.command, status, summary)});
@@ -33,7 +34,6 @@ int execute(const ExecArguments& arguments) {
   constexpr int by_signal = 128;
   exec::Summary summary;
   const int status = run_command(arguments, exec::Plan{arguments}, summary);
-  for (const std::string& line : summary.lines) complain(line);
   if (WIFSIGNALED(status)) {
     // A shell ends its script only if the command itself died of this one.
     if (WTERMSIG(status) == SIGINT) exec::Child::act_by_default(SIGINT);

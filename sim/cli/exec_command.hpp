@@ -23,7 +23,9 @@ struct ExecArguments {
 
   /// Whatever may name a file that must not be overwritten.
   [[nodiscard]] std::vector<std::string> inputs() const {
-    return {command.front(), profile.value_or(""), scenario.value_or("")};
+    std::vector<std::string> words = command;
+    words.insert(words.end(), {profile.value_or(""), scenario.value_or("")});
+    return words;
   }
 };
 

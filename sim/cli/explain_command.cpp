@@ -15,6 +15,7 @@
 #include <verbsim/scenario/detail/reproduction/writer.hpp>
 
 #include "cli/messages.hpp"
+#include "cli/output_file.hpp"
 
 namespace verbsim::cli {
 namespace {
@@ -35,17 +36,12 @@ detail::log::Findings read_log(const std::string& path) {
 /// Before the log is read, which may take a while and may not be possible twice.
 void check_destination(const ExplainArguments& arguments) {
   const fs::path path = *arguments.scenario;
-  std::error_code missing;
-  for (const std::string& input :
-       {arguments.log == "-" ? "/dev/stdin" : arguments.log, arguments.profile.value_or("")}) {
-    if (fs::equivalent(path, input, missing)) {
-      throw std::runtime_error(
-          fmt::format("--scenario {}: that would overwrite an input", path.string()));
-    }
-  }
+  check_overwriting(
+      "--scenario", path,
+      {arguments.log == "-" ? "/dev/stdin" : arguments.log, arguments.profile.value_or("")});
   if (path.empty() || fs::is_directory(path))
     throw std::runtime_error("--scenario needs the name of a file");
-  if (access((fs::exists(path) ? path : fs::absolute(path).parent_path()).c_str(), W_OK) != 0)
+  if (access((fs::exists(path) ? path : fs::absolute(path).parent_path() / ".").c_str(), W_OK) != 0)
     detail::throw_errno("cannot write " + path.string());
 }
 

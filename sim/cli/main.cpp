@@ -35,6 +35,14 @@ void add_number(CLI::App& command, const std::string& flag, std::optional<Number
   command.add_option_function<std::string>(flag, read, help)->type_name("N");
 }
 
+void add_device(CLI::App& command, std::string& device) {
+  command
+      .add_option_function<std::string>(
+          "--device", [&device](const std::string& text) { device = detail::parse_device(text); },
+          "sim (the default), or a real device such as rxe0")
+      ->type_name("NAME");
+}
+
 template <class Arguments>
 void add_recording(CLI::App& command, Arguments& arguments) {
   command.add_option("--pcap", arguments.pcap, "Write the traffic as RoCEv2, for Wireshark")
@@ -49,8 +57,7 @@ void add_run(CLI::App& app, cli::RunArguments& arguments) {
   run.add_option("scenario", arguments.paths, "Scenario files, or folders of them")
       ->required()
       ->type_name("PATH");
-  run.add_option("--device", arguments.device, "sim (the default), or a real device such as rxe0")
-      ->type_name("NAME");
+  add_device(run, arguments.device);
   add_number(run, "--port", arguments.port, "The device's port; by default the first active one");
   add_number(run, "--gid-index", arguments.gid_index,
              "The port's GID; by default the most routable one");
@@ -70,8 +77,7 @@ void add_run(CLI::App& app, cli::RunArguments& arguments) {
 void add_exec_options(CLI::App& exec, cli::ExecArguments& arguments) {
   // All from the first word that is no option of ours is the command, left exactly as it is.
   exec.prefix_command();
-  exec.add_option("--device", arguments.device, "sim (the default), or a real device such as rxe0")
-      ->type_name("NAME");
+  add_device(exec, arguments.device);
   exec.add_option("--profile", arguments.profile,
                   "The adapter model to simulate, or for a real device to pass for")
       ->type_name("NAME_OR_FILE");
@@ -203,6 +209,7 @@ std::vector<std::string> command_of(std::vector<std::string> before, std::span<c
 
 int dispatch(int argc, char** argv) {
   CLI::App app{"Reproduces RDMA failures, on a simulated adapter or a real one.", "verbsim"};
+  app.require_subcommand(0, 1);
   app.set_version_flag("--version", "verbsim " VERBSIM_VERSION);
   app.footer(
       "Each subcommand has a --help of its own.\n\n"
@@ -233,7 +240,9 @@ int dispatch(int argc, char** argv) {
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
-    cli::complain(std::string{error.what()} + " (see verbsim --help)");
+    const auto chosen = app.get_subcommands();
+    cli::complain(fmt::format("{} (see verbsim {}--help)", error.what(),
+                              chosen.empty() ? "" : chosen.front()->get_name() + ' '));
     return cli::exit_bad_input;
   }
   if (profile.parsed()) return cli::exit_as_expected;

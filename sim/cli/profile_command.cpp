@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <cstdio>
 #include <stdexcept>
 #include <verbsim/core/detail/file.hpp>
 #include <verbsim/profile/detail/admission.hpp>

@@ -59,6 +59,17 @@ std::optional<std::vector<detail::Scenario>> load_all(const std::vector<std::str
   return scenarios.size() == files.size() ? std::optional{std::move(scenarios)} : std::nullopt;
 }
 
+/// Whatever may name a file that must not be overwritten.
+std::vector<std::string> inputs_of(const std::vector<detail::Scenario>& scenarios) {
+  std::vector<std::string> inputs;
+  for (const detail::Scenario& scenario : scenarios) {
+    const fs::path folder = fs::path{scenario.file}.parent_path();
+    inputs.insert(inputs.end(), {scenario.file, folder / scenario.profile_as_given});
+    for (const std::string& word : scenario.command.words) inputs.push_back(folder / word);
+  }
+  return inputs;
+}
+
 std::string with_coloured_verdict(const detail::ScenarioResult& result) {
   std::string text = detail::TextReport{result}.text();
   if (isatty(STDOUT_FILENO) == 0 || !exec::variable("NO_COLOR").empty() ||
@@ -98,7 +109,7 @@ int run(const RunArguments& arguments) {
   if (!scenarios) return exit_bad_input;
   if (arguments.device != "sim")
     static_cast<void>(Device{{arguments.device, arguments.port, arguments.gid_index}});
-  std::vector<std::string> taken = files;
+  std::vector<std::string> taken = inputs_of(*scenarios);
   std::optional<OutputFile> junit;
   if (arguments.junit) junit.emplace("--junit", *arguments.junit, taken);
   taken.push_back(arguments.junit.value_or(""));

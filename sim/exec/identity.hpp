@@ -6,18 +6,14 @@
 
 #include <fmt/format.h>
 #include <cstdint>
-#include <cstdlib>
 #include <optional>
 #include <stdexcept>
 #include <string_view>
-#include "exec/ledger.hpp"
+#include <verbsim/fabric/detail/limits.hpp>
+
+#include "exec/variables.hpp"
 
 namespace verbsim::exec {
-
-inline std::string_view variable(const char* name) {
-  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): there is no safer way.
-  return value != nullptr ? detail::trimmed(value) : "";
-}
 
 /// Throws std::invalid_argument.
 inline int own_host() {

@@ -1,12 +1,10 @@
 #pragma once
 
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <csignal>
 
 #include <cerrno>
-#include <system_error>
 #include <utility>
 #include "exec/shared_folder.hpp"
 

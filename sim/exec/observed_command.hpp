@@ -1,12 +1,11 @@
+// Runs a scenario's command as `verbsim exec` would, and notes what happens.
 #pragma once
 
 #include <fmt/format.h>
 #include <sys/wait.h>
-#include <algorithm>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -20,8 +19,6 @@
 #include "exec/summary.hpp"
 
 namespace verbsim::exec {
-
-// Runs a scenario's command as `verbsim exec` would, and notes what happens.
 
 inline std::string exit_text(const Captured& run) {
   if (!run.status) return run.printed_too_much ? "stopped" : "timeout";
@@ -57,7 +54,7 @@ inline detail::Observation observe_command(const detail::Scenario& scenario,
       [&](Duration spent) { return spent < scenario.command.timeout; });
   const Ledger& ledger = session.ledger();
   detail::Observation seen;
-  seen.elapsed = std::chrono::steady_clock::now() - ledger.start;
+  seen.elapsed = std::chrono::steady_clock::now() - session.settings().start;
   seen.exit = exit_text(run);
   seen.output = std::move(run.output);
   session.hand_over_events();
@@ -67,7 +64,7 @@ inline detail::Observation observe_command(const detail::Scenario& scenario,
     seen.faults.push_back({detail::rule_text(scenario.faults[i]), ledger.rules.at(i).fired,
                            ledger.rules.at(i).emulated});
   }
-  const Summary summary = summarise(ledger, session.roster(), plan->rules());
+  const Summary summary = summarise(session, plan->rules());
   seen.reasons = summary.lines;
   if (summary.found_misuse)
     seen.error = fmt::format("misuse, {}", ledger.misuse.entries.front().first.view());

@@ -42,8 +42,10 @@ struct Series {
 /// One call, as reached by one chain of callers in one process.
 struct Place {
   Series& series_of(Kind kind) {
-    Series& found = *std::ranges::find_if(
-        series, [kind](const Series& one) { return one.count == 0 || one.kind == kind; });
+    // The last is taken unseen, so that a scribbled table cannot lead past its end.
+    Series& found = *std::find_if(series.begin(), series.end() - 1, [kind](const Series& one) {
+      return one.count == 0 || one.kind == kind;
+    });
     found.kind = kind;
     return found;
   }

@@ -7,16 +7,17 @@
 #include <verbsim/verbs/device.hpp>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <stdexcept>
 #include <string>
-#include <string_view>
 #include <vector>
 #include "cli/exec_command.hpp"
 #include "cli/option.hpp"
 #include "exec/identity.hpp"
+#include "exec/run_settings.hpp"
 
 namespace verbsim::exec {
 
@@ -44,12 +45,7 @@ class Plan {
     }
     cli::read_option("--time-scale", arguments.time_scale, [&](const std::string& text) {
       need_simulator();
-      const auto scale = detail::split_quantity(text);
-      if (!scale || (!scale->unit.empty() && scale->unit != "x") || scale->number < 1 ||
-          scale->number > 1e9) {
-        detail::reject(text, "a factor from 1 to 1000000000");
-      }
-      time_scale_ = scale->number;
+      time_scale_ = detail::parse_time_scale(text);
     });
     cli::read_option("--fabric", arguments.fabric, [&](const std::string& name) {
       need_simulator();
@@ -71,30 +67,29 @@ class Plan {
 
   [[nodiscard]] const std::vector<detail::RuleSpec>& rules() const { return rules_; }
 
-  void write(Ledger& ledger) const {
-    ledger.device.assign(device_);
-    ledger.has_profile = profile_.has_value();
-    ledger.profile.assign(profile_.value_or(detail::default_profile));
-    for (std::size_t host = 0; host < ledger.mtus.size(); ++host) {
+  void write(RunSettings& settings) const {
+    settings.device.assign(device_);
+    settings.has_profile = profile_.has_value();
+    settings.profile.assign(profile_.value_or(detail::default_profile));
+    for (std::size_t host = 0; host < settings.mtus.size(); ++host) {
       if (mtus_.size() == 1 || host < mtus_.size())
-        ledger.mtus.at(host) = static_cast<std::uint16_t>(mtus_[host % mtus_.size()]);
+        settings.mtus.at(host) = static_cast<std::uint16_t>(mtus_[host % mtus_.size()]);
     }
-    ledger.adapters = adapters_;
-    ledger.checks = checks_;
-    ledger.inherited_memlock = detail::memlock_limit();
-    ledger.time_scale = time_scale_;
-    ledger.seed = seed_;
-    ledger.shares_fabric = shares_fabric_;
-    ledger.first_qp_block = first_qp_block_;
+    settings.adapters = adapters_;
+    settings.checks = checks_;
+    settings.inherited_memlock = detail::memlock_limit();
+    settings.time_scale = time_scale_;
+    settings.seed = seed_;
+    settings.shares_fabric = shares_fabric_;
+    settings.first_qp_block = first_qp_block_;
     for (const detail::RuleSpec& rule : rules_)
-      ledger.rules.at(ledger.rule_count++).text.assign(detail::rule_text(rule));
+      settings.rules.at(settings.rule_count++).assign(detail::rule_text(rule));
   }
 
   [[nodiscard]] bool simulated() const { return device_.empty(); }
 
   /// Throws std::invalid_argument.
   void add(const detail::RuleSpec& rule) {
-    constexpr std::size_t most = std::tuple_size_v<decltype(Ledger::rules)>;
     if (rule.kind == Kind::descriptor_exhaustion) {
       throw std::invalid_argument(
           "descriptor-exhaustion acts on pools that a program declares to verbsim, and an "
@@ -102,9 +97,9 @@ class Plan {
     }
     if (detail::is_wire_fault(rule.kind)) need_simulator();
     if (rule.host) detail::check_host(*rule.host, detail::most_hosts);
-    if (rules_.size() == most)
-      throw std::invalid_argument(fmt::format("there may be at most {} faults", most));
-    if (detail::rule_text(rule).size() > decltype(Ledger::Rule::text)::room)
+    if (rules_.size() == most_rules)
+      throw std::invalid_argument(fmt::format("there may be at most {} faults", most_rules));
+    if (detail::rule_text(rule).size() > RunSettings::RuleText::room)
       throw std::invalid_argument("it is too long");
     rules_.push_back(rule);
   }

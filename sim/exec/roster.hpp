@@ -39,10 +39,15 @@ inline std::optional<std::uint64_t> start_time_of(pid_t process) {
 struct Member {
   enum class Server : std::uint8_t { no, unvisited, visited };
 
-  [[nodiscard]] bool alive() const { return pid != 0 && start_time_of(pid) == start_time; }
+  /// Its id, unless it has ended. A scribbled one must never reach kill().
+  [[nodiscard]] std::optional<pid_t> alive() const {
+    const pid_t id = pid;
+    const auto started = id > 0 ? start_time_of(id) : std::nullopt;
+    return started && *started == start_time ? std::optional{id} : std::nullopt;
+  }
 
   std::atomic<pid_t> pid;
-  std::optional<std::uint64_t> start_time;
+  std::uint64_t start_time = 0;
   StoredText<64> name;
   StoredText<8> tag;
   std::optional<std::uint64_t> rank;

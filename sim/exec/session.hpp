@@ -4,68 +4,35 @@
 #include <fmt/format.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <memory>
 #include <optional>
 #include <random>
-#include <stdexcept>
 #include <string>
-#include <string_view>
 #include <verbsim/core/detail/file.hpp>
 
 #include "exec/janitor.hpp"
+#include "exec/ledger.hpp"
 #include "exec/places.hpp"
 #include "exec/plan.hpp"
+#include "exec/preloading.hpp"
 #include "exec/roster.hpp"
 #include "record/recording.hpp"
 
 namespace verbsim::exec {
 
-namespace fs = std::filesystem;
-
-/// Beside the program in a build folder, and at a fixed distance from it once installed.
-inline fs::path find_preload_library() {
-  const fs::path here = fs::read_symlink("/proc/self/exe").parent_path();
-  fs::path installed = (here / VERBSIM_PRELOAD_FOLDER / VERBSIM_PRELOAD_NAME).lexically_normal();
-  if (fs::exists(here / VERBSIM_PRELOAD_NAME)) return here / VERBSIM_PRELOAD_NAME;
-  if (!fs::exists(installed)) throw std::runtime_error(installed.string() + " is missing");
-  return installed;
-}
-
 /// A file in the run's folder, which its processes map too.
 template <class Content>
-std::shared_ptr<Content> create_shared(const std::string& path) {
-  const detail::File file{open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666),
+std::shared_ptr<Content> create_shared(const std::string& path, mode_t mode = 0666) {
+  const detail::File file{open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode),
                           "cannot create " + path};
-  fchmod(file.fd(), 0666);
+  fchmod(file.fd(), mode);
   // Reserved now, or a full /dev/shm would be a SIGBUS later.
   errno = posix_fallocate(file.fd(), 0, sizeof(Content));
   if (errno != 0) detail::throw_errno("cannot create " + path);
   return {new (detail::map_shared(file, sizeof(Content), path.c_str())) Content{},
           [](Content* mapped) { munmap(mapped, sizeof(Content)); }};
-}
-
-inline void set_variable(const char* name, const std::string& value) {
-  setenv(name, value.c_str(), 1);  // NOLINT(concurrency-mt-unsafe): there is one thread.
-}
-
-inline void extend_variable(const char* name, const std::string& value) {
-  const std::string_view present = variable(name);
-  set_variable(name, present.empty() ? value : fmt::format("{}:{}", present, value));
-}
-
-inline void prepare_environment(const fs::path& folder) {
-  fs::path library = find_preload_library();
-  // LD_PRELOAD has no way to quote these.
-  if (library.string().find_first_of(" :$") != std::string::npos) {
-    fs::create_symlink(library, folder / library.filename());
-    library = folder / library.filename();
-  }
-  extend_variable("LD_PRELOAD", library);
-  extend_variable("ASAN_OPTIONS", "verify_asan_link_order=0");
-  set_variable(run_variable, folder);
 }
 
 /// What a run does besides carrying out its plan.
@@ -75,20 +42,21 @@ struct Extras {
   bool moves_ports = false;
 };
 
-/// The folders and the ledger that one command's processes share.
+/// The folders and files that one command's processes share.
 class Session {
  public:
   /// Throws std::system_error.
   Session(const Plan& plan, const std::optional<std::string>& fabric, const Extras& extras = {})
       // Containers may share /dev/shm, and so a process id would not be unique.
       : run_(fmt::format("run-{:08x}{:08x}", std::random_device{}(), std::random_device{}())),
+        settings_(create_shared<RunSettings>(run_.inside() / settings_name, 0444)),
         ledger_(create_shared<Ledger>(run_.inside() / ledger_name)) {
     if (fabric) named_.emplace("fabric-" + *fabric);
     fs::create_directory_symlink(named_ ? named_->inside() : ".", run_.inside() / fabric_name);
-    plan.write(*ledger_);
-    ledger_->surveys = extras.surveys;
-    ledger_->moves_ports = extras.moves_ports;
-    if (ledger_->checks) roster_ = create_shared<Roster>(run_.inside() / roster_name);
+    plan.write(*settings_);
+    settings_->surveys = extras.surveys;
+    settings_->moves_ports = extras.moves_ports;
+    if (settings_->checks) roster_ = create_shared<Roster>(run_.inside() / roster_name);
     if (extras.surveys) places_ = create_shared<Places>(run_.inside() / places_name);
     if (extras.recording != nullptr && extras.recording->wanted()) open_spool(*extras.recording);
   }
@@ -105,9 +73,11 @@ class Session {
     errno = ledger_->recording_failure;
     if (errno != 0) detail::throw_errno("cannot record in " + fs::temp_directory_path().string());
     std::ifstream spool{run_.inside() / record::spool_name, std::ios::binary};
+    if (!spool) detail::throw_errno("cannot read the recording");
     recording_->take(spool);
   }
 
+  [[nodiscard]] const RunSettings& settings() const { return *settings_; }
   [[nodiscard]] const Ledger& ledger() const { return *ledger_; }
   /// Null unless the run checks, or surveys.
   [[nodiscard]] const Roster* roster() const { return roster_.get(); }
@@ -122,13 +92,14 @@ class Session {
     fs::create_symlink(fmt::format("/proc/{}/fd/{}", getpid(), spool_.fd()),
                        run_.inside() / record::spool_name);
     recording_ = &recording;
-    ledger_->records = true;
-    ledger_->records_payloads = recording.wants_payloads();
+    settings_->records = true;
+    settings_->records_payloads = recording.wants_payloads();
   }
 
   Janitor janitor_;
   SharedFolder run_;
   std::optional<SharedFolder> named_;
+  std::shared_ptr<RunSettings> settings_;
   std::shared_ptr<Ledger> ledger_;
   std::shared_ptr<Roster> roster_;
   std::shared_ptr<Places> places_;

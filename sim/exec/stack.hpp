@@ -17,6 +17,7 @@ namespace verbsim::exec {
 
 /// A line for each frame, innermost first: its offset, exported symbol or "-", and file.
 using StoredStack = StoredText<1536>;
+inline constexpr std::size_t stored_frames = 14;
 
 struct Frame {
   std::string module;

@@ -15,11 +15,18 @@ class StoredText {
 
   void assign(std::string_view text) { length_ = text.copy(bytes_.data(), Room); }
   void append(std::string_view text) {
-    length_ += text.copy(bytes_.data() + length_, Room - length_);
+    const std::size_t at = length();
+    length_ = at + text.copy(bytes_.data() + at, Room - at);
   }
-  [[nodiscard]] std::string_view view() const { return {bytes_.data(), std::min(length_, Room)}; }
+  [[nodiscard]] std::string_view view() const { return {bytes_.data(), length()}; }
 
  private:
+  /// Read once, since another process may be scribbling on it.
+  [[nodiscard]] std::size_t length() const {
+    const std::size_t stored = *static_cast<const volatile std::size_t*>(&length_);
+    return std::min(stored, Room);
+  }
+
   std::size_t length_ = 0;
   std::array<char, Room> bytes_{};
 };

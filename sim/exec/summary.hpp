@@ -4,21 +4,25 @@
 #include <verbsim/inject/detail/rule_flag.hpp>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 #include "exec/identity.hpp"
 #include "exec/roster.hpp"
+#include "exec/session.hpp"
 
 namespace verbsim::exec {
 
 struct Summary {
   std::vector<std::string> lines;
-  std::string reasons;  // Those of the lines that say what went wrong, and why.
+  std::string reasons;                 // Those of the lines that say what went wrong, and why.
+  std::optional<std::string> warning;  // Also one of the lines.
   bool all_rules_fired = true;
   bool found_misuse = false;
 };
@@ -27,38 +31,38 @@ inline std::string counted(std::uint64_t count, std::string_view one, std::strin
   return fmt::format("{} {}", count, count == 1 ? one : many);
 }
 
-inline void add_traffic(const Ledger& ledger, Summary& summary) {
-  const Profile profile = ledger.profile.view();
+inline void add_traffic(const RunSettings& settings, const Ledger& ledger, Summary& summary) {
+  const Profile profile = settings.profile.view();
   std::string device = fmt::format("{} (simulated {})", profile.device_name, profile.name);
-  if (!ledger.simulated()) {
-    device = ledger.device.view();
-    if (ledger.has_profile) device += fmt::format(" (passing for {})", profile.name);
+  if (!settings.simulated()) {
+    device = settings.device.view();
+    if (settings.has_profile) device += fmt::format(" (passing for {})", profile.name);
   }
   if (ledger.processes == 0) {
-    summary.lines.push_back(fmt::format("warning: the command never opened {}", device));
+    summary.warning = summary.lines.emplace_back("warning: the command never opened " + device);
     return;
   }
   std::uint64_t traffic = 0;
   for (const Ledger::Counter& counter : ledger.traffic) traffic += counter.value;
   summary.lines.push_back(fmt::format("{} carried {} for {}", device,
-                                      ledger.simulated()
+                                      settings.simulated()
                                           ? counted(traffic, "packet", "packets")
                                           : counted(traffic, "send request", "send requests"),
                                       counted(ledger.processes, "process", "processes")));
   if (traffic == 0) {
-    summary.lines.emplace_back(
+    summary.warning = summary.lines.emplace_back(
         "warning: the command opened the device, but sent nothing through it");
   }
 }
 
-inline void add_rule(const Ledger& ledger, const Ledger::Rule& rule, const detail::RuleSpec& spec,
-                     Summary& summary) {
+inline void add_rule(const RunSettings& settings, const Ledger::Rule& rule,
+                     const detail::RuleSpec& spec, Summary& summary) {
   std::string outcome = fmt::format("fired {} ({})", counted(rule.fired, "time", "times"),
                                     rule.emulated ? "emulated" : "caused");
   if (rule.fired == 0) {
     // Where each rank has a `verbsim exec` of its own, all are given the same rules.
     const auto chosen = as_rank(spec.process.value_or(""));
-    const bool has_peers = ledger.shares_fabric || !ledger.simulated();
+    const bool has_peers = settings.shares_fabric || !settings.simulated();
     const bool for_another =
         has_peers && !rule.armed && chosen && own_rank() && chosen != own_rank();
     outcome = for_another ? "is for another rank" : "never fired";
@@ -94,18 +98,17 @@ inline void add_crashes(const Roster& roster, Summary& summary) {
   }
 }
 
-/// `roster` may be null.
-inline Summary summarise(const Ledger& ledger, const Roster* roster,
-                         const std::vector<detail::RuleSpec>& rules) {
+inline Summary summarise(const Session& session, const std::vector<detail::RuleSpec>& rules) {
+  const Ledger& ledger = session.ledger();
   Summary summary;
-  add_traffic(ledger, summary);
+  add_traffic(session.settings(), ledger, summary);
   for (std::size_t i = 0; i < rules.size(); ++i)
-    add_rule(ledger, ledger.rules.at(i), rules[i], summary);
+    add_rule(session.settings(), ledger.rules.at(i), rules[i], summary);
   const std::size_t first_reason = summary.lines.size();
   add_reasons(ledger.reasons, "  ", summary);
   summary.reasons = fmt::to_string(fmt::join(std::span{summary.lines}.subspan(first_reason), "\n"));
   add_reasons(ledger.misuse, "misuse, ", summary);
-  if (roster != nullptr) add_crashes(*roster, summary);
+  if (const Roster* roster = session.roster()) add_crashes(*roster, summary);
   summary.found_misuse = ledger.misuse.entries.front().count != 0;
   return summary;
 }

@@ -9,16 +9,17 @@
 #include <csignal>
 #include <cstdint>
 #include <map>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <thread>
 #include <utility>
 #include <verbsim/check/misuse.hpp>
+#include <verbsim/device/executor.hpp>
 
 #include "exec/captured_child.hpp"
 #include "exec/diagnosis.hpp"
 #include "exec/session.hpp"
+#include "exec/summary.hpp"
 #include "explore/trial.hpp"
 
 namespace verbsim::exploring {
@@ -49,7 +50,7 @@ class Attempt {
     run_ = exec::capture(
         arguments.command, detail::most_output, [this] { prepare(); },
         [this](Duration spent) { return may_go_on(spent); });
-    outcome_.elapsed = Clock::now() - session_.ledger().start;
+    outcome_.elapsed = Clock::now() - session_.settings().start;
     outcome_.output.assign(exec::end_of(run_.output));
     outcome_.verdict = judge();
     if (outcome_.verdict != Verdict::crash && outcome_.verdict != Verdict::not_run && !reached())
@@ -59,9 +60,7 @@ class Attempt {
   [[nodiscard]] const Outcome& outcome() const { return outcome_; }
   [[nodiscard]] const exec::Session& session() const { return session_; }
   [[nodiscard]] bool exited_with_0() const { return run_.status == 0; }
-  [[nodiscard]] exec::Summary summary() const {
-    return exec::summarise(session_.ledger(), &roster_, plan_.rules());
-  }
+  [[nodiscard]] exec::Summary summary() const { return exec::summarise(session_, plan_.rules()); }
 
   [[nodiscard]] std::ptrdiff_t failing_processes() const {
     return std::ranges::count_if(roster_.members(),
@@ -92,7 +91,7 @@ class Attempt {
     if (spent < standard_.overdue || Clock::now() < next_look_) return !out_of_budget_;
     next_look_ = Clock::now() + std::chrono::milliseconds{100};
     for (const exec::Member& member : roster_.members()) {
-      if (member.alive()) setpriority(PRIO_PROCESS, static_cast<id_t>(member.pid.load()), 10);
+      if (const auto pid = member.alive()) setpriority(PRIO_PROCESS, static_cast<id_t>(*pid), 10);
     }
     deserted_ = only_servers_are_left();
     return !deserted_ && !out_of_budget_;
@@ -115,8 +114,9 @@ class Attempt {
       if (member.uses_verbs && member.alive() && (hung_ == nullptr || member.struck))
         hung_ = &member;
     }
-    if (hung_ == nullptr) return;
-    kill(hung_->pid, exec::Roster::stack_signal());
+    const auto pid = hung_ != nullptr ? hung_->alive() : std::nullopt;
+    if (!pid) return;
+    kill(*pid, exec::Roster::stack_signal());
     for (int naps = 0; naps < 100 && !hung_->has_stack; ++naps)
       std::this_thread::sleep_for(std::chrono::milliseconds{5});
   }
@@ -216,7 +216,8 @@ class Attempt {
       return true;
     // That rule fires when its receive is polled, which a program may never get to.
     return trial_.rule->kind == Kind::length_error &&
-           summary().reasons.find("and the receive has 0") != std::string::npos;
+           summary().reasons.find(fmt::format("{}0", detail::sim::before_receive_size)) !=
+               std::string::npos;
   }
 
   const Trial& trial_;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <chrono>
@@ -127,7 +128,7 @@ inline std::string json_of(const Report& report) {
   }
   json["findings"] = detail::json_list(report.findings, finding_json);
   json["runs"] = detail::json_list(report.results, result_json);
-  return json.dump(2, ' ', false, detail::Json::error_handler_t::replace) + '\n';
+  return json.dump(2, ' ', true, detail::Json::error_handler_t::replace) + '\n';
 }
 
 /// One test case for each run.

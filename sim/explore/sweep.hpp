@@ -8,11 +8,11 @@
 #include <chrono>
 #include <cstddef>
 #include <deque>
-#include <stdexcept>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "exec/heading.hpp"
 #include "explore/attempt.hpp"
 #include "explore/progress_bar.hpp"
 #include "explore/settings.hpp"
@@ -99,9 +99,7 @@ class Sweep {
   }
 
   void note_gaps(const Attempt& attempt) {
-    for (const std::string& line : attempt.summary().lines) {
-      if (line.starts_with("warning")) notes.push_back(line);
-    }
+    if (const auto warning = attempt.summary().warning) notes.push_back(*warning);
     const exec::Places& places = *attempt.session().places();
     const exec::Roster& roster = *attempt.session().roster();
     if (places.count > places.slots.size() || roster.count > roster.slots.size()) {

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cstddef>
 #include <map>
@@ -44,7 +45,8 @@ class Symbols {
     std::vector<Location> chain;
     for (const exec::Frame& frame : frames) {
       for (const Location& location : known_.at(frame)) {
-        if (!chain.empty() || !is_inline_verb(location)) chain.push_back(location);
+        if (!is_of_a_header_library(location) && (!chain.empty() || !is_inline_verb(location)))
+          chain.push_back(location);
         if (location.function == "main") return chain;
       }
     }
@@ -52,6 +54,28 @@ class Symbols {
   }
 
  private:
+  /// verbsim's wrapper and the standard library are compiled into the program.
+  static bool is_of_a_header_library(const Location& location) {
+    return location.function.starts_with("verbsim::") || location.function.starts_with("std::") ||
+           location.file.find("/include/verbsim/") != std::string::npos ||
+           location.file.find("/include/c++/") != std::string::npos;
+  }
+
+  /// A C++ function without its result, template arguments and parameters.
+  static std::string bare_name(std::string_view signature) {
+    std::string name;
+    int depth = 0;
+    for (const char c : signature) {
+      if (c == '<' || c == '(') ++depth;
+      if (depth == 0) name += c;
+      if (c == '>' || c == ')') depth = std::max(depth - 1, 0);
+    }
+    for (const std::string_view qualifier : {" const", " &&", " &", " [clone "})
+      name.resize(std::min(name.size(), name.rfind(qualifier)));
+    name.erase(0, name.rfind(' ') + 1);
+    return name.erase(0, name.find_first_not_of(':'));
+  }
+
   static bool is_inline_verb(const Location& location) {
     if (location.line != 0) {
       return location.file.ends_with("infiniband/verbs.h") ||
@@ -89,7 +113,7 @@ class Symbols {
     if (location.line != 0) location.file = place.substr(0, colon);
     // For a stripped library it names the nearest exported function, however far that is.
     const bool guessed = location.line == 0 && frame.module_name().find(".so") != std::string::npos;
-    if (function != "??" && !guessed) location.function = function;
+    if (function != "??" && !guessed) location.function = bare_name(function);
     return location;
   }
 

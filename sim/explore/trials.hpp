@@ -92,14 +92,16 @@ class TrialList {
     }
   }
 
-  /// Counts and command lines may differ among shards, so they are left out.
+  /// Counts, command lines and the outer callers of a site's first call may differ among shards, so
+  /// they are left out.
   static std::uint64_t identity_of(const Trial& trial, Moment moment) {
     detail::RuleSpec rule = *trial.rule;
     rule.after = static_cast<std::uint64_t>(moment);
     rule.count.reset();
     rule.process.reset();
     std::string text = detail::rule_text(rule);
-    for (const exec::Frame& frame : trial.frames) text += frame.text();
+    for (std::size_t i = 0; i < std::min<std::size_t>(trial.frames.size(), 3); ++i)
+      text += trial.frames[i].text();
     return std::hash<std::string>{}(text);
   }
 

@@ -5,7 +5,6 @@
 #include <verbsim/scenario/detail/c_routing.hpp>
 
 #include <algorithm>
-#include <chrono>
 #include "c_api/interpose.hpp"
 
 using verbsim::Duration;

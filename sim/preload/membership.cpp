@@ -8,10 +8,10 @@
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
-#include <mutex>
 #include <span>
 #include <string_view>
 
+#include "cli/messages.hpp"
 #include "exec/identity.hpp"
 #include "preload/run.hpp"
 #include "preload/stacks.hpp"
@@ -55,7 +55,7 @@ void mix_into_lineage(std::string_view argument) {
 }
 
 void note_stack(exec::Member& member) {
-  std::array<std::uintptr_t, 14> frames{};
+  std::array<std::uintptr_t, exec::stored_frames> frames{};
   walk_stack(frames);
   store_stack(frames, member.stack);
   member.has_stack = true;
@@ -77,9 +77,14 @@ void on_signal(int number) {
 exec::Roster* roster() {
   static exec::Roster* const mapped = []() -> exec::Roster* {
     try {
-      return in_a_run() && ledger().checks ? &map_run_file<exec::Roster>(exec::roster_name)
-                                           : nullptr;
-    } catch (const std::system_error&) {
+      return in_a_run() && settings().checks ? &map_run_file<exec::Roster>(exec::roster_name)
+                                             : nullptr;
+    } catch (const std::system_error& failure) {
+      // A process that cannot even reach its run says so when it looks for a device.
+      if (failure.code() == std::errc::too_many_files_open) {
+        cli::complain(fmt::format("{} is not watched for crashes: {}",
+                                  program_invocation_short_name, failure.what()));
+      }
       return nullptr;
     }
   }();
@@ -91,7 +96,7 @@ exec::Member* own_member() {
   const std::uint32_t index = roster()->count++;
   if (index >= roster()->slots.size()) return nullptr;
   exec::Member& member = roster()->slots.at(index);
-  member.start_time = exec::start_time_of(getpid());
+  member.start_time = exec::start_time_of(getpid()).value_or(0);
   member.name.assign(program_invocation_short_name);
   member.tag.assign(own_tag());
   member.rank = exec::own_rank();
@@ -105,6 +110,16 @@ exec::Member* own_member() {
 
 std::uint32_t index_of(const exec::Member& member) {
   return static_cast<std::uint32_t>(&member - roster()->slots.data());
+}
+
+void note_listening() {
+  auto was = exec::Member::Server::no;
+  if (exec::Member* member = own_member())
+    member->server.compare_exchange_strong(was, exec::Member::Server::unvisited);
+}
+
+void note_visitor() {
+  if (exec::Member* member = own_member()) member->server = exec::Member::Server::visited;
 }
 
 void watch_for_crashes() {

@@ -16,6 +16,10 @@ exec::Member* own_member();
 
 std::uint32_t index_of(const exec::Member& member);
 
+/// This process waits for a client, or has had one.
+void note_listening();
+void note_visitor();
+
 /// From now on it notes where it crashes, unless the program handles that itself.
 void watch_for_crashes();
 

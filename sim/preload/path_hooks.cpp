@@ -5,6 +5,7 @@
 #include <cstdio>
 
 #include <array>
+#include <cstring>
 #include "c_api/interpose.hpp"
 #include "preload/view.hpp"
 

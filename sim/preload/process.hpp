@@ -12,7 +12,6 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <filesystem>
 #include <memory>
 #include <mutex>
@@ -35,7 +34,7 @@ namespace verbsim::preload {
 /// A real device, on the run's clock.
 class RealDevices final : public detail::SystemBackend {
  public:
-  Duration now() override { return std::chrono::steady_clock::now() - ledger().start; }
+  Duration now() override { return std::chrono::steady_clock::now() - settings().start; }
 };
 
 /// This process's adapter and injector. It is never destroyed.
@@ -43,25 +42,25 @@ class Process {
  public:
   /// Throws std::exception.
   Process() {
-    book_->owns_wire = ledger_.simulated();
+    book_->owns_wire = settings_.simulated();
     book_->own_trace.listen([this](const detail::TraceEvent& event) { report(event); });
-    if (ledger_.records) record();
+    if (settings_.records) record();
     if (member_ != nullptr) enrol();
-    const Profile profile = ledger_.profile_of(host_);
+    const Profile profile = settings_.profile_of(host_);
     detail::InjectedProcess injected{book_, nullptr, 0, Host{host_}, {}};
-    if (ledger_.simulated()) {
+    if (settings_.simulated()) {
       injected.inner = adapter = std::make_shared<detail::shared::RealTimeProcess>(
-          detail::shared::WireOptions{profile, host_, ledger_.adapters, ledger_.first_qp_block,
-                                      ledger_.time_scale,
+          detail::shared::WireOptions{profile, host_, settings_.adapters, settings_.first_qp_block,
+                                      settings_.time_scale,
                                       std::make_shared<detail::WireFaults>(book_), &traffic_},
-          book_->own_trace, book_->mutex, ledger_.start);
+          book_->own_trace, book_->mutex, settings_.start);
       injected.memlock_limit = [this] { return own_memlock_limit(); };
     } else {
       injected.inner = std::make_shared<RealDevices>();
-      if (ledger_.has_profile) injected.guise = profile;
+      if (settings_.has_profile) injected.guise = profile;
       book_->on_request = [this] { traffic_.fetch_add(1, std::memory_order_relaxed); };
     }
-    if (ledger_.checks) {
+    if (settings_.checks) {
       injected.inner = checker = std::make_shared<detail::CheckingBackend>(
           injected.inner, std::shared_ptr<std::recursive_mutex>{book_, &book_->mutex},
           [this](const MisuseReport& found) { report(found); });
@@ -69,8 +68,8 @@ class Process {
       checker->has_other_threads = [this] { return thread_count() > (adapter ? 2 : 1); };
     }
     calls = {.backend = std::make_shared<detail::RefusingBackend>(std::move(injected)),
-             .device = std::string{ledger_.device.view()},
-             .uses_librdmacm = !ledger_.simulated(),
+             .device = std::string{settings_.device.view()},
+             .uses_librdmacm = !settings_.simulated(),
              .needs_rules_early = needs_rules_early(),
              .before_open = [this] { return start(); },
              .note_refusal =
@@ -92,7 +91,7 @@ class Process {
         run_folder(),
         fmt::format("host {}: {} ({})", host_, program_invocation_short_name,
                     rank_ ? fmt::format("rank {}", *rank_) : fmt::format("pid {}", getpid())),
-        ledger_.records_payloads);
+        settings_.records_payloads);
     spool_->on_failure = [this](int code) { ledger_.recording_failure = code; };
     book_->own_trace.set_tap(&*spool_);
   }
@@ -100,7 +99,7 @@ class Process {
   void enrol() {
     member_->uses_verbs = true;
     watch_for_crashes();
-    if (ledger_.surveys) {
+    if (settings_.surveys) {
       book_->survey.emplace(
           Surveyor{map_run_file<exec::Places>(exec::places_name), index_of(*member_)});
     }
@@ -122,7 +121,7 @@ class Process {
     started_ = true;
     const std::uint64_t order = ledger_.processes++;
     if (member_ != nullptr) member_->order = order;
-    for (std::size_t i = 0; i < ledger_.rule_count; ++i) arm(i, rank_.value_or(order));
+    for (std::size_t i = 0; i < settings_.rule_count; ++i) arm(i, rank_.value_or(order));
     book_->on_fire = [this](const detail::ArmedRule& rule) {
       exec::Ledger::Rule& entry = *entries_.at(&rule);
       ++entry.fired;
@@ -133,9 +132,9 @@ class Process {
   }
 
   [[nodiscard]] bool needs_rules_early() const {
-    return std::ranges::any_of(std::span{ledger_.rules}.first(ledger_.rule_count),
-                               [](const exec::Ledger::Rule& rule) {
-                                 const detail::RuleSpec spec = detail::parse_rule(rule.text.view());
+    return std::ranges::any_of(std::span{settings_.rules}.first(settings_.rule_count),
+                               [](const exec::RunSettings::RuleText& rule) {
+                                 const detail::RuleSpec spec = detail::parse_rule(rule.view());
                                  const std::string call = spec.call.value_or("");
                                  return spec.kind == Kind::cm_failure ||
                                         call == "ibv_get_device_list" || call.starts_with("rdma_");
@@ -144,7 +143,7 @@ class Process {
 
   void arm(std::size_t index, std::uint64_t number) {
     exec::Ledger::Rule& entry = ledger_.rules.at(index);
-    detail::RuleSpec spec = detail::parse_rule(entry.text.view());
+    detail::RuleSpec spec = detail::parse_rule(settings_.rules.at(index).view());
     const std::string program = program_invocation_short_name;
     if (spec.process && exec::as_rank(*spec.process) != number && *spec.process != program &&
         *spec.process != program + own_tag())
@@ -154,18 +153,18 @@ class Process {
     const bool outage = detail::contains(
         detail::kinds({Kind::retry_exceeded, Kind::partition, Kind::port_down}), spec.kind);
     if (outage && spec.duration.value_or(forever) != forever) {
-      spec.duration = std::chrono::duration_cast<Duration>(*spec.duration / ledger_.time_scale);
+      spec.duration = std::chrono::duration_cast<Duration>(*spec.duration / settings_.time_scale);
     }
     const std::uint64_t seed =
-        ledger_.seed * 0x9e3779b97f4a7c15U + number * ledger_.rules.size() + index;
+        settings_.seed * 0x9e3779b97f4a7c15U + number * ledger_.rules.size() + index;
     entries_[&book_->rules.emplace_back(spec, seed)] = &entry;
   }
 
   /// What a run inherits suits a machine with no RDMA, and is too little for most libraries. So the
   /// limit counts only once the command has lowered it.
   [[nodiscard]] std::uint64_t own_memlock_limit() const {
-    return detail::memlock_limit() < ledger_.inherited_memlock ? detail::process_memlock().limit
-                                                               : unlimited;
+    return detail::memlock_limit() < settings_.inherited_memlock ? detail::process_memlock().limit
+                                                                 : unlimited;
   }
 
   static std::ptrdiff_t thread_count() {
@@ -195,6 +194,7 @@ class Process {
         member_ != nullptr ? index_of(*member_) : 0);
   }
 
+  const exec::RunSettings& settings_ = settings();
   exec::Ledger& ledger_ = ledger();
   int host_ = exec::own_host();
   std::optional<std::uint64_t> rank_ = exec::own_rank();

@@ -1,6 +1,9 @@
 #include "preload/run.hpp"
 
 #include <linux/limits.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <fmt/format.h>
 #include <atomic>
@@ -65,6 +68,11 @@ RunFolder& folder() {
 bool in_a_run() { return folder().named(); }
 
 int run_folder() { return folder().fd(); }
+
+const exec::RunSettings& settings() {
+  static const auto& mapped = map_run_file<const exec::RunSettings>(exec::settings_name);
+  return mapped;
+}
 
 exec::Ledger& ledger() {
   static auto& mapped = map_run_file<exec::Ledger>(exec::ledger_name);

@@ -1,8 +1,15 @@
 // The run that this process is part of.
 #pragma once
 
-#include <system_error>
+#include <fcntl.h>
+
+#include <exception>
+#include <string>
+#include <type_traits>
+#include <verbsim/core/detail/file.hpp>
+
 #include "exec/ledger.hpp"
+#include "exec/run_settings.hpp"
 
 namespace verbsim::preload {
 
@@ -13,14 +20,17 @@ bool in_a_run();
 
 /// A descriptor that is not the caller's to close.
 int run_folder();
+const exec::RunSettings& settings();
 exec::Ledger& ledger();
 
 /// It stays mapped until the process ends.
 template <class Content>
 Content& map_run_file(const char* name) {
-  const detail::File file{openat(run_folder(), name, O_RDWR | O_CLOEXEC),
+  constexpr bool writable = !std::is_const_v<Content>;
+  const detail::File file{openat(run_folder(), name, (writable ? O_RDWR : O_RDONLY) | O_CLOEXEC),
                           std::string{"cannot open the run's "} + name};
-  return *static_cast<Content*>(detail::map_shared(file, sizeof(Content), name));
+  return *static_cast<Content*>(
+      detail::map_shared(file, sizeof(Content), name, PROT_READ | (writable ? PROT_WRITE : 0)));
 }
 
 /// Says once, on standard error, why this process has no device.

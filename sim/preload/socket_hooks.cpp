@@ -1,5 +1,5 @@
-// For `verbsim explore`, whose runs would else fight over their programs' fixed TCP ports, and
-// which must tell a hang from a server that no client has come to.
+// These act only in a run that has a roster. The runs of `verbsim explore` would else fight over
+// their programs' fixed TCP ports, and a server that no client has come to would pass for a hang.
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -79,21 +79,11 @@ int await_visitor(Accept accept_one) {
 
 }  // namespace
 
-void verbsim::preload::note_listening() {
-  auto was = exec::Member::Server::no;
-  if (exec::Member* member = own_member())
-    member->server.compare_exchange_strong(was, exec::Member::Server::unvisited);
-}
-
-void verbsim::preload::note_visitor() {
-  if (exec::Member* member = own_member()) member->server = exec::Member::Server::visited;
-}
-
 VERBSIM_INTERPOSE(int, bind, int fd, const sockaddr* native, socklen_t length) {
   const auto address = fixed_port(fd, native, length);
   if (!address) return VERBSIM_NEXT(bind)(fd, native, length);
   const auto known = stand_in_for(address->port);
-  const std::uint16_t port = known.value_or(preload::ledger().moves_ports ? 0 : address->port);
+  const std::uint16_t port = known.value_or(preload::settings().moves_ports ? 0 : address->port);
   const int result = at_port(port, VERBSIM_NEXT(bind), fd, native, length);
   if (result == 0 && !known) remember(address->port, fd);
   return result;

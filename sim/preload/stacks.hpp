@@ -10,10 +10,8 @@
 #include <array>
 #include <charconv>
 #include <climits>
-#include <cstddef>
 #include <cstdint>
 #include <span>
-#include <string_view>
 
 #include "exec/stack.hpp"
 

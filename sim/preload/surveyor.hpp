@@ -25,7 +25,7 @@ class Surveyor {
     Frames frames{};
     walk_stack(frames);
     const auto [entry, is_new] = known_.try_emplace({frames, site.call, site.state});
-    if (is_new) entry->second = add(site, frames);
+    if (is_new) entry->second = add(site);
     if (entry->second == nullptr) return;
     for (const detail::Opening& opening : openings)
       entry->second->series_of(opening.kind).add(opening.after);
@@ -35,13 +35,16 @@ class Surveyor {
   /// A helper's callers may each treat its failure in their own way.
   using Frames = std::array<std::uintptr_t, 6>;
 
-  exec::Place* add(const detail::Site& site, const Frames& frames) {
+  exec::Place* add(const detail::Site& site) {
     const std::uint32_t index = places_.count++;
     if (index >= places_.slots.size()) return nullptr;
     exec::Place& place = places_.slots.at(index);
     place.member = member_;
     place.call.assign(site.call);
     place.state = site.state;
+    // Deeper, since unoptimised wrappers may take up all of `Frames`.
+    std::array<std::uintptr_t, exec::stored_frames> frames{};
+    walk_stack(frames);
     store_stack(frames, place.stack);
     return &place;
   }

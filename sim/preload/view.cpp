@@ -39,7 +39,11 @@ std::string view_root() {
   const std::string draft = fmt::format("{}.{}", root, gettid());
   std::error_code another_was_first;
   fs::remove_all(draft);
-  write_device_files(draft, ledger().profile_of(host), host, ledger().adapters);
+  try {
+    write_device_files(draft, settings().profile_of(host), host, settings().adapters);
+  } catch (const std::system_error& failure) {
+    throw std::system_error(failure.code(), "cannot write the view of sysfs in /dev/shm");
+  }
   fs::rename(draft, root, another_was_first);
   if (another_was_first) fs::remove_all(draft);
   return root;
@@ -51,7 +55,7 @@ void Redirected::look_up() {
   if (!concerns_adapter(original_) || !in_a_run()) return;
   const int code = errno;
   try {
-    if (ledger().simulated()) replacement_ = view_root() + original_;
+    if (settings().simulated()) replacement_ = view_root() + original_;
   } catch (const std::exception& failure) {
     give_up(failure);
   }

@@ -26,6 +26,7 @@ class Recording final : public detail::Tap {
             std::vector<std::string> inputs) {
     if (pcap) {
       packets_.emplace(pcap_.emplace("--pcap", *pcap, inputs).stream());
+      pcap_->write({});
       inputs.push_back(*pcap);
     }
     if (html) html_.emplace("--html", *html, inputs);

@@ -8,17 +8,17 @@
 #include <unistd.h>
 
 #include <array>
+#include <cerrno>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <istream>
+#include <numeric>
 #include <optional>
 #include <set>
 #include <span>
 #include <string>
-#include <string_view>
 #include <utility>
-#include <vector>
 #include <verbsim/core/detail/file.hpp>
 #include <verbsim/core/detail/packet.hpp>
 #include <verbsim/core/trace.hpp>
@@ -64,8 +64,9 @@ class SpoolWriter final : public detail::Tap {
     if (packet != nullptr) add(SpoolEntry::packet, packet, sizeof *packet);
     if (packet != nullptr && (with_payloads_ || packet->operation == detail::Operation::management))
       add(SpoolEntry::payload, packet->payload.data(), packet->payload.size());
-    if (syscall(SYS_writev, file_.fd(), pieces.data(), pieces.size()) < 0 && on_failure)
-      on_failure(errno);
+    const long whole = std::accumulate(entry.sizes.begin(), entry.sizes.end(), long{sizeof entry});
+    const long written = syscall(SYS_writev, file_.fd(), pieces.data(), pieces.size());
+    if (written != whole && on_failure) on_failure(written < 0 ? errno : ENOSPC);
   }
 
   std::function<void(int code)> on_failure;
@@ -82,7 +83,8 @@ class SpoolReader {
  public:
   explicit SpoolReader(std::istream& file) : file_(file) {}
 
-  /// False at the end. What follows holds until the next call, and `event.what` for ever.
+  /// False at the end, or at damage. What follows holds until the next call, and `event.what` for
+  /// ever.
   bool next() {
     SpoolEntry entry;
     file_.read(reinterpret_cast<char*>(&entry), sizeof entry);
@@ -102,7 +104,8 @@ class SpoolReader {
              entry.bytes,
              parts_[SpoolEntry::reason]};
     packet.reset();
-    if (entry.sizes[SpoolEntry::packet] != sizeof(detail::Packet)) return true;
+    if (entry.sizes[SpoolEntry::packet] != sizeof(detail::Packet))
+      return entry.type != detail::Traced::packet;
     parts_[SpoolEntry::packet].copy(reinterpret_cast<char*>(&packet.emplace()), sizeof *packet);
     packet->payload = std::as_bytes(std::span{parts_[SpoolEntry::payload]});
     return true;

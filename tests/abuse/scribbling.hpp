@@ -114,8 +114,10 @@ inline void scribble(Meeting& meeting, pid_t victim, std::uint64_t seed) {
     kill(victim, SIGCONT);
     static_cast<void>(cq.wait(5ms));
   }
-  for (const auto mapping : shared_mappings("verbsim-link"))
-    std::ranges::generate(mapping, [&] { return static_cast<unsigned char>(random()); });
+  for (const char* name : {"verbsim-link", "/dev/shm/verbsim-"}) {
+    for (const auto mapping : shared_mappings(name))
+      std::ranges::generate(mapping, [&] { return static_cast<unsigned char>(random()); });
+  }
 }
 
 inline void scribble_on_a_victim(std::uint64_t rounds) {

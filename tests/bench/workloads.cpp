@@ -1,5 +1,6 @@
 // The in-process work that tests/bench/run measures: workloads NAME COUNT prints its figures.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cstdio>
 #include <span>

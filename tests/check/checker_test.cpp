@@ -153,4 +153,18 @@ BOOST_AUTO_TEST_CASE(a_qp_destroyed_with_a_send_outstanding) {
               });
 }
 
+BOOST_AUTO_TEST_CASE(a_region_that_was_made_out_of_sight_may_be_deregistered) {
+  const Fabric fabric;
+  const std::shared_ptr<Backend> below = fabric.process(Host{0});
+  int reports = 0;
+  const Device device{std::make_shared<detail::CheckingBackend>(
+      below, std::make_shared<std::recursive_mutex>(), [&](const MisuseReport&) { ++reports; })};
+  const ProtectionDomain pd{device};
+  std::array<std::byte, 8> bytes{};
+  ibv_mr* mr = below->reg_mr(pd.native(), bytes.data(), bytes.size(),
+                             reinterpret_cast<std::uintptr_t>(bytes.data()), 0);
+  BOOST_TEST(device.backend().dereg_mr(mr) == 0);
+  BOOST_TEST(reports == 0);
+}
+
 BOOST_AUTO_TEST_SUITE_END()

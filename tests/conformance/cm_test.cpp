@@ -104,6 +104,18 @@ BOOST_AUTO_TEST_CASE(a_listener_rejects_with_reason_28_and_its_words) {
        });
 }
 
+BOOST_AUTO_TEST_CASE(a_request_that_cannot_be_taken_over_is_rejected) {
+  const Listener<Rc> listener{server.device, any_port};
+  const Fault fault =
+      inject(Rule{Kind::call_error}.call("rdma_create_event_channel").error(EMFILE).on(host(0)));
+  talk([&] { BOOST_TEST(error_from([&] { return listener.next(patience); }).code() == EMFILE); },
+       [&] {
+         const auto error =
+             refusal([&] { return Connection{client.device, client.qp, listener.address()}; });
+         BOOST_TEST(error.event() == RDMA_CM_EVENT_REJECTED);
+       });
+}
+
 BOOST_AUTO_TEST_CASE(too_much_private_data_is_refused) {
   const Listener<Rc> listener{server.device, any_port};
   const auto words = pattern(iwarp() ? 256 : 57);

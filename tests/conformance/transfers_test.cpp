@@ -153,6 +153,7 @@ BOOST_AUTO_TEST_CASE(ud_leaves_room_for_the_route_header, *needs_ud()) {
   const Success received = must(must(b.cq.wait(patience)).success());
   BOOST_TEST(received.bytes == 140U);
   BOOST_TEST(received.source_qp == a.qp.number());
+  if (!a.device.port().ethernet) BOOST_TEST(received.source_lid == a.device.port().lid);
   BOOST_TEST(received.has_grh == a.device.port().uses_gid);
   BOOST_TEST(holds_pattern(b.memory.slice(grh_size, 100)));
   if (model.network != Network::roce) return;

@@ -131,6 +131,18 @@ BOOST_AUTO_TEST_CASE(multicast_reaches_each_attached_qp_once) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(groups_are_counted_over_all_qps_of_an_adapter) {
+  Profile profile = profile_named("connectx-5");
+  profile.max_groups = {1};
+  const Fixture fabric{{.profile = profile}};
+  const Side<Ud> a{fabric, Host{0}};
+  const Side<Ud> b{fabric, Host{0}};
+  const GroupMembership first{a.qp, {{0xff, 0x12, 1}, 0xc001}};
+  const auto join_another = [&] { return GroupMembership{b.qp, {{0xff, 0x12, 2}, 0xc002}}; };
+  BOOST_TEST(error_from([&] { static_cast<void>(join_another()); }).code() == ENOMEM);
+  const GroupMembership same{b.qp, {{0xff, 0x12, 1}, 0xc001}};
+}
+
 /// One write between two ports, with the default of everything else.
 static ibv_wc_status write_between(const Device& from, const Device& to,
                                    std::uint16_t from_partition = 0, std::uint16_t to_partition = 0,

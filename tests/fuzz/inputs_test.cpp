@@ -20,4 +20,16 @@ BOOST_AUTO_TEST_CASE(are_all_handled) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(an_answer_to_an_unreliable_qp_is_dropped) {
+  fuzz::Victim victim;
+  victim.take({.operation = fuzz::Operation::nak_access,
+               .transport = IBV_QPT_UC,
+               .source = 0,
+               .destination_qp = 1});
+  BOOST_CHECK_NO_THROW(victim.check());
+  BOOST_TEST(std::ranges::any_of(victim.reasons(), [](const std::string& reason) {
+    return reason.ends_with("only reliable QPs take those");
+  }));
+}
+
 BOOST_AUTO_TEST_SUITE_END()

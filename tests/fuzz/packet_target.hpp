@@ -28,7 +28,8 @@ class Victim {
     const Slice edge = region_.slice(size - 512, 512);
     const std::array pieces{region_.slice(0, 100), edge};
     require(rc_.post(Receive{edge}, Receive{pieces}) && uc_.post(Receive{edge}) &&
-                ud_.post(Receive{edge}) &&
+                ud_.post(Receive{edge}) && uc_.post(Send{edge}) &&
+                ud_.post(SendTo{path_.destination(), edge}) &&
                 rc_.post(Read{region_.remote().slice(0, 512), edge},
                          FetchAdd{region_.remote(), 1, edge.slice(504, 8)}, Send{edge}),
             "a request was refused");
@@ -46,6 +47,8 @@ class Victim {
     network_->watch_timers(0);
   }
 
+  [[nodiscard]] std::vector<std::string> reasons() const { return network_->trace().reasons(); }
+
   void check() {
     device_.sleep_for(std::chrono::milliseconds{1});
     const auto guards = std::span{memory_};
@@ -53,9 +56,12 @@ class Victim {
     require(std::ranges::all_of(guards.first(guard), is_zero) &&
                 std::ranges::all_of(guards.last(guard), is_zero),
             "memory outside the region was written");
+    std::array<Completion, requests + 1> completions;
+    require(cq_.poll(completions).size() <= requests, "there are more completions than requests");
   }
 
  private:
+  static constexpr std::size_t requests = 9;
   static constexpr std::size_t size = 1024;
   static constexpr std::size_t guard = 256;
 
@@ -75,6 +81,7 @@ class Victim {
   QueuePair<Rc> rc_{pd_, cq_, {.capacity = {.receive_sges = 2}, .first_psn = 0}};
   QueuePair<Uc> uc_{pd_, cq_, {.first_psn = 0}};
   QueuePair<Ud> ud_{pd_, cq_};
+  AddressHandle path_{pd_, peer_of(ud_.address())};
   Listener<Rc> listener_{device_, {"0.0.0.0", 1}};
 };
 

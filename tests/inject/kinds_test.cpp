@@ -193,4 +193,11 @@ BOOST_FIXTURE_TEST_CASE(a_one_way_partition_lets_the_other_way_through, Simulate
   }
 }
 
+BOOST_FIXTURE_TEST_CASE(a_packet_reordered_forever_is_sent_again, Simulated) {
+  auto [a, b] = connected_pair<Rc>(*this);
+  const Fault fault = inject(Rule{Kind::reorder}.on(host(0)).duration(forever));
+  BOOST_TEST(posts(a.qp.post(Write{})));
+  BOOST_TEST((stays_empty(a.cq) && completes(a.cq)));
+}
+
 BOOST_AUTO_TEST_SUITE_END()

@@ -106,6 +106,22 @@ BOOST_AUTO_TEST_CASE(every_profile_comes_back_whole_from_its_file) {
        odd));
 }
 
+BOOST_AUTO_TEST_CASE(a_size_is_read_however_it_is_typed) {
+  for (const char* size : {"65536", "0x10000", "'0x10000'", "'64k'", "'64KiB'", "'64 KiB'"}) {
+    const std::string text = fmt::format("format = 1\nmax_message = {}", size);
+    BOOST_TEST(detail::parse_profile(text, "f").profile.max_message.value == 65536U);
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_long_file_name_is_cut_between_characters) {
+  const std::string name(59, 'a');
+  BOOST_TEST(detail::parse_profile("format = 1", name + "\u00e9.toml").profile.name == name);
+}
+
+BOOST_AUTO_TEST_CASE(a_paste_may_end_in_a_zero) {
+  BOOST_TEST(imported("hca_id: mlx5_0\nvendor_id: 0x02c9\nmax_srq: 0").max_srq.value == 0U);
+}
+
 BOOST_AUTO_TEST_CASE(a_file_changes_only_what_it_names) {
   Profile expected = load_profile("ConnectX-3");
   expected.name = "mine";

@@ -59,6 +59,8 @@ check 0 "fired" run --fault call-error:call=ibv_get_device_list -- ./no_devices
 
 check 0 "" cc "$here/daemon.c" -o daemon -libverbs -pthread
 check 0 "opened" run -- ./daemon
+check 0 "" cc "$here/two_listeners.c" -o two_listeners -lrdmacm
+check 0 "CONNECT_REQUEST" run -- ./two_listeners
 
 for signal in TERM HUP USR1; do
   rm -f ready

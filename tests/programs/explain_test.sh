@@ -58,4 +58,15 @@ check 2 "Is a directory" "$verbsim" explain out
 check 2 "would overwrite an input" "$verbsim" explain flood.log --scenario ./flood.log
 check 2 "cannot write" "$verbsim" explain flood.log --scenario absent/bug.toml
 check 2 "unknown profile" "$verbsim" explain flood.log --profile connectx-9
+check 2 "Not a directory" "$verbsim" explain flood.log --scenario flood.log/bug.toml
+
+printf '%s\n' "Failed to modify QP to RTR" "Couldn't reach the peer" "socket read: No such file or directory" >two.log
+check 0 "invalid-transition" "$verbsim" explain two.log
+check 1 "" grep ENOENT <("$verbsim" explain two.log)
+
+for size in 2097152 "2097152 bytes" 2048k "2048 kbytes" 2MiB "2 MiB" "2 mb" 2M; do
+  echo "ibv_reg_mr failed: Cannot allocate memory; the memlock limit is $size." >size.log
+  check 0 "" "$verbsim" explain size.log --scenario bug.toml
+  check 0 'limit = "2 MiB"' cat bug.toml
+done
 finish

@@ -10,6 +10,7 @@ cd "$scratch" || exit
 check 0 "bin/verbsim" cmake --install "$build" --prefix "$scratch/first"
 mv first prefix
 check 0 "1 passed" prefix/bin/verbsim run prefix/share/verbsim/scenarios/memlock.toml
+check 0 "" ls prefix/share/doc/verbsim/{scenarios/memlock.toml,include/verbsim/verbs.hpp}
 
 ordinary=()
 ((EUID != 0)) || ordinary=(setpriv --reuid=65534 --regid=65534 --clear-groups)
@@ -35,8 +36,11 @@ check 0 "" cmake --build project/build
 check 0 "0 tests failed out of 8" ctest --test-dir project/build --output-on-failure
 
 read -ra flags < <(PKG_CONFIG_PATH=$scratch/prefix/share/pkgconfig pkg-config --cflags --libs verbsim)
-check 0 "" "$CXX" -std=c++20 project/self_check.cpp -o self_check "${flags[@]}"
+check 0 "" "$CXX" -std=c++20 -g project/self_check.cpp -o self_check "${flags[@]}"
 check 0 "fired" prefix/bin/verbsim exec --time-scale 1000 --fault retry-exceeded -- ./self_check
+check 0 "" into sites.json prefix/bin/verbsim explore --json -- ./self_check
+check 0 '["mailer.hpp","self_check.cpp"]' jq -c '[.runs[].site.file | sub(".*/"; "")] | unique' sites.json
+check 0 '"Mailer::deliver"' jq -c '[.runs[].site.function] | unique' sites.json
 
 # FetchContent, with none of the libraries that only the command and our tests need.
 mkdir repository user

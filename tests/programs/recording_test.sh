@@ -78,4 +78,15 @@ check 0 "the process is killed" grep "injects kill" killed.html
 check 2 "cannot write" run --pcap /absent/x.pcap -- touch started
 check 1 "" test -e started
 check 2 "names a scenario" "$verbsim" run --html long.toml long.toml
+check 2 "No space left" run --pcap /dev/full -- touch started
+check 1 "" test -e started
+echo true >script
+check 2 "would overwrite an input" run --html script -- sh script
+cp /bin/true server
+check 2 "would overwrite a program" run --pcap ./server 127.0.0.1
+printf 'format = 1\n[command]\nrun = ["sh", "script"]\n' >command.toml
+check 2 "would overwrite an input" "$verbsim" run --junit script command.toml
+check 0 "true" cat script
+check 0 "" ./server
+check 0 "" run --pcap held.pcap -- sh -c '! ls -l /proc/self/fd/ | grep held.pcap'
 finish

@@ -26,6 +26,11 @@ check 2 "subcommand" "$verbsim"
 check 2 "cannot write" "$verbsim" run --junit absent/report.xml good.toml
 check 2 "names a scenario" "$verbsim" run --junit good.toml false.toml
 check 0 "" cmp good.toml "$scenarios/retry-exceeded.toml"
+check 2 "see verbsim exec --help" "$verbsim" exec --chek -- true
+check 0 "1 passed" "$verbsim" run --device SIM good.toml
+sed -E 's/^(status.*)"(IBV_WC_)?RETRY_EXC_ERR"/\112/; /^\[fabric/a mtu = "IBV_MTU_1024"' good.toml >numbers.toml
+check 0 "12" grep ^status numbers.toml
+check 0 "1 passed" "$verbsim" run numbers.toml
 
 "$verbsim" run --json --seed 7 --junit report.xml good.toml markup.toml >report.json
 check 0 '[1,1,7,"retry-exceeded","caused",100]' jq -c \
@@ -33,4 +38,7 @@ check 0 '[1,1,7,"retry-exceeded","caused",100]' jq -c \
 check 0 '1 <b a="1">&amp; ]]> \x1b[2J' xmllint --xpath 'concat(count(//failure), " ", //testcase[2]/@name)' report.xml
 check 1 '\x1b[2J' "$verbsim" run markup.toml
 check 0 "" cmp <("$verbsim" run --trace --seed 3 good.toml) <("$verbsim" run --trace --seed 3 good.toml)
+check 2 "profile: No such file" "$verbsim" run good.toml profile list
+sed 's/^title.*/title = "\\u009b31m"/' good.toml >control.toml
+check 0 '\u009b31m' "$verbsim" run --json control.toml
 finish

@@ -12,6 +12,7 @@ if with_shm 1m true; then
   check 2 "No space left on device" with_shm 16k "$verbsim" exec -- ibv_devinfo
   # It fills up after the run has started.
   check 0 "" with_shm 4m "$verbsim" exec -- sh -c 'cat /dev/zero >/dev/shm/filler; "$0" threads 10; [ $? -lt 128 ]' "$abuse"
+  check 2 "in /dev/shm: No space left" with_shm 4m "$verbsim" exec -- sh -c 'cat /dev/zero >/dev/shm/filler; ls /sys/class/infiniband'
 else
   echo "This machine allows no mount namespace, so a small /dev/shm was not tried."
 fi
@@ -36,6 +37,7 @@ too_much "QPs" '[fabric]\nranks = 4096\n[workload]\npattern = "all-to-all"'
 too_much "2 GiB" '[workload]\nsize = "3 GiB"'
 too_much "1000000000" '[workload]\nmessages = 99999999999'
 too_much "traffic" '[workload]\nmessages = 1000000\nsize = "1 GiB"'
+too_much "receive buffers" '[fabric]\nranks = 64\n[workload]\npattern = "all-to-all"\nreceive_size = "2 GiB"'
 truncate -s 10G huge.toml
 check 2 "at most 64 KiB" capped run huge.toml
 check 2 "at most 16 MiB" capped profile import huge.toml

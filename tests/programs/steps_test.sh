@@ -41,4 +41,6 @@ check 2 "must expect something" steps "${pair[@]}" 'await_event = "a"'
 check 2 "from 0 to 1" steps 'create_cq = "c", host = 2'
 check 2 "at most 16 GiB" steps 'register = "m", size = "1GiB", times = 17'
 check 2 "at most 300000 steps" steps 'wait = "1us", times = 200000' 'wait = "1us", times = 200000'
+check 2 "at most 1024 GiB" steps 'register = "m", size = "8GiB"' 'inspect = "m", holds = 0, times = 129'
+check 2 "from 0 to 255" steps 'register = "m"' 'inspect = "m", holds = 300'
 finish

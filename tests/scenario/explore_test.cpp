@@ -96,9 +96,26 @@ BOOST_AUTO_TEST_CASE(a_search_shrinks_a_defect_to_the_faults_that_it_needs) {
 
   const detail::Scenario scenario = detail::parse_scenario(defect.scenario, "found.toml");
   Testbed testbed{{.seed = must(scenario.seed)}};
-  const Fault first = testbed.inject(Rule{scenario.faults.at(0)});
-  const Fault second = testbed.inject(Rule{scenario.faults.at(1)});
+  const Fault first = testbed.inject(detail::rule_from(scenario.faults.at(0)));
+  const Fault second = testbed.inject(detail::rule_from(scenario.faults.at(1)));
   BOOST_CHECK_THROW(body(testbed), std::logic_error);
+}
+
+BOOST_AUTO_TEST_CASE(a_sweep_spares_the_calls_that_open_an_actors_device) {
+  const auto body = [](Testbed& testbed) {
+    testbed.spawn(Host{0}, [](Device& device) { const ProtectionDomain pd{device}; });
+    testbed.run();
+  };
+  const Exploration found = sweep(body, {.must_recover = true});
+  BOOST_TEST(!found.defects.empty());
+  for (const Defect& defect : found.defects)
+    BOOST_TEST(mentions(defect.what, "ibv_alloc_pd"), defect.what);
+}
+
+BOOST_AUTO_TEST_CASE(a_saved_schedule_holds_what_toml_has_no_integer_for) {
+  const detail::RuleSpec rule{.kind = Kind::descriptor_exhaustion, .pool = "01"};
+  const auto scenario = detail::parse_scenario(detail::schedule_file({}, unlimited, {rule}), "f");
+  BOOST_TEST((scenario.seed == unlimited && scenario.faults.at(0).pool == "01"));
 }
 
 BOOST_AUTO_TEST_CASE(a_search_finds_an_order_of_actors) {

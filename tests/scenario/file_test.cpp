@@ -1,5 +1,6 @@
 #include <verbsim/scenario/detail/scenario_file.hpp>
 
+#include <fmt/ranges.h>
 #include <verbsim/scenario/detail/verdict.hpp>
 
 #include "support.hpp"
@@ -45,6 +46,8 @@ BOOST_AUTO_TEST_CASE(each_mistake_gets_its_line_and_cause) {
            {"[fabric]\nmtu = [1024, 1500]", "f.toml:3: mtu: '1500' is not 256"},
            {"[workload]\nsize = [1]", "f.toml:3: size: it must be a single"},
            {"[workload]\nsize = 4KiB", "f.toml:3: "},
+           {"[workload]\nsize = 4KiB", "need quotes"},
+           {"[fabric]\nprofile = 'cx5'", "unknown profile 'cx5' (known: connectx-3"},
            {"[expect.without_recovery]", "f.toml:2: [expect.without_recovery] expects nothing"},
            {"[fabric]\nhosts = 4096\n[workload]\npattern = 'all-to-all'",
             "f.toml:4: the workload comes to 16773120 QPs"},

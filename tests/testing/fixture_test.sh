@@ -18,6 +18,9 @@ check 201 "VERBSIM_PROFILE: unknown profile" env VERBSIM_PROFILE=x72 "$tests" -t
 check 201 "replay with VERBSIM_SEED=1 VERBSIM_FAULTS='retry-exceeded:host=0'" "$tests" -t swept_assertion
 check 201 "1 runs with 1 faults" env VERBSIM_FAULTS=retry-exceeded:host=0 "$tests" -t swept_assertion
 check 0 "" env VERBSIM_FAULTS="drop:host=0; delay" "$tests" -t swept_assertion
+check 201 "VERBSIM_FAULTS never fired" env VERBSIM_FAULTS=drop:after=999 "$tests" -t swept_assertion
+check 0 "verbsim: 1 runs with 0 faults" env VERBSIM_FAULTS=none "$tests" -t swept_assertion --log_level=message
+check 0 "" env VERBSIM_DEVICE=SIM "$tests" -t passes
 check 201 "with 0 faults" "$tests" -t sweep_of_nothing
 check 1 "0" grep -c verbsim: <("$tests" -t passes 2>&1)
 finish

@@ -5,18 +5,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <vector>
+#include <verbsim/core/detail/layer_hooks.hpp>
 #include <verbsim/core/error.hpp>
-#include <verbsim/core/fault_points.hpp>
 #include <verbsim/core/units.hpp>
 
 namespace verbsim {
 
 struct Profile;
-namespace detail {
-class ConnectionManager;
-class EventSink;
-class InjectionPoints;
-}  // namespace detail
 
 /// What may end a wait before its deadline. Null members are ignored.
 struct WaitFor {
@@ -38,11 +33,11 @@ struct Readable {
 ///
 /// Methods take libibverbs' arguments and report errors its way: null with `errno` set, or an errno
 /// value. Objects are real verbs structs, so `ibv_post_send`, `ibv_post_recv`, `ibv_post_srq_recv`,
-/// `ibv_bind_mw`, `ibv_poll_cq` and `ibv_req_notify_cq` work on them. No other libibverbs function
-/// may see them.
+/// `ibv_bind_mw`, `ibv_poll_cq` and `ibv_req_notify_cq` work on them, as do `ibv_wr_*` and extended
+/// polling on those that were made for it. No other libibverbs function may see them.
 ///
 /// Call it freely, but do not derive from it: releases add methods.
-class Backend : public FaultPoints {
+class Backend : public detail::LayerHooks {
  public:
   virtual std::vector<ibv_device*> devices() = 0;
   virtual ibv_context* open_device(ibv_device* device) = 0;
@@ -93,8 +88,6 @@ class Backend : public FaultPoints {
   virtual ibv_qp* open_qp(ibv_context* context, ibv_qp_open_attr* attr) = 0;
   virtual int modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int mask) = 0;
   virtual int query_qp(ibv_qp* qp, ibv_qp_attr* attr, int mask, ibv_qp_init_attr* init) = 0;
-  /// Unlike `query_qp`, it lets no other actor run, and leaves `qp->state` alone.
-  virtual ibv_qp_state state_of(ibv_qp* qp) = 0;
   virtual int attach_mcast(ibv_qp* qp, const ibv_gid* gid, std::uint16_t lid) = 0;
   virtual int detach_mcast(ibv_qp* qp, const ibv_gid* gid, std::uint16_t lid) = 0;
   virtual int destroy_qp(ibv_qp* qp) = 0;
@@ -112,20 +105,10 @@ class Backend : public FaultPoints {
   virtual Duration now() = 0;
   /// May return early with nothing to show, so call it in a loop.
   virtual Readable wait(const WaitFor& what, Duration deadline) = 0;
-  /// Ends the present or next wait for a completion, for news that comes by another route.
-  virtual void wake() {}
-  /// A poll found nothing. Backends whose processes take turns let another one run.
-  virtual void yield() {}
 
   virtual Memlock memlock() = 0;
   /// The adapter's model, or null for one that has no profile.
   virtual const Profile* profile(ibv_context* context) = 0;
-
-  /// Null where rdma_cm is librdmacm's, which only programs that use it have to link.
-  virtual detail::ConnectionManager* connection_manager() { return nullptr; }
-  /// For verbsim's own layers. Only an injector has the first, and only the simulator the second.
-  virtual detail::InjectionPoints* injection_points() { return nullptr; }
-  virtual detail::EventSink* event_sink() { return nullptr; }
 
   void sleep_for(Duration span) {
     const Duration deadline = detail::later_by(now(), span);

@@ -1,11 +1,9 @@
 #pragma once
 
-#include <endian.h>
 #include <fmt/format.h>
 #include <infiniband/verbs.h>
 
 #include <algorithm>
-#include <array>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -224,6 +222,8 @@ class Adapter {
       return fmt::format("the QP is in {}", name(state));
     if (qp.qp_type != peer_type(packet.transport))
       return fmt::format("it is {}, and the QP is {}", name(packet.transport), name(qp.qp_type));
+    if (!is_request(packet.operation) && !is_reliable(qp.qp_type))
+      return "it is an answer, and only reliable QPs take those";
     if (route.destination_outlet != qp.outlet) return "it came to another port than the QP's";
     if (qp.qp_type == IBV_QPT_UD) {
       return route.multicast() && !is_attached(qp, route.group)

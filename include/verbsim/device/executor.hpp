@@ -7,11 +7,11 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <functional>
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <verbsim/device/adapter_state.hpp>
 #include <verbsim/device/addressing.hpp>
@@ -20,6 +20,9 @@
 #include <verbsim/device/route_header.hpp>
 
 namespace verbsim::detail::sim {
+
+/// In the reason for a length error, where `verbsim explore` looks for it.
+inline constexpr std::string_view before_receive_size = "and the receive has ";
 
 /// Why a responder will not carry out a packet.
 struct Rejection {
@@ -276,8 +279,8 @@ class Executor {
   [[nodiscard]] Rejection receive_too_short(std::uint64_t needed) const {
     const bool operational = profile_.short_receive_requester == IBV_WC_REM_OP_ERR;
     return {operational ? Operation::nak_operation : Operation::nak_invalid_request,
-            fmt::format("the message needs {}{} bytes, and the receive has {}",
-                        packet_.last ? "" : "over ", needed, state_.receive.sges.length()),
+            fmt::format("the message needs {}{} bytes, {}{}", packet_.last ? "" : "over ", needed,
+                        before_receive_size, state_.receive.sges.length()),
             profile_.short_receive_responder};
   }
 

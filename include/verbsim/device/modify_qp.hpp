@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 #include <infiniband/verbs.h>
 
-#include <algorithm>
 #include <bit>
 #include <cerrno>
 #include <cstdint>
@@ -11,35 +10,11 @@
 #include <verbsim/device/addressing.hpp>
 #include <verbsim/device/completions.hpp>
 #include <verbsim/device/multicast.hpp>
+#include <verbsim/device/path_checks.hpp>
 #include <verbsim/device/requester.hpp>
 #include <verbsim/device/transitions.hpp>
 
 namespace verbsim::detail::sim {
-
-inline Refusal check_port(const Profile& profile, std::uint8_t port) {
-  if (port >= 1 && port <= profile.port_count) return {};
-  return {EINVAL, fmt::format("there is no port {}", port)};
-}
-
-inline Refusal check_path(const AdapterState& adapter, const ibv_ah_attr& path) {
-  const Profile& profile = adapter.profile;
-  if (auto no = check_port(profile, path.port_num)) return no;
-  const bool roce = profile.network == Network::roce;
-  if (path.is_global == 0) return roce ? Refusal{EINVAL, "a RoCE port needs is_global"} : Refusal{};
-  if (path.grh.sgid_index >= gid_count(profile)) {
-    const bool in_table = path.grh.sgid_index < profile.gid_table_length;
-    return {in_table ? ENODATA : EINVAL,
-            fmt::format("there is no GID at index {}", path.grh.sgid_index)};
-  }
-  if (!roce) return {};
-  // RoCE looks up the peer's MAC address here, where InfiniBand finds out only when it sends.
-  const Route route = resolve(profile, adapter.wire->host_count(), path);
-  if (route.multicast()) return {};
-  if (is_ipv4(bytes_of(path.grh.dgid)) != route.ipv4)
-    return {EINVAL, "one GID is IPv4 and the other IPv6"};
-  if (route.host == no_host) return {ETIMEDOUT, "no host answers for the destination GID"};
-  return {};
-}
 
 inline Refusal check_addresses(const AdapterState& adapter, const Qp& qp, const ibv_qp_attr& attr,
                                int mask) {
@@ -110,7 +85,7 @@ inline void store_attributes(const AdapterState& adapter, Qp& qp, const ibv_qp_a
   if ((mask & IBV_QP_RETRY_CNT) != 0) qp.attr.retry_cnt = from.retry_cnt % 8;
   if ((mask & IBV_QP_RNR_RETRY) != 0) qp.attr.rnr_retry = from.rnr_retry % 8;
   if ((mask & IBV_QP_MIN_RNR_TIMER) != 0) qp.attr.min_rnr_timer = from.min_rnr_timer % 32;
-  if ((mask & IBV_QP_DEST_QPN) != 0) qp.attr.dest_qp_num = from.dest_qp_num & 0xffffffU;
+  if ((mask & IBV_QP_DEST_QPN) != 0) qp.attr.dest_qp_num = from.dest_qp_num & qp_mask;
   if ((mask & IBV_QP_RQ_PSN) != 0) qp.responder.expected_psn = from.rq_psn & psn_mask;
   if ((mask & IBV_QP_SQ_PSN) != 0) {
     RequesterState& sends = qp.requester;

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdint>
+#include <set>
 #include <utility>
 #include <verbsim/device/adapter_state.hpp>
 
@@ -27,8 +28,18 @@ inline void move_to_outlet(const AdapterState& adapter, Qp& qp, std::uint8_t out
   set_memberships(adapter, qp, true);
 }
 
-inline Refusal check_room_in_group(const AdapterState& adapter, const Qp& qp,
-                                   const GidBytes& group) {
+inline bool all_groups_in_use(const AdapterState& adapter) {
+  std::size_t attachments = 0;
+  for (const auto& [number, qp] : adapter.qps) attachments += qp->groups.size();
+  if (attachments < adapter.profile.max_groups) return false;
+  std::set<GidBytes> groups;
+  for (const auto& [number, qp] : adapter.qps) {
+    for (const auto& [group, lid] : qp->groups) groups.insert(group);
+  }
+  return groups.size() >= adapter.profile.max_groups;
+}
+
+inline Refusal check_room_in_group(const AdapterState& adapter, const GidBytes& group) {
   const Profile& profile = adapter.profile;
   const auto attached =
       std::ranges::count(adapter.wire->members(group), adapter.host, &Member::host);
@@ -36,7 +47,7 @@ inline Refusal check_room_in_group(const AdapterState& adapter, const Qp& qp,
     return {ENOMEM,
             fmt::format("a group may have {} QPs of one adapter", profile.max_group_members.value)};
   }
-  if (qp.groups.size() >= profile.max_groups)
+  if (attached == 0 && all_groups_in_use(adapter))
     return {ENOMEM, fmt::format("all {} groups are in use", profile.max_groups.value)};
   return {};
 }
@@ -50,7 +61,7 @@ inline Refusal attach(const AdapterState& adapter, Qp& qp, const GidBytes& group
   if (profile.network == Network::infiniband && (lid < first_multicast_lid || lid == 0xffff))
     return {EINVAL, fmt::format("{:#x} is not a multicast LID", lid)};
   if (std::ranges::count(qp.groups, std::pair{group, lid}) != 0) return {};
-  if (auto no = check_room_in_group(adapter, qp, group)) return no;
+  if (auto no = check_room_in_group(adapter, group)) return no;
   qp.groups.emplace_back(group, lid);
   adapter.wire->set_membership(group, {adapter.host, qp.outlet, qp.qp_num}, true);
   return {};

@@ -7,7 +7,8 @@
 #include <climits>
 #include <cstddef>
 #include <cstdint>
-#include <verbsim/device/modify_qp.hpp>
+#include <verbsim/device/path_checks.hpp>
+#include <verbsim/profile/detail/behaviour.hpp>
 
 namespace verbsim::detail::sim {
 

@@ -12,6 +12,13 @@
 
 namespace verbsim::detail::sim {
 
+/// The indices come round again after 2^24 keys.
+inline std::uint32_t unused_key(AdapterState& adapter) {
+  std::uint32_t key = adapter.memory.fresh_key();
+  while (adapter.windows.has_index_of(key)) key = adapter.memory.fresh_key();
+  return key;
+}
+
 // Making, changing and destroying regions and windows.
 
 inline Mr& enrol(AdapterState& adapter, std::unique_ptr<Mr> region, std::uint32_t key) {
@@ -37,7 +44,7 @@ inline ibv_mr* reg_mr(AdapterState& adapter, Pd& pd, void* address, std::size_t 
   if (no) return refuse_object(adapter, "ibv_reg_mr", no);
   return &enrol(adapter,
                 std::make_unique<Mr>(Mr{{pd.context, &pd, address, length, 0, 0, 0}, access, iova}),
-                adapter.memory.fresh_key());
+                unused_key(adapter));
 }
 
 inline Refusal check_unbound(const Profile& profile, const Mr& region) {
@@ -80,7 +87,7 @@ inline int rereg_mr(AdapterState& adapter, Mr& region, int flags, ibv_pd* pd, vo
   if (!no)
     no = check_region(adapter.profile, changed.addr, changed.length, changed.iova, changed.access);
   if (no) return fail(IBV_REREG_MR_ERR_CMD, no);
-  const std::uint32_t key = moves ? adapter.memory.fresh_key() : region.handle;
+  const std::uint32_t key = moves ? unused_key(adapter) : region.handle;
   std::unique_ptr<Mr> kept = withdraw(adapter, region);
   *kept = std::move(changed);
   enrol(adapter, std::move(kept), key);
@@ -124,7 +131,7 @@ inline Refusal admit_window(const AdapterState& adapter, ibv_mw_type type) {
 inline ibv_mw* alloc_mw(AdapterState& adapter, Pd& pd, ibv_mw_type type) {
   if (auto no = admit_window(adapter, type)) return refuse_object(adapter, "ibv_alloc_mw", no);
   ++pd.users;
-  return &adapter.windows.add(pd, type, adapter.memory.fresh_key());
+  return &adapter.windows.add(pd, type, unused_key(adapter));
 }
 
 inline void dealloc_mw(AdapterState& adapter, Mw& window) {

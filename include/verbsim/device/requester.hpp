@@ -282,7 +282,7 @@ class Requester {
     if (qp_.qp_type == IBV_QPT_UD) {
       packet.route = request.datagram_route;
       packet.route.source_outlet = qp_.outlet;
-      packet.destination_qp = wr.wr.ud.remote_qpn & multicast_qp;
+      packet.destination_qp = wr.wr.ud.remote_qpn & qp_mask;
       // A Q_Key with its top bit set stands for the QP's own.
       const bool own = wr.wr.ud.remote_qkey >> 31U != 0 && adapter_.profile.substitutes_own_qkey;
       packet.key = own ? qp_.attr.qkey : wr.wr.ud.remote_qkey;

@@ -9,7 +9,7 @@
 #include <optional>
 #include <string_view>
 #include <vector>
-#include <verbsim/device/modify_qp.hpp>
+#include <verbsim/device/path_checks.hpp>
 #include <verbsim/device/queue_pairs.hpp>
 
 namespace verbsim::detail::sim {

@@ -146,7 +146,9 @@ class Responder {
       executor_.remember({packet_.psn, static_cast<std::uint32_t>(psns)});
     state_.in_progress = packet_.last ? std::nullopt : std::optional{operation};
     if (packet_.last) ++state_.messages;
-    const bool completes = packet_.last && (operation == Operation::send || packet_.has_immediate);
+    const bool completes =
+        packet_.last &&
+        (operation == Operation::send || (operation == Operation::write && packet_.has_immediate));
     const bool overruns = completes && overrun_fails_this_qp();
     // The ACK leaves first: a program may exit as soon as it sees the completion.
     if (operation == Operation::compare_swap || operation == Operation::fetch_add) answer_atomic();

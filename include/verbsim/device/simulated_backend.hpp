@@ -3,7 +3,6 @@
 #include <infiniband/verbs.h>
 
 #include <sys/stat.h>
-#include <algorithm>
 #include <cerrno>
 #include <cstddef>
 #include <cstdint>

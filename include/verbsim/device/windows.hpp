@@ -16,6 +16,7 @@ namespace verbsim::detail::sim {
 class Windows {
  public:
   [[nodiscard]] std::size_t count() const { return windows_.size(); }
+  [[nodiscard]] bool has_index_of(std::uint32_t key) const { return windows_.contains(key >> 8U); }
 
   Mw& add(Pd& pd, ibv_mw_type type, std::uint32_t key) {
     Mw& window = *(windows_[key >> 8U] = std::make_unique<Mw>());

@@ -11,6 +11,8 @@
 
 namespace verbsim {
 
+class Rule;
+
 /// The operations that a rule can be narrowed to. `response` is any ACK, NAK or returned data.
 enum class Opcode : std::uint8_t { send, write, read, atomic, response };
 
@@ -64,6 +66,8 @@ struct RuleSpec {
   std::optional<Direction> direction{};
 };
 
+inline Rule rule_from(RuleSpec spec);
+
 }  // namespace detail
 
 /// A kind of fault, where it strikes and when. Each method is the scenario key of the same name,
@@ -74,7 +78,6 @@ class [[nodiscard]] Rule {
 
  public:
   explicit Rule(Kind kind) : spec_{.kind = kind} {}
-  explicit Rule(Spec spec) : spec_(std::move(spec)) {}
 
   Rule on(Host host) const { return with(&Spec::host, host); }
   Rule qp(std::uint32_t number) const { return with(&Spec::qp, number); }
@@ -113,6 +116,7 @@ class [[nodiscard]] Rule {
  private:
   friend class Injector;
   friend class Testbed;
+  friend Rule detail::rule_from(Spec spec);
 
   template <class Field, class Value>
   Rule with(Field Spec::* field, Value value) const {
@@ -123,6 +127,12 @@ class [[nodiscard]] Rule {
 
   Spec spec_;
 };
+
+inline Rule detail::rule_from(RuleSpec spec) {
+  Rule rule{spec.kind};
+  rule.spec_ = std::move(spec);
+  return rule;
+}
 
 inline Rule unsupported_qp() { return Rule{Kind::unsupported_qp}; }
 inline Rule memlock(std::uint64_t bytes) { return Rule{Kind::memlock}.limit(bytes); }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cstddef>
 #include <cstdint>
@@ -10,6 +11,10 @@
 #include <verbsim/scenario/testbed.hpp>
 
 namespace verbsim {
+
+namespace detail {
+inline constexpr std::size_t most_defects = 10;
+}  // namespace detail
 
 /// A test that is run many times, each time on a new testbed. It fails by throwing.
 using TestBody = std::function<void(Testbed&)>;
@@ -47,6 +52,7 @@ struct Exploration {
     std::string text =
         fmt::format("{} runs with {} faults; {} failed cleanly, and {} had a defect\n", runs,
                     faults_fired, failed_cleanly, defects.size());
+    if (defects.size() >= detail::most_defects) text += "A sweep stops at that many.\n";
     for (const Defect& defect : defects) {
       text += fmt::format(
           "\n{}\nreplay with VERBSIM_SEED={} VERBSIM_FAULTS='{}'\n", defect.what, defect.seed,

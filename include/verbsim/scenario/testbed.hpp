@@ -106,7 +106,9 @@ class Testbed {
     scheduler_->spawn(fmt::format("an actor on host {}", detail::index_of(host)),
                       [this, host, body = std::move(body)] {
                         const std::shared_ptr<Backend> backend = process(host);
+                        prepares_an_actor_ = true;
                         Device device = open(backend);
+                        prepares_an_actor_ = false;
                         std::optional<detail::CRouting::Scope> scope;
                         if (routing_) scope.emplace(*routing_, c_process(backend, host));
                         body(device);
@@ -211,6 +213,7 @@ class Testbed {
   std::optional<Fabric> fabric_;
   std::shared_ptr<detail::Scheduler> scheduler_;
   std::unique_ptr<detail::CRouting> routing_;
+  mutable bool prepares_an_actor_ = false;
 };
 
 }  // namespace verbsim

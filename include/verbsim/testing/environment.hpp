@@ -38,7 +38,7 @@ inline TestbedOptions options_from_environment() {
     return static_cast<std::uint8_t>(detail::parse_count(text, 0, 255));
   };
   TestbedOptions options;
-  read_variable("VERBSIM_DEVICE", [&](Text text) { options.device = text; });
+  read_variable("VERBSIM_DEVICE", [&](Text text) { options.device = detail::parse_device(text); });
   read_variable("VERBSIM_CHECK",
                 [&](Text text) { options.check = detail::parse_count(text, 0, 1) != 0; });
   read_variable("VERBSIM_SEED", [&](Text text) { options.seed = detail::parse_count(text); });

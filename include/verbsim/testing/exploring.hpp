@@ -12,6 +12,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <verbsim/core/detail/take_until.hpp>
 #include <verbsim/inject/detail/rule_flag.hpp>
 #include <verbsim/scenario/explore.hpp>
 #include <verbsim/testing/environment.hpp>
@@ -24,9 +25,8 @@ inline std::optional<Schedule> schedule_from_environment() {
   read_variable("VERBSIM_FAULTS", [&](std::string_view text) {
     schedule.emplace();
     while (!text.empty() && folded(text) != "none") {
-      const std::string_view rule = text.substr(0, text.find(';'));
+      const std::string_view rule = take_until(text, ';');
       if (!trimmed(rule).empty()) schedule->push_back(parse_rule(rule));
-      text.remove_prefix(std::min(text.size(), rule.size() + 1));
     }
   });
   return schedule;
@@ -71,10 +71,15 @@ inline boost::test_tools::assertion_result explore_in_test(Exploration (*strateg
   } else if (std::string defect = runner.run(first_seed, *replayed).defect; !defect.empty()) {
     runner.report(std::move(defect), first_seed, *replayed);
   }
+  const Exploration& score = runner.score;
+  const auto must_fire = [](const RuleSpec& rule) { return !rule.optional; };
   const bool tested_nothing =
-      !replayed && runner.score.faults_fired == 0 && runner.options().most_faults != 0;
-  boost::test_tools::assertion_result result{runner.score.defects.empty() && !tested_nothing};
-  result.message() << runner.score.text();
+      replayed ? std::cmp_less(score.faults_fired, std::ranges::count_if(*replayed, must_fire))
+               : score.faults_fired == 0 && runner.options().most_faults != 0;
+  boost::test_tools::assertion_result result{score.defects.empty() && !tested_nothing};
+  result.message() << score.text();
+  if (replayed && tested_nothing) result.message() << "a fault of VERBSIM_FAULTS never fired\n";
+  if (result) BOOST_TEST_MESSAGE("verbsim: " << score.text());
   return result;
 }
 

@@ -42,6 +42,7 @@ class Backoff {
     deadline_ = forever;
   }
 
+  /// The first failure since the last success.
   [[nodiscard]] Duration failing_since() const { return failing_since_; }
   /// When to give up on an attempt that neither fails nor succeeds.
   [[nodiscard]] Duration deadline() const { return deadline_; }

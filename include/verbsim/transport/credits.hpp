@@ -12,6 +12,7 @@ class CreditBalance {
   void granted(std::uint64_t total) { granted_ = std::max(granted_, total); }
   [[nodiscard]] bool available() const { return spent_ < granted_; }
   void spend() { ++spent_; }
+  /// Sent along, it shows the issuer whether this sender has run out.
   [[nodiscard]] std::uint64_t spent() const { return spent_; }
 
  private:

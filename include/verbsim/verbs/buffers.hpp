@@ -41,6 +41,8 @@ class SgeList {
   int count_ = 0;
 };
 
+struct BufferAccess;
+
 template <class List, class Element>
 concept ListOf = std::convertible_to<const List&, std::span<const Element>>;
 
@@ -49,7 +51,7 @@ concept ListOf = std::convertible_to<const List&, std::span<const Element>>;
 // NOLINTBEGIN(*-explicit-*): requests name their buffers directly.
 
 /// What a request reads: nothing, a slice, an array of slices or inline bytes.
-class Gather : public detail::SgeList {
+class Gather : private detail::SgeList {
  public:
   Gather() = default;
   template <class Byte>
@@ -62,20 +64,29 @@ class Gather : public detail::SgeList {
                         static_cast<std::uint32_t>(data.bytes.size()), 0}),
         inline_(true) {}
 
-  [[nodiscard]] bool is_inline() const { return inline_; }
-
  private:
+  friend struct detail::BufferAccess;
+
   bool inline_ = false;
 };
 
 /// What a request writes: nothing, a writable slice or an array of them.
-class Scatter : public detail::SgeList {
+class Scatter : private detail::SgeList {
  public:
   Scatter() = default;
   Scatter(Slice slice) : SgeList(slice.native()) {}
   Scatter(const detail::ListOf<Slice> auto& slices) : SgeList(std::span<const Slice>{slices}) {}
+
+ private:
+  friend struct detail::BufferAccess;
 };
 
 // NOLINTEND(*-explicit-*)
+
+struct detail::BufferAccess {
+  static const SgeList& list(const Gather& from) { return from; }
+  static const SgeList& list(const Scatter& into) { return into; }
+  static bool is_inline(const Gather& from) { return from.inline_; }
+};
 
 }  // namespace verbsim

@@ -1,3 +1,4 @@
+// `cm-failure` for C programs.
 #pragma once
 
 #include <rdma/rdma_cma.h>
@@ -11,8 +12,6 @@
 #include "c_api/routing.hpp"
 
 namespace verbsim::c_api::cm {
-
-// `cm-failure` for C programs.
 
 inline std::optional<detail::CmFailure> failure_of(std::string_view call, int timeout_ms) {
   detail::InjectionPoints* points = injection_points();

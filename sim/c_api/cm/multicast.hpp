@@ -1,3 +1,4 @@
+// Joining and leaving multicast groups. The QP is attached as the program reads the join's event.
 #pragma once
 
 #include <algorithm>
@@ -6,8 +7,6 @@
 #include "c_api/cm/events.hpp"
 
 namespace verbsim::c_api::cm {
-
-// Joining and leaving multicast groups. The QP is attached as the program reads the join's event.
 
 inline int join(Id& id, rdma_cm_join_mc_attr_ex* group, void* context) {
   if (group->comp_mask >= RDMA_CM_JOIN_MC_ATTR_RESERVED) return ENOTSUP;

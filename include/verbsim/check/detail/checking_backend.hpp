@@ -1,7 +1,6 @@
 #pragma once
 
 #include <fmt/format.h>
-#include <algorithm>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -111,7 +110,9 @@ class CheckingBackend final : public ForwardingBackend {
                int access) override {
     const Lock lock{*mutex_};
     const std::uint32_t key = mr->lkey;
-    const RegionWatch::Region before = *regions(mr->context).find(key);
+    const RegionWatch::Region* watched = regions(mr->context).find(key);
+    if (watched == nullptr) return inner().rereg_mr(mr, flags, pd, address, length, access);
+    const RegionWatch::Region before = *watched;
     const bool moves = (flags & IBV_REREG_MR_CHANGE_TRANSLATION) != 0;
     if (const int result = inner().rereg_mr(mr, flags, pd, address, length, access)) return result;
     if (moves) requests(mr->context).check_unused(key);
@@ -130,6 +131,8 @@ class CheckingBackend final : public ForwardingBackend {
     const Lock lock{*mutex_};
     ContextWatch& watch = watches_.at(mr->context);
     const std::uint32_t key = mr->lkey;
+    // Those of ibv_reg_dmabuf_mr, ibv_import_mr and ibv_alloc_null_mr are made out of our sight.
+    if (watch.regions.find(key) == nullptr) return inner().dereg_mr(mr);
     if (const int code = inner().dereg_mr(mr)) return code;
     watch.regions.check_mapped(*watch.regions.find(key));
     watch.requests.check_unused(key);
@@ -205,11 +208,13 @@ class CheckingBackend final : public ForwardingBackend {
     std::unique_lock lock{*mutex_};
     RequestWatch& watch = requests(qp->context);
     watch.check_idle(qp);
-    // Another thread's deregistration must not ask a QP that is being destroyed for its state.
-    watch.reset(qp->qp_num);
+    // Now, since other threads must not ask for its state, and may soon have its address or number.
+    auto removed = watch.remove(qp->qp_num);
     lock.unlock();
-    return destroy(qp, &Backend::destroy_qp,
-                   [&watch, number = qp->qp_num] { watch.remove(number); });
+    const int code = destroy(qp, &Backend::destroy_qp);
+    lock.lock();
+    if (code != 0 && removed) watch.enter(std::move(*removed));
+    return code;
   }
 
   int get_cq_event(ibv_comp_channel* channel, ibv_cq** cq, void** cq_context) override {

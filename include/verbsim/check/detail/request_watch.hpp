@@ -21,6 +21,8 @@ namespace verbsim::detail {
 /// It knows that of a send when it polls its completion or a later one's. It may also know it from
 /// the peer's reply, or by being the peer. So polling a receive settles the sends of both ends.
 class RequestWatch {
+  struct Pair;
+
  public:
   /// Whether a QP is in a state to carry out requests.
   using IsLive = std::function<bool(ibv_qp*)>;
@@ -53,7 +55,7 @@ class RequestWatch {
   void add(ibv_qp* qp, const ibv_qp_init_attr& asked, std::uint32_t granted_sends) {
     if (qp->qp_type == IBV_QPT_XRC_RECV) return;
     const bool receives = qp->qp_type != IBV_QPT_XRC_SEND;
-    Pair& pair = qps_[qp->qp_num] = {.qp = qp, .asked = asked, .granted_sends = granted_sends};
+    Pair pair{.qp = qp, .asked = asked, .granted_sends = granted_sends};
     if (!receives) pair.asked.recv_cq = nullptr;
     if (!receives) pair.asked.srq = nullptr;
     if (pair.asked.srq != nullptr) pair.asked.cap.max_recv_wr = srqs_.at(asked.srq).depth;
@@ -61,10 +63,15 @@ class RequestWatch {
     for (std::uint32_t* depth : {&pair.asked.cap.max_send_wr, &pair.asked.cap.max_recv_wr}) {
       if (*depth == 1) *depth = 0;
     }
-
-    budget(asked.send_cq).add_sends(pair.asked.cap.max_send_wr, asked.sq_sig_all != 0);
-    if (receives)
-      budget(asked.recv_cq).add_receives(pair.receive_queue(), pair.asked.cap.max_recv_wr);
+    enter(std::move(pair));
+  }
+  void enter(Pair given) {
+    const std::uint32_t number = given.qp->qp_num;
+    const Pair& pair = qps_[number] = std::move(given);
+    const ibv_qp_init_attr& asked = pair.asked;
+    budget(asked.send_cq).add_sends(asked.cap.max_send_wr, asked.sq_sig_all != 0);
+    if (asked.recv_cq != nullptr)
+      budget(asked.recv_cq).add_receives(pair.receive_queue(), asked.cap.max_recv_wr);
   }
   void modified(std::uint32_t number, const ibv_qp_attr& attr, int mask) {
     Pair* pair = find(number);
@@ -79,14 +86,15 @@ class RequestWatch {
     while (!pair->sends.empty()) retire_send(*pair);
     clear(pair->receives);
   }
-  void remove(std::uint32_t number) {
+  std::optional<Pair> remove(std::uint32_t number) {
     reset(number);
     const auto entry = qps_.extract(number);
-    if (!entry) return;
+    if (!entry) return std::nullopt;
     const Pair& pair = entry.mapped();
     budget(pair.asked.send_cq).remove_sends(pair.asked.cap.max_send_wr, pair.asked.sq_sig_all != 0);
     if (pair.asked.recv_cq != nullptr)
       budget(pair.asked.recv_cq).remove_receives(pair.receive_queue(), pair.asked.cap.max_recv_wr);
+    return std::move(entry.mapped());
   }
 
   // A list is noted before the device has it, since another thread may poll it at once. What the

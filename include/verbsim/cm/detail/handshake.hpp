@@ -49,8 +49,7 @@ class Handshake {
     }
     if (id.state == State::established) send(id, Type::disconnect);
     if (id.state == State::disconnect_received) send(id, Type::disconnected);
-    if (id.state >= State::request_sent && id.state <= State::reply_received &&
-        (id.passive || id.tries != 0)) {
+    if (id.connecting() && (id.passive || id.tries != 0)) {
       send_reject(id, id.state == State::request_sent ? rejected_for_timeout : rejected_by_consumer,
                   {});
     }
@@ -269,9 +268,7 @@ class Handshake {
   }
 
   void take_reject(CmId& id, const CmMessage& reject) {
-    if (id.state < State::request_sent || id.state > State::reply_received ||
-        (id.datagram() && id.passive))
-      return;
+    if (!id.connecting() || (id.datagram() && id.passive)) return;
     settle(id, State::closed);
     const bool unheard = reject.reason == rejected_for_no_listener;
     CmEvent event =
@@ -360,7 +357,7 @@ class Handshake {
 
   void start_timer(CmId& id, Duration span) {
     stop_timer(id);
-    id.deadline = adapter_.now + span;
+    id.deadline = later_by(adapter_.now, span);
     timers_.emplace(id.deadline, id.number);
   }
 

@@ -34,13 +34,16 @@ inline constexpr rdma_port_space port_space =
 class Identifier {
  public:
   Identifier(const Device& device, rdma_port_space space) : Identifier(device.context_) {
+    open_channel();
     check_rules("rdma_create_id");
     check("rdma_create_id", manager_->create_id(channel_, &id_, nullptr, space));
   }
 
   /// Takes over the id of a request that came to `listener`.
   Identifier(const Identifier& listener, rdma_cm_id* request) : Identifier(listener.context_) {
+    // First, so that a failure destroys the request, and its peer is rejected.
     id_ = request;
+    open_channel();
     check("rdma_migrate_id", manager_->migrate(id_, channel_));
   }
 
@@ -48,7 +51,7 @@ class Identifier {
   Identifier& operator=(const Identifier&) = delete;
   ~Identifier() {
     if (id_ != nullptr) manager_->destroy_id(id_);
-    manager_->destroy_channel(channel_);
+    if (channel_ != nullptr) manager_->destroy_channel(channel_);
   }
 
   [[nodiscard]] rdma_cm_id* id() const { return id_; }
@@ -188,7 +191,9 @@ class Identifier {
   }
 
   explicit Identifier(std::shared_ptr<const Context> context)
-      : context_(std::move(context)), manager_(manager_of(*context_->backend)) {
+      : context_(std::move(context)), manager_(manager_of(*context_->backend)) {}
+
+  void open_channel() {
     check_rules("rdma_create_event_channel");
     check("rdma_create_event_channel", manager_->create_channel(&channel_));
   }

@@ -62,6 +62,9 @@ struct CmId : rdma_cm_id {
     closed,
   };
 
+  [[nodiscard]] bool connecting() const {
+    return state >= State::request_sent && state <= State::reply_received;
+  }
   [[nodiscard]] bool datagram() const { return qp_type == IBV_QPT_UD; }
 
   std::uint32_t number = 0;

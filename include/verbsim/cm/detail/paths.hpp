@@ -7,7 +7,6 @@
 #include <bit>
 #include <cerrno>
 #include <cstdint>
-#include <cstring>
 #include <utility>
 #include <verbsim/cm/detail/objects.hpp>
 #include <verbsim/device/adapter_state.hpp>

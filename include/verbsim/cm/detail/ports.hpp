@@ -64,7 +64,7 @@ class Ports {
     const auto [first, last] = holders_.equal_range(key(id.ps, id.local.port));
     holders_.erase(
         std::find_if(first, last, [&](const auto& entry) { return entry.second == &id; }));
-    if (id.state == CmId::State::listening) {
+    if (id.state == CmId::State::listening && !has_twin(id)) {
       for (const int host : {host_, no_host})
         directory_.withdraw(service(host, id.ps, id.local), self());
     }
@@ -104,6 +104,14 @@ class Ports {
   static std::string service(int host, unsigned space, const IpAddress& address) {
     return fmt::format("listener-{}-{:x}-{}-{}", host == no_host ? "any" : fmt::to_string(host),
                        space, address.port, address.is_any() ? "any" : address.text());
+  }
+
+  /// Listeners on 0.0.0.0 and on :: go by one name in the directory.
+  [[nodiscard]] bool has_twin(const CmId& id) const {
+    const auto [first, last] = holders_.equal_range(key(id.ps, id.local.port));
+    return id.local.is_any() && std::any_of(first, last, [](const auto& entry) {
+             return entry.second->state == CmId::State::listening && entry.second->local.is_any();
+           });
   }
 
   [[nodiscard]] bool is_own(const IpAddress& address) const {

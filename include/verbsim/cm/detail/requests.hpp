@@ -169,8 +169,7 @@ inline Refusal accept(Handshake& manager, CmId& id, const rdma_conn_param& wante
 }
 
 inline Refusal reject(Handshake& manager, CmId& id, std::span<const std::uint8_t> data) {
-  if (id.state < CmId::State::request_sent || id.state > CmId::State::reply_received)
-    return {EINVAL, "the id is not connecting"};
+  if (!id.connecting()) return {EINVAL, "the id is not connecting"};
   if (auto no = check_room(manager, id, CmMessage::Type::reject, data.size())) return no;
   manager.send_reject(id, rejected_by_consumer, data);
   id.offered = {.type = CmMessage::Type::reject, .reason = rejected_by_consumer};

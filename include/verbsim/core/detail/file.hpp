@@ -57,10 +57,11 @@ inline Pipe open_pipe() {
 }
 
 /// Throws std::system_error.
-inline void* map_shared(const File& file, std::size_t size, const char* what) {
+inline void* map_shared(const File& file, std::size_t size, const char* what,
+                        int protection = PROT_READ | PROT_WRITE) {
   // UCX and others hook mmap, and take locks there that their callers of verbs may hold.
   const long address =
-      syscall(SYS_mmap, nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file.fd(), off_t{0});
+      syscall(SYS_mmap, nullptr, size, protection, MAP_SHARED, file.fd(), off_t{0});
   if (address == -1) throw_errno(what);
   return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
 }

@@ -13,6 +13,7 @@
 namespace verbsim::detail {
 
 inline constexpr std::uint32_t psn_mask = 0xffffff;
+inline constexpr std::uint32_t qp_mask = 0xffffff;
 
 /// How far `psn` is ahead of `base` on the 24-bit circle; negative if it is behind.
 constexpr std::int32_t psn_distance(std::uint64_t base, std::uint64_t psn) {
@@ -117,30 +118,6 @@ struct Packet {
     part.payload = payload.subspan(skipped * bytes_a_packet(), taken * bytes_a_packet());
     return part;
   }
-};
-
-/// What the wire does with one packet.
-struct PacketFate {
-  std::string_view dropped_by{};  // A literal; empty if the packet goes on.
-  bool corrupted = false;
-  bool duplicated = false;
-  bool starved = false;
-  Duration stall{};   // Holds up the link, so order is kept.
-  Duration detour{};  // Holds up this packet alone, so later ones overtake it.
-};
-
-class PacketFilter {
- public:
-  PacketFilter() = default;
-  PacketFilter(const PacketFilter&) = delete;
-  PacketFilter& operator=(const PacketFilter&) = delete;
-  virtual ~PacketFilter() = default;
-
-  /// False if `judge` and `bars` would neither touch nor count it.
-  [[nodiscard]] virtual bool cares(const Packet& packet, Duration now) const = 0;
-  virtual PacketFate judge(const Packet& packet, Duration now) = 0;
-  /// For a packet that another process judged: why it is lost on arrival, or nothing.
-  virtual std::string_view bars(const Packet& packet, Duration now) = 0;
 };
 
 }  // namespace verbsim::detail

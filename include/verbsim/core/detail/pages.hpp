@@ -9,6 +9,7 @@
 
 namespace verbsim::detail {
 
+/// Of the machines that profiles model. System calls take this machine's.
 inline constexpr std::uint64_t page_size = 4096;
 
 constexpr std::uint64_t round_up(std::uint64_t value, std::uint64_t unit) {
@@ -16,20 +17,24 @@ constexpr std::uint64_t round_up(std::uint64_t value, std::uint64_t unit) {
 }
 
 /// Linux charges every page that a range touches.
-constexpr std::uint64_t pages_touched(std::uint64_t address, std::uint64_t length) {
+constexpr std::uint64_t bytes_pinned_for(std::uint64_t address, std::uint64_t length) {
   return round_up(address % page_size + length, page_size);
+}
+
+/// For a system call that takes whole pages, a length and one more argument.
+inline bool on_pages(long call, std::uint64_t start, std::uint64_t length, int argument) {
+  const std::uint64_t offset = start % static_cast<std::uint64_t>(getpagesize());
+  return syscall(call, start - offset, offset + length, argument) == 0;
 }
 
 /// msync touches nothing with this flag, but fails where pinning would: on unmapped pages.
 inline bool is_mapped(std::uint64_t start, std::uint64_t length) {
-  return syscall(SYS_msync, start - start % page_size, pages_touched(start, length), MS_ASYNC) ==
-             0 ||
-         errno != ENOMEM;
+  return on_pages(SYS_msync, start, length, MS_ASYNC) || errno != ENOMEM;
 }
 
 /// The advice fails on pages with the wrong protection, but on any page before Linux 5.14.
 inline bool populates(std::uint64_t start, std::uint64_t length, int advice) {
-  return syscall(SYS_madvise, start - start % page_size, pages_touched(start, length), advice) == 0;
+  return on_pages(SYS_madvise, start, length, advice);
 }
 
 inline bool surely_denies(std::uint64_t start, std::uint64_t length, int advice) {

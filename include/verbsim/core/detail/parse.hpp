@@ -49,6 +49,14 @@ inline std::uint64_t parse_count(std::string_view text, std::uint64_t least = 0,
   return value;
 }
 
+inline std::uint32_t parse_u32(std::string_view text, std::uint32_t most = 0xffffffff) {
+  return static_cast<std::uint32_t>(parse_count(text, 0, most));
+}
+
+inline std::uint8_t parse_u8(std::string_view text, std::uint8_t least = 0) {
+  return static_cast<std::uint8_t>(parse_count(text, least, 0xff));
+}
+
 struct Quantity {
   double number = 0;
   std::string unit;
@@ -89,7 +97,22 @@ inline Duration parse_duration(std::string_view text) {
       return Duration{std::llround(quantity->number * ns)};
     }
   }
-  reject(text, "a time such as 250ms or 2s");
+  reject(text, "a time such as 250ms, 2s or 5min");
+}
+
+inline Duration parse_up_to_a_day(std::string_view text) {
+  const Duration span = parse_duration(text);
+  if (span > std::chrono::hours{24}) reject(text, "within the limit of a day");
+  return span;
+}
+
+inline double parse_time_scale(std::string_view text) {
+  const auto scale = split_quantity(text);
+  if (!scale || (!scale->unit.empty() && scale->unit != "x") || scale->number < 1 ||
+      scale->number > 1e9) {
+    reject(text, "a factor from 1 to 1000000000");
+  }
+  return scale->number;
 }
 
 inline double parse_probability(std::string_view text) {
@@ -124,6 +147,18 @@ inline int parse_errno(std::string_view text) {
 
 inline Kind parse_kind(std::string_view text) {
   return static_cast<Kind>(choose("kind", text, kind_names));
+}
+
+/// By name, or by the number that logs print.
+inline ibv_wc_status parse_status(std::string_view text) {
+  return static_cast<ibv_wc_status>(split_quantity(text)
+                                        ? parse_count(text, 0, status_names.size() - 1)
+                                        : choose("status", text, status_names, "IBV_WC_"));
+}
+
+/// A real device's name is taken as it is.
+inline std::string parse_device(std::string_view text) {
+  return std::string{folded(text) == "sim" ? "sim" : text};
 }
 
 inline ibv_qp_state parse_state(std::string_view text) {

@@ -6,6 +6,7 @@
 #include <array>
 #include <string>
 #include <string_view>
+#include <verbsim/core/detail/take_until.hpp>
 
 namespace verbsim::detail {
 
@@ -35,11 +36,7 @@ inline std::string printable(std::string_view text) {
 /// The same, but lines stay lines.
 inline std::string printable_lines(std::string_view text) {
   std::string lines;
-  while (!text.empty()) {
-    const std::string_view line = text.substr(0, text.find('\n'));
-    lines += printable(line) + '\n';
-    text.remove_prefix(std::min(text.size(), line.size() + 1));
-  }
+  while (!text.empty()) lines += printable(take_until(text, '\n')) + '\n';
   return lines;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cctype>
@@ -38,22 +39,24 @@ inline std::size_t edit_distance(std::string_view from, std::string_view to) {
 }
 
 /// The index of `text` among `names`, which may also be written after `prefix`.
-/// Throws std::invalid_argument with the nearest name.
+/// Throws std::invalid_argument with the nearest name, if any is near.
 inline std::size_t choose(std::string_view what, std::string_view text,
                           std::span<const std::string_view> names, std::string_view prefix = {}) {
   std::string wanted = folded(text);
   if (wanted.starts_with(folded(prefix))) wanted.erase(0, folded(prefix).size());
+  if (const auto found = std::ranges::find(names, wanted, folded); found != names.end())
+    return static_cast<std::size_t>(found - names.begin());
   const auto distance = [&](std::string_view name) {
     const std::string candidate = folded(name);
-    if (candidate == wanted) return std::size_t{0};
     // An abbreviation is nearer to its word than its length suggests.
     const bool abbreviated = wanted.size() >= 3 && candidate.find(wanted) != std::string::npos;
     return abbreviated ? 1 : edit_distance(wanted, candidate);
   };
   const auto nearest = std::ranges::min_element(names, {}, distance);
-  if (distance(*nearest) == 0) return static_cast<std::size_t>(nearest - names.begin());
-  throw std::invalid_argument(fmt::format("unknown {} '{}'; did you mean '{}'? (known: {})", what,
-                                          text, *nearest, fmt::join(names, ", ")));
+  const bool near = 2 * distance(*nearest) <= std::max(wanted.size(), nearest->size());
+  throw std::invalid_argument(fmt::format("unknown {} '{}'{} (known: {})", what, text,
+                                          near ? fmt::format("; did you mean '{}'?", *nearest) : "",
+                                          fmt::join(names, ", ")));
 }
 
 }  // namespace verbsim::detail

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
@@ -16,6 +14,7 @@
 #include <utility>
 #include <vector>
 #include <verbsim/core/detail/packet.hpp>
+#include <verbsim/core/detail/packet_filter.hpp>
 #include <verbsim/core/trace.hpp>
 #include <verbsim/fabric/detail/agenda.hpp>
 #include <verbsim/fabric/detail/in_flight.hpp>
@@ -129,7 +128,7 @@ class Switch final : private sim::Wire, private sim::Directory, private EventSou
     packet.starved |= fate.starved;
     // Loans must land in order.
     packet.lent &= !fate.duplicated && fate.detour == Duration{};
-    const Duration arrival = later_by(source.busy_until, latency + fate.detour);
+    const Duration arrival = later_by(later_by(source.busy_until, latency), fate.detour);
     const std::uint64_t ticket = launch(packet, arrival, fate.corrupted);
     if (fate.duplicated) launch(packet, later_by(arrival, time_on_wire(packet)));
     return ticket;

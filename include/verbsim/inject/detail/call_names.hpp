@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <string_view>
 #include <verbsim/core/kind.hpp>
@@ -46,6 +47,11 @@ constexpr std::span<const std::string_view> calls_of(Kind kind) {
 
 constexpr bool opens_a_file(std::string_view call) {
   return call == "ibv_create_comp_channel" || call == "ibv_open_device";
+}
+
+/// An SRQ's receives go by QP number 0.
+constexpr const char* receive_call(std::uint32_t qp) {
+  return qp != 0 ? "ibv_post_recv" : "ibv_post_srq_recv";
 }
 
 }  // namespace verbsim::detail

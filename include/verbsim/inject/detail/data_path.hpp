@@ -18,13 +18,13 @@
 #include <span>
 #include <unordered_map>
 #include <utility>
-#include <vector>
 #include <verbsim/core/detail/context_table.hpp>
 #include <verbsim/core/detail/extended_posting.hpp>
 #include <verbsim/core/detail/shortcuts.hpp>
 #include <verbsim/inject/detail/added_events.hpp>
 #include <verbsim/inject/detail/bad_keys.hpp>
 #include <verbsim/inject/detail/call_faults.hpp>
+#include <verbsim/inject/detail/call_names.hpp>
 #include <verbsim/inject/detail/full_queues.hpp>
 #include <verbsim/inject/detail/incidents.hpp>
 #include <verbsim/inject/detail/process.hpp>
@@ -215,9 +215,7 @@ class DataPath {
                     ibv_recv_wr** bad) {
     const std::scoped_lock lock{book_.mutex};
     return one_at_a_time(list, bad, [&](const ibv_recv_wr& wr) {
-      if (const int code =
-              data_path_error(process_, qp != 0 ? "ibv_post_recv" : "ibv_post_srq_recv"))
-        return code;
+      if (const int code = data_path_error(process_, receive_call(qp))) return code;
       statuses_.posted(queue->pd, wr);
       return full_.post(qp, wr, [&] {
         return receives_.post(queue, qp, wr, [&](ibv_recv_wr& actual) {

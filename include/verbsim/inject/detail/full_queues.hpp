@@ -5,6 +5,7 @@
 
 #include <cerrno>
 #include <cstdint>
+#include <verbsim/inject/detail/call_names.hpp>
 #include <verbsim/inject/detail/process.hpp>
 
 namespace verbsim::detail {
@@ -41,7 +42,7 @@ class FullQueues {
 
   [[nodiscard]] Site site_of(std::uint32_t qp, const ibv_recv_wr& /*wr*/) const {
     Site site = process_.site(qp);
-    site.call = qp != 0 ? "ibv_post_recv" : "ibv_post_srq_recv";
+    site.call = receive_call(qp);
     return site;
   }
 

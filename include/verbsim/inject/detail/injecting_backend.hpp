@@ -314,7 +314,7 @@ class InjectingBackend final : public ForwardingBackend {
 
   static Charge region_charge(const void* address, std::size_t length, unsigned access) {
     const bool pins = length != 0 && (access & IBV_ACCESS_ON_DEMAND) == 0;
-    return {pins ? pages_touched(reinterpret_cast<std::uintptr_t>(address), length) : 0};
+    return {pins ? bytes_pinned_for(reinterpret_cast<std::uintptr_t>(address), length) : 0};
   }
 
   Charge cq_charge(ibv_context* context, int entries) {

@@ -37,7 +37,7 @@ struct KnownQp {
   int process = 0;
   ibv_qp* native = nullptr;
   const ibv_context* context = nullptr;
-  /// What follows is forgotten at a reset.
+  // What follows is forgotten at a reset.
   std::uint8_t port = 1;
   std::optional<std::uint8_t> gid_index{};  // As its program knows it.
   bool waits_forever_for_receives = false;

@@ -7,6 +7,7 @@
 #include <stdexcept>
 #include <string_view>
 #include <vector>
+#include <verbsim/core/detail/take_until.hpp>
 #include <verbsim/inject/detail/rule_checks.hpp>
 #include <verbsim/inject/detail/rule_keys.hpp>
 
@@ -14,11 +15,6 @@ namespace verbsim::detail {
 
 /// Reads KIND[:key=value,...], which `rule_text` writes. Throws std::invalid_argument.
 inline RuleSpec parse_rule(std::string_view text) {
-  const auto take_until = [](std::string_view& rest, char separator) {
-    const std::string_view part = rest.substr(0, rest.find(separator));
-    rest.remove_prefix(std::min(rest.size(), part.size() + 1));
-    return part;
-  };
   std::vector<std::string_view> names;
   names.reserve(rule_keys.size());
   for (const RuleKey& key : rule_keys) names.push_back(key.name);

@@ -5,11 +5,8 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
-#include <span>
-#include <stdexcept>
 #include <string>
 #include <string_view>
-#include <vector>
 #include <verbsim/core/detail/parse.hpp>
 #include <verbsim/core/names.hpp>
 #include <verbsim/inject/detail/call_names.hpp>
@@ -51,14 +48,6 @@ struct RuleKey {
 template <auto Field>
 std::string show_plain(const RuleSpec& rule) {
   return rule.*Field ? fmt::format("{}", *(rule.*Field)) : "";
-}
-
-inline std::uint32_t parse_u32(std::string_view text, std::uint32_t most = 0xffffffff) {
-  return static_cast<std::uint32_t>(parse_count(text, 0, most));
-}
-
-inline std::uint8_t parse_u8(std::string_view text, std::uint8_t least = 0) {
-  return static_cast<std::uint8_t>(parse_count(text, least, 0xff));
 }
 
 // clang-format off

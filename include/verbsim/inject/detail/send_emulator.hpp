@@ -1,6 +1,5 @@
 #pragma once
 
-#include <fmt/format.h>
 #include <infiniband/verbs.h>
 
 #include <cerrno>
@@ -8,7 +7,6 @@
 #include <cstdint>
 #include <deque>
 #include <optional>
-#include <span>
 #include <utility>
 #include <vector>
 #include <verbsim/inject/detail/process.hpp>

@@ -10,6 +10,7 @@
 #include <unordered_map>
 #include <utility>
 #include <vector>
+#include <verbsim/inject/detail/call_names.hpp>
 #include <verbsim/inject/detail/process.hpp>
 
 namespace verbsim::detail {
@@ -25,7 +26,7 @@ class ShortReceives {
   template <class Post>
   int post(const void* queue, std::uint32_t qp, ibv_recv_wr wr, Post post_one) {
     Site site = process_.site(qp);
-    site.call = qp != 0 ? "ibv_post_recv" : "ibv_post_srq_recv";
+    site.call = receive_call(qp);
     if (book_.survey) book_.survey->receive(site, queue, wr.wr_id);
     ArmedRule* rule = book_.first_triggered(Kind::length_error, site);
     if (rule == nullptr) {

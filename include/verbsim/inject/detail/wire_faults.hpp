@@ -1,11 +1,12 @@
 #pragma once
 
+#include <fmt/format.h>
 #include <algorithm>
 #include <chrono>
 #include <memory>
-#include <optional>
 #include <utility>
 #include <verbsim/core/detail/packet.hpp>
+#include <verbsim/core/detail/packet_filter.hpp>
 #include <verbsim/core/detail/shortcuts.hpp>
 #include <verbsim/inject/detail/rule_book.hpp>
 

@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 #include <verbsim/core/detail/parse.hpp>
+#include <verbsim/core/detail/take_until.hpp>
 #include <verbsim/profile/detail/figures.hpp>
 
 namespace verbsim::detail {
@@ -46,9 +47,7 @@ class DevinfoReader {
     const bool ends_whole = text.ends_with('\n') || text.ends_with('\r');
     const char newline = text.find('\n') != std::string_view::npos ? '\n' : '\r';
     for (std::size_t number = 1; !text.empty(); ++number) {
-      const std::string_view line = text.substr(0, text.find(newline));
-      text.remove_prefix(std::min(text.size(), line.size() + 1));
-      reader.read_line(plain(line), number);
+      reader.read_line(plain(take_until(text, newline)), number);
       if (!text.empty() || reader.latest_ == nullptr) continue;
       reader.latest_->is_last = true;
       reader.latest_->may_be_cut =

@@ -9,8 +9,6 @@
 #include <limits>
 #include <mutex>
 #include <set>
-#include <span>
-#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -33,10 +31,11 @@ inline std::string_view lasting(std::string_view text) {
   return *kept->emplace(text).first;
 }
 
+inline constexpr std::size_t longest_label = 60;
+
 inline std::string_view parse_label(std::string_view text) {
-  constexpr std::size_t longest = 60;
-  if (text.size() > longest || printable(text) != text)
-    reject(text, fmt::format("printable text of at most {} bytes", longest));
+  if (text.size() > longest_label || printable(text) != text)
+    reject(text, fmt::format("printable text of at most {} bytes", longest_label));
   return lasting(text);
 }
 
@@ -52,7 +51,7 @@ void parse_figure(const FigureKey& key, std::string_view text, T& value) {
   if constexpr (std::is_same_v<T, bool>) {
     value = parse_flag(text);
   } else if constexpr (std::is_same_v<T, ibv_wc_status>) {
-    value = static_cast<T>(choose("status", text, std::span{status_names}, "IBV_WC_"));
+    value = parse_status(text);
     if (value == IBV_WC_SUCCESS) reject(text, "an error status");
   } else if constexpr (std::is_same_v<T, ibv_atomic_cap>) {
     value = static_cast<T>(choose("kind of atomics", text, atomics_names));
@@ -60,8 +59,11 @@ void parse_figure(const FigureKey& key, std::string_view text, T& value) {
     value = parse_errno(text);
   } else {
     const Bounds& bounds = key.bounds;
-    const std::uint64_t number = parse_count(
-        text, bounds.least, std::min<std::uint64_t>(bounds.most, std::numeric_limits<T>::max()));
+    const auto quantity = split_quantity(text);
+    const bool has_unit = quantity && !quantity->unit.empty() && !folded(text).starts_with("0x");
+    const std::uint64_t number =
+        parse_count(has_unit ? fmt::to_string(parse_size(text)) : std::string{text}, bounds.least,
+                    std::min<std::uint64_t>(bounds.most, std::numeric_limits<T>::max()));
     if (bounds.power_of_two && !std::has_single_bit(number)) reject(text, "a power of two");
     value = static_cast<T>(number);
   }

@@ -243,7 +243,8 @@ class Importer {
   }
 
   static bool is_start_of(std::uint64_t start, std::uint64_t whole, unsigned radix) {
-    if (whole <= start) return false;
+    // No decimal number starts with 0.
+    if (whole <= start || (start == 0 && radix == 10)) return false;
     while (whole > start) whole /= radix;
     return whole == start;
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
@@ -164,7 +165,7 @@ inline constexpr auto expect_keys = std::to_array<ExpectKey>({
    }},
   {"status", true,
    [](ExpectKey::Text t) {
-     return Expectation{{}, std::string{status_names.at(choose("status", t, status_names, "IBV_WC_"))}};
+     return Expectation{{}, std::string{name(parse_status(t))}};
    },
    [](const Expectation& e, const Observation& o) {
      return expect::any_symptom<FailedCompletion>(e, o, [](const auto& c) { return name(c.status); });

@@ -1,10 +1,8 @@
 #pragma once
 
 #include <fmt/format.h>
-#include <algorithm>
 #include <string>
 #include <string_view>
-#include <vector>
 #include <verbsim/core/detail/printable.hpp>
 #include <verbsim/diagnose/detail/checks.hpp>
 #include <verbsim/diagnose/detail/log/ranking.hpp>

@@ -99,7 +99,7 @@ inline std::string json_report(const std::vector<ScenarioResult>& results,
                     {"failed", count(results, Verdict::failed)},
                     {"skipped", count(results, Verdict::skipped)},
                     {"scenarios", json_list(results, scenario)}};
-  return report.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+  return report.dump(2, ' ', true, Json::error_handler_t::replace) + '\n';
 }
 
 }  // namespace verbsim::detail

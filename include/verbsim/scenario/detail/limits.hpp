@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <stdexcept>
 #include <verbsim/scenario/detail/scenario.hpp>
+#include <verbsim/transport/detail/queues.hpp>
 
 // What a scenario may ask for, so that a slip of the finger is refused before it fills the machine.
 namespace verbsim::detail {
@@ -31,7 +32,8 @@ inline double estimated_memory(const Scenario& scenario) {
     const auto peers = static_cast<double>(workload.peers_of(rank).size());
     const double depth = workload.endpoint.depth != 0
                              ? workload.endpoint.depth
-                             : std::clamp(16.0 * MiB / (peers * size), 1.0, 32.0);
+                             : std::clamp(transport::detail::buffer_budget / (peers * size), 1.0,
+                                          double{transport::detail::usual_depth});
     bytes += size + peers * (depth * 256 +
                              2 * size * std::min(depth, static_cast<double>(workload.messages)));
   }
@@ -59,6 +61,11 @@ inline void check_limits(const Scenario& scenario) {
   within(total, most_messages, "messages");
   within(total * static_cast<double>(workload.size), most_traffic, "GiB of traffic", GiB);
   within(estimated_memory(scenario), most_memory, "GiB of memory", GiB);
+  // Untouched pages cost nothing on the simulator, but they must still be mapped.
+  const double peers = workload.pattern == Pattern::stream ? 2 : ranks - 1;
+  within(peers * std::max(workload.endpoint.depth, 1U) *
+             static_cast<double>(workload.endpoint.receive_size),
+         most_memory, "GiB of receive buffers for one rank", GiB);
 }
 
 }  // namespace verbsim::detail

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -134,7 +133,7 @@ inline Observation observe(const Scenario& scenario, bool recovery, const RunOpt
   const ObservedTestbed testbed{testbed_for(scenario, options), options.tap};
   std::vector<Fault> faults;
   faults.reserve(scenario.faults.size());
-  for (const RuleSpec& rule : scenario.faults) faults.push_back(testbed.inject(Rule{rule}));
+  for (const RuleSpec& rule : scenario.faults) faults.push_back(testbed.inject(rule_from(rule)));
   for (transport::Rank rank = 0; rank < workload.ranks; ++rank) {
     const auto host = static_cast<int>(std::int64_t{rank} * scenario.hosts / workload.ranks);
     testbed.spawn(Host{host}, [&, rank](Device& device) {

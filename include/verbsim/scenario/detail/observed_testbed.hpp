@@ -13,6 +13,9 @@ class ObservedTestbed : public Testbed {
     book().trace->set_tap(tap);
   }
 
+  /// Its own calls are not the test's, which has no way to handle their failure.
+  [[nodiscard]] bool prepares_an_actor() const { return prepares_an_actor_; }
+
   using Testbed::book;
   using Testbed::end_own_process;
 };

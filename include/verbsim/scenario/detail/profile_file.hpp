@@ -1,17 +1,14 @@
 #pragma once
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <set>
-#include <span>
 #include <stdexcept>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 #include <verbsim/profile/detail/import.hpp>
 #include <verbsim/profile/lookup.hpp>
@@ -94,10 +91,11 @@ class ProfileReader {
 /// Throws BadFile.
 inline DerivedProfile parse_profile(std::string_view text, const std::string& file) {
   DerivedProfile derived;
-  read_toml(text, file, [&](const toml::table& document) {
-    ProfileReader{derived}.read(
-        document, printable(std::filesystem::path{file}.stem().stem().string()).substr(0, 60));
-  });
+  std::string name = printable(std::filesystem::path{file}.stem().stem().string());
+  // The cut may fall inside a character.
+  while (name.size() > longest_label || printable(name) != name) name.pop_back();
+  read_toml(text, file,
+            [&](const toml::table& document) { ProfileReader{derived}.read(document, name); });
   return derived;
 }
 

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <infiniband/verbs.h>
-
 #include <array>
 #include <chrono>
 #include <cstddef>
@@ -74,6 +72,7 @@ struct PlannedRun {
 
 struct Scenario {
   std::string file;
+  std::string profile_as_given;  // A name, or a path from the folder of `file`.
   std::string title;
   std::string simulator_only;  // The reason; empty if it runs anywhere.
   std::optional<std::uint64_t> seed;

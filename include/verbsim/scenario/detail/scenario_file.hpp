@@ -94,6 +94,7 @@ class ScenarioReader {
              [&](Text text) {
                scenario_.profile =
                    find_profile(text, std::filesystem::path{scenario_.file}.parent_path()).profile;
+               scenario_.profile_as_given = text;
              }),
          scalar("max_message",
                 [&](Text text) {
@@ -159,20 +160,17 @@ class ScenarioReader {
                   if (endpoint.receive_size == 0) reject(text, "at least one byte");
                 }),
          scalar("srq", [&](Text text) { endpoint.shared_receive_queue = parse_flag(text); }),
-         count("cq_entries", endpoint.cq_entries, 1, 1U << 30U),
+         count("cq_entries", endpoint.cq_entries, 1, most_entries),
          count("depth", endpoint.depth, 1, 1U << 20U), count("sges", endpoint.sges, 1, 1U << 20U),
          size("inline", endpoint.inline_bytes),
          scalar("descriptors", [&](Text text) { endpoint.descriptors = parse_pool(text); }),
          count("ack_timeout", endpoint.retries.timeout, 0, 31),
          count("retry_count", endpoint.retries.count, 0, 7),
          scalar("give_up_after",
-                [&](Text text) {
-                  endpoint.backoff.give_up_after = parse_duration(text);
-                  if (endpoint.backoff.give_up_after > std::chrono::hours{24})
-                    reject(text, "within the limit of a day");
-                }),
-         scalar("receiver_exits_after",
-                [&](Text text) { workload_.receiver_exits_after = parse_count(text); })});
+                [&](Text text) { endpoint.backoff.give_up_after = parse_up_to_a_day(text); }),
+         scalar("receiver_exits_after", [&](Text text) {
+           workload_.receiver_exits_after = parse_count(text, 0, most_messages);
+         })});
   }
 
   void choose_activity(RunKind kind) {
@@ -194,18 +192,17 @@ class ScenarioReader {
       if (!words.is_array()) command.words = {"sh", "-c"};
       for (const toml::node* word : one_or_more(words)) command.words.push_back(text_of(*word));
     };
-    read_table(node, "[command]",
-               {{"run", read_words},
-                scalar("timeout",
-                       [&](Text text) {
-                         command.timeout = parse_duration(text);
-                         if (command.timeout == Duration{}) reject(text, "a time above 0");
-                       }),
-                scalar("time_scale",
-                       [&](Text text) {
-                         command.time_scale = fmt::to_string(parse_count(text, 1, 1'000'000'000));
-                       }),
-                scalar("check", [&](Text text) { command.check = parse_flag(text); })});
+    read_table(
+        node, "[command]",
+        {{"run", read_words},
+         scalar("timeout",
+                [&](Text text) {
+                  command.timeout = parse_duration(text);
+                  if (command.timeout == Duration{}) reject(text, "a time above 0");
+                }),
+         scalar("time_scale",
+                [&](Text text) { command.time_scale = fmt::to_string(parse_time_scale(text)); }),
+         scalar("check", [&](Text text) { command.check = parse_flag(text); })});
     if (command.words.empty()) throw BadLine{node.source(), "[command] needs run"};
   }
 

@@ -45,7 +45,10 @@ inline std::string parse_reason(std::string_view text) {
 }
 
 inline std::uint32_t parse_mtu(std::string_view text) {
-  const auto bytes = static_cast<std::uint32_t>(parse_size(text, GiB));
+  constexpr std::string_view prefix = "ibvmtu";
+  const std::string word = folded(text);
+  const auto bytes = static_cast<std::uint32_t>(parse_size(
+      word.starts_with(prefix) ? std::string_view{word}.substr(prefix.size()) : text, GiB));
   if (mtu_bytes(mtu_of(bytes)) != bytes) reject(text, "256, 512, 1024, 2048 or 4096");
   return bytes;
 }

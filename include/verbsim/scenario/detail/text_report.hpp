@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 #include <verbsim/core/detail/printable.hpp>
+#include <verbsim/core/detail/take_until.hpp>
 #include <verbsim/scenario/detail/verdict.hpp>
 
 namespace verbsim::detail {
@@ -108,11 +109,7 @@ class TextReport {
   void add_last_lines(std::string_view output) {
     constexpr std::size_t shown = 2 * KiB;
     output.remove_prefix(output.size() - std::min(output.size(), shown));
-    while (!output.empty()) {
-      const std::string_view line = output.substr(0, output.find('\n'));
-      row("output", line);
-      output.remove_prefix(std::min(output.size(), line.size() + 1));
-    }
+    while (!output.empty()) row("output", take_until(output, '\n'));
   }
 
   void add_ending(const Observation& seen) {

@@ -11,6 +11,7 @@
 #include <string>
 #include <string_view>
 #include <system_error>
+#include <verbsim/core/detail/take_until.hpp>
 #include <verbsim/core/units.hpp>
 #include <verbsim/scenario/detail/table_reader.hpp>
 
@@ -51,6 +52,18 @@ inline void check_format(const toml::table& document) {
   throw BadLine{{}, "the file must start with 'format = 1'"};
 }
 
+/// For the commonest slip, of which toml++ says only that it expected a digit.
+inline std::string_view hint_for(std::string_view text, std::uint32_t line_number) {
+  while (--line_number != 0) take_until(text, '\n');
+  std::string_view line = take_until(text, '\n');
+  take_until(line, '=');
+  const std::string value = folded(take_until(line, '#'));
+  const bool bare_word = value.find_first_of("\"'") == std::string::npos &&
+                         value.find_first_not_of("0123456789.,[]") != std::string::npos &&
+                         value != "true" && value != "false";
+  return bare_word ? R"(. Names, and numbers with a unit, need quotes: "64KiB")" : "";
+}
+
 /// `read` may throw BadLine. Throws BadFile.
 inline void read_toml(std::string_view text, const std::string& file,
                       const std::function<void(const toml::table&)>& read) {
@@ -61,8 +74,9 @@ inline void read_toml(std::string_view text, const std::string& file,
     check_format(document);
     read(document);
   } catch (const toml::parse_error& error) {
-    throw BadFile{fmt::format("{}:{}: {}", file, std::max(error.source().begin.line, 1U),
-                              error.description())};
+    const std::uint32_t line = std::max(error.source().begin.line, 1U);
+    throw BadFile{
+        fmt::format("{}:{}: {}{}", file, line, error.description(), hint_for(text, line))};
   } catch (const BadLine& error) {
     throw BadFile{fmt::format("{}:{}: {}", file, error.line(), error.what())};
   }

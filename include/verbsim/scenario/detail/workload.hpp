@@ -1,11 +1,9 @@
 #pragma once
 
-#include <algorithm>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <span>
 #include <unordered_map>
 #include <vector>
 #include <verbsim/scenario/detail/scenario.hpp>

@@ -16,6 +16,10 @@
 
 namespace verbsim::transport::detail {
 
+// Unless a depth is given, it is the usual one, or what fits the budget.
+inline constexpr std::uint64_t usual_depth = 32;
+inline constexpr std::uint64_t buffer_budget = 16 * MiB;
+
 /// `first`, and then the other types from the most reliable down, less those in `refused`.
 inline std::vector<ibv_qp_type> types_to_try(ibv_qp_type first, std::uint32_t refused) {
   std::vector<ibv_qp_type> types;
@@ -126,8 +130,6 @@ class Queues {
 
  private:
   static Footprint plan(const Device& device, const EndpointOptions& options, Journal& journal) {
-    constexpr std::uint64_t usual_depth = 32;
-    constexpr std::uint64_t buffer_budget = 16 * MiB;
     const std::uint64_t peers = options.peers.size();
     const std::uint64_t buffer = std::max(options.message_size, options.receive_size);
     // At most: the data frames, as many again for the control frame, and the receives.

@@ -30,7 +30,8 @@ class FailureReport {
 
   Error region(const void* address, std::size_t length) {
     failure_.request = fmt::format("a region of {}", size_text(length));
-    if (blame_memlock(pages_touched(reinterpret_cast<std::uintptr_t>(address), length), "pins") &&
+    if (blame_memlock(bytes_pinned_for(reinterpret_cast<std::uintptr_t>(address), length),
+                      "pins") &&
         room() >= page_size) {
       advise_raising(fmt::format("register at most {}", size_text(room() / page_size * page_size)));
     }

@@ -28,9 +28,10 @@ ibv_send_wr begin_request(const Request& request, ibv_wr_opcode opcode, ibv_sge*
 
 template <class Request>
 ibv_send_wr begin_gathering(const Request& request, ibv_wr_opcode opcode) {
-  ibv_send_wr wr = begin_request(request, opcode, request.from.entries(), request.from.count());
+  const SgeList& from = BufferAccess::list(request.from);
+  ibv_send_wr wr = begin_request(request, opcode, from.entries(), from.count());
   if (request.solicited) wr.send_flags |= IBV_SEND_SOLICITED;
-  if (request.from.is_inline()) wr.send_flags |= IBV_SEND_INLINE;
+  if (BufferAccess::is_inline(request.from)) wr.send_flags |= IBV_SEND_INLINE;
   return wr;
 }
 
@@ -51,7 +52,8 @@ ibv_send_wr begin_atomic(const Request& request, ibv_wr_opcode opcode) {
 }
 
 inline ibv_recv_wr encode(const Receive& request) {
-  return {request.id, nullptr, request.into.entries(), request.into.count()};
+  const SgeList& into = BufferAccess::list(request.into);
+  return {request.id, nullptr, into.entries(), into.count()};
 }
 
 inline ibv_send_wr encode(const Send& request) {
@@ -71,8 +73,8 @@ inline ibv_send_wr encode(const Write& request) {
 }
 
 inline ibv_send_wr encode(const Read& request) {
-  ibv_send_wr wr =
-      begin_request(request, IBV_WR_RDMA_READ, request.into.entries(), request.into.count());
+  const SgeList& into = BufferAccess::list(request.into);
+  ibv_send_wr wr = begin_request(request, IBV_WR_RDMA_READ, into.entries(), into.count());
   wr.wr.rdma = {request.from.address, request.from.key};
   return wr;
 }

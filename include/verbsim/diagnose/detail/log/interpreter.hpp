@@ -12,6 +12,7 @@
 #include <string_view>
 #include <verbsim/diagnose/detail/log/findings.hpp>
 #include <verbsim/diagnose/detail/log/passage.hpp>
+#include <verbsim/diagnose/detail/log/status_codes.hpp>
 #include <verbsim/diagnose/detail/log/vocabulary.hpp>
 
 namespace verbsim::detail::log {
@@ -128,12 +129,23 @@ class Interpreter {
     });
   }
 
+  /// As in "Couldn't connect", where a wrapped line would start with "failed:".
+  [[nodiscard]] bool opens_a_complaint(const Hit& other) const {
+    return other.meaning.role == Role::none && (other.meaning.gives & cue::failure) != 0 &&
+           other.begin > 0 && passage_.text[other.begin - 1] == '\n';
+  }
+
   /// Some programs give it at the foot of a box of figures, after a label.
   [[nodiscard]] const Hit* errno_text(bool failed) const {
     const Hit* text = nullptr;
     bool labelled = false;
+    std::uint64_t next_complaint = unlimited;
     after_the_call(failed ? 14 : 2, [&](const Hit& other, bool close) {
-      if (other.meaning.role == Role::error && (close || labelled)) text = &other;
+      // Below another complaint, it belongs to that one or to a third.
+      const bool own = close && other.line <= next_complaint;
+      if (other.meaning.role == Role::error && (own || labelled)) text = &other;
+      if (failed && other.line > hit().line && opens_a_complaint(other))
+        next_complaint = std::min(next_complaint, other.line);
       labelled = is_label(other, Label::code) || is_label(other, Label::error_number);
       return text != nullptr;
     });
@@ -229,6 +241,8 @@ class Interpreter {
   void read_label(Label label) {
     if (label == Label::dump || label == Label::code) read_dump();
     if (label > Label::syndrome && label < Label::memlock) return;
+    if (label == Label::memlock || label == Label::memlock_kib)
+      read_memlock_limit(label == Label::memlock ? 1 : KiB);
     const Number number = passage_.number(hit());
     if (!number) return;
     switch (label) {
@@ -237,14 +251,6 @@ class Interpreter {
       case Label::vendor_code: read_vendor_code(number); break;
       case Label::syndrome: read_syndrome(number); break;
       case Label::part_id: found_.part_id = number.value(); break;
-      case Label::memlock:
-      case Label::memlock_kib:
-        found_.mentions.insert(Mention::memlock);
-        if (number.value() <= 16 * GiB) {
-          found_.memlock_limit = number.value() * unit_after(passage_.text, number.end,
-                                                             label == Label::memlock ? 1 : KiB);
-        }
-        break;
       default: break;
     }
   }
@@ -334,11 +340,10 @@ class Interpreter {
     if (Finding* first = record_status(number.value(), number.end)) first->by_number = true;
   }
 
-  static std::optional<std::uint16_t> status_for(std::span<const CodeOfStatus> table,
-                                                 std::optional<std::uint64_t> code) {
-    const auto found = std::ranges::find(table, code.value_or(0), &CodeOfStatus::code);
-    return found != table.end() ? std::optional{static_cast<std::uint16_t>(found->status)}
-                                : std::nullopt;
+  void read_memlock_limit(std::uint64_t usual_unit) {
+    const auto limit = size_after(passage_.text, hit().end, usual_unit);
+    if (limit || passage_.number(hit())) found_.mentions.insert(Mention::memlock);
+    if (limit) found_.memlock_limit = *limit;
   }
 
   void read_vendor_code(const Number& number) {

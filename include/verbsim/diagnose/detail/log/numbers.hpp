@@ -8,6 +8,7 @@
 #include <optional>
 #include <string_view>
 #include <utility>
+#include <verbsim/core/detail/spelling.hpp>
 #include <verbsim/core/units.hpp>
 #include <verbsim/diagnose/detail/log/phrase_finder.hpp>
 
@@ -27,8 +28,7 @@ struct Number {
   [[nodiscard]] std::uint64_t value() const { return decimal.value_or(hex.value_or(0)); }
 };
 
-/// The number that follows `at`, with only punctuation between.
-inline Number number_after(std::string_view text, std::size_t at) {
+inline std::size_t past_punctuation(std::string_view text, std::size_t at) {
   constexpr std::string_view between = " \t\n:=(#'\"[>";
   constexpr std::size_t widest_gap = 80;
   if (text.substr(at).starts_with(". ")) ++at;
@@ -36,6 +36,12 @@ inline Number number_after(std::string_view text, std::size_t at) {
        at < text.size() && gap < widest_gap && between.find(text[at]) != std::string_view::npos;
        ++gap)
     at = text[at] == '\n' ? past_prefix(text, at) : at + 1;
+  return at;
+}
+
+/// The number that follows `at`, with only punctuation between.
+inline Number number_after(std::string_view text, std::size_t at) {
+  at = past_punctuation(text, at);
   Number number;
   std::string_view rest = text.substr(at, 24);
   number.negative = rest.starts_with('-');
@@ -68,21 +74,26 @@ inline Number number_ending_line(std::string_view text, std::size_t at) {
                                                               : Number{};
 }
 
-/// The bytes in one of the unit that follows `at`; `otherwise` if none does.
-inline std::uint64_t unit_after(std::string_view text, std::size_t at, std::uint64_t otherwise) {
+/// The size that follows `at`, as in "64k", "64 KiB" or "65536 bytes". With no unit it counts
+/// `otherwise` bytes each.
+inline std::optional<std::uint64_t> size_after(std::string_view text, std::size_t at,
+                                               std::uint64_t otherwise) {
+  constexpr auto units =
+      std::to_array<std::string_view>({"b", "byte", "bytes", "", "k", "kb", "kib", "kbytes", "m",
+                                       "mb", "mib", "mbytes", "g", "gb", "gib", "gbytes"});
+  const std::size_t digits = past_punctuation(text, at);
+  const std::size_t end = std::min(text.find_first_not_of("0123456789", digits), digits + 24);
+  at = std::min(end, text.size());
   while (at < text.size() && (text[at] == ' ' || text[at] == '\n' || text[at] == '>'))
     at = text[at] == '\n' ? past_prefix(text, at) : at + 1;
-  const std::string_view word = text.substr(at, 2);
-  for (const auto& [start, bytes] : {std::pair{"kb", KiB},
-                                     {"kB", KiB},
-                                     {"KB", KiB},
-                                     {"Ki", KiB},
-                                     {"MB", MiB},
-                                     {"Mi", MiB},
-                                     {"Gi", GiB}}) {
-    if (word == start) return bytes;
-  }
-  return otherwise;
+  const std::string_view rest = text.substr(at, 8);
+  const std::string word = folded({rest.begin(), std::ranges::find(rest, 0, symbol_of)});
+  const auto* unit = word.empty() ? units.end() : std::ranges::find(units, word);
+  const bool has_unit = unit != units.end();
+  const Number number = number_after(has_unit ? text.substr(0, end) : text, digits);
+  if (!number || number.negative || number.value() >= 16 * GiB) return std::nullopt;
+  return number.value() *
+         (has_unit ? std::uint64_t{1} << 10 * ((unit - units.begin()) / 4) : otherwise);
 }
 
 struct DumpedError {

@@ -133,41 +133,6 @@ inline constexpr auto error_texts = std::to_array<Texts>({
     {EINVAL, "bad parameter|invalid parameter"},
 });
 
-struct CodeOfStatus {
-  std::uint32_t code;
-  ibv_wc_status status;
-};
-
-/// From mlx5dv.h; mlx4 has the same.
-inline constexpr auto syndromes = std::to_array<CodeOfStatus>({{0x01, IBV_WC_LOC_LEN_ERR},
-                                                               {0x02, IBV_WC_LOC_QP_OP_ERR},
-                                                               {0x04, IBV_WC_LOC_PROT_ERR},
-                                                               {0x05, IBV_WC_WR_FLUSH_ERR},
-                                                               {0x06, IBV_WC_MW_BIND_ERR},
-                                                               {0x10, IBV_WC_BAD_RESP_ERR},
-                                                               {0x11, IBV_WC_LOC_ACCESS_ERR},
-                                                               {0x12, IBV_WC_REM_INV_REQ_ERR},
-                                                               {0x13, IBV_WC_REM_ACCESS_ERR},
-                                                               {0x14, IBV_WC_REM_OP_ERR},
-                                                               {0x15, IBV_WC_RETRY_EXC_ERR},
-                                                               {0x16, IBV_WC_RNR_RETRY_EXC_ERR}});
-
-/// Mellanox does not publish these. They were seen beside their status in public reports.
-inline constexpr auto vendor_codes =
-    std::to_array<CodeOfStatus>({{0x69, IBV_WC_LOC_LEN_ERR},
-                                 {0x33, IBV_WC_LOC_PROT_ERR},
-                                 {0x51, IBV_WC_LOC_PROT_ERR},
-                                 {0x52, IBV_WC_LOC_PROT_ERR},
-                                 {0x53, IBV_WC_LOC_PROT_ERR},
-                                 {0xf5, IBV_WC_WR_FLUSH_ERR},
-                                 {0xf9, IBV_WC_WR_FLUSH_ERR},
-                                 {0x78, IBV_WC_MW_BIND_ERR},
-                                 {0x8a, IBV_WC_REM_INV_REQ_ERR},
-                                 {0x88, IBV_WC_REM_ACCESS_ERR},
-                                 {0x89, IBV_WC_REM_OP_ERR},
-                                 {0x81, IBV_WC_RETRY_EXC_ERR},
-                                 {0x87, IBV_WC_RNR_RETRY_EXC_ERR}});
-
 struct LabelWords {
   Label label;
   Cues gives;
@@ -235,6 +200,8 @@ inline constexpr auto cue_words = std::to_array<CueWords>({
      "syndrome|post "
      "receive hook|bash completion|"
      "chat completion|source code|on failure|no error|no errors|without error|0 errors"},
+    // rdma-core's examples follow this with a count of completions, and not with a status.
+    {0, "parse wc failed"},
 });
 
 struct MentionWords {

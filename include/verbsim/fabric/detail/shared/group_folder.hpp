@@ -51,7 +51,7 @@ class GroupFolder {
       if (std::from_chars(name.begin(), name.end(), packed).ec != std::errc{}) continue;
       const sim::Member member{static_cast<int>(packed >> 32U),
                                static_cast<std::uint8_t>(packed >> 24U),
-                               static_cast<std::uint32_t>(packed & 0xffffffU)};
+                               static_cast<std::uint32_t>(packed & qp_mask)};
       if (place_.is_alive(place_.owner_of(member.qp / block_size))) {
         found.push_back(member);
       } else {

@@ -135,6 +135,8 @@ class InboundLink {
       if (!rings_.front().finished()) break;
       if (rings_.size() == 1) read_socket();
       rings_.pop_front();
+      // An honest writer sends the next ring before it closes one.
+      if (rings_.empty() && !ended_) give_up();
     }
     return count;
   }

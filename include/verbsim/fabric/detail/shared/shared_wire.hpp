@@ -7,7 +7,6 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <map>
 #include <memory>
 #include <optional>
@@ -18,6 +17,7 @@
 #include <unordered_set>
 #include <utility>
 #include <vector>
+#include <verbsim/core/detail/packet_filter.hpp>
 #include <verbsim/core/detail/ring.hpp>
 #include <verbsim/fabric/detail/limits.hpp>
 #include <verbsim/fabric/detail/node.hpp>

@@ -11,7 +11,6 @@
 #include <set>
 #include <span>
 #include <string>
-#include <string_view>
 #include <utility>
 #include <vector>
 #include <verbsim/inject/detail/failures.hpp>
@@ -45,10 +44,10 @@ class Runner {
     TestbedOptions wanted = options_.testbed;
     wanted.seed = seed;
     ObservedTestbed testbed{std::move(wanted), nullptr};
-    if (surveys) survey(testbed.book(), run);
+    if (surveys) survey(testbed, run);
     std::vector<Fault> faults;
     faults.reserve(schedule.size());
-    for (const RuleSpec& rule : schedule) faults.push_back(testbed.inject(Rule{rule}));
+    for (const RuleSpec& rule : schedule) faults.push_back(testbed.inject(rule_from(rule)));
     perform(testbed, schedule.empty() || options_.must_recover, run);
     testbed.book().survey.reset();
     testbed.book().on_fire = {};
@@ -88,8 +87,10 @@ class Runner {
   std::function<void(std::uint64_t seed, const Schedule&)> before_run;
 
  private:
-  void survey(RuleBook& book, Run& run) {
-    const auto note = [this, &run](const Site& site, std::span<const Opening> openings) {
+  void survey(const ObservedTestbed& testbed, Run& run) {
+    RuleBook& book = testbed.book();
+    const auto note = [this, &testbed, &run](const Site& site, std::span<const Opening> openings) {
+      if (testbed.prepares_an_actor()) return;
       for (Opening opening : openings) {
         if (opening.kind == Kind::call_error && !can_fail(opening.call)) continue;
         if (opening.kind == Kind::descriptor_exhaustion)

@@ -25,21 +25,24 @@ inline std::string toml_string(std::string_view text) {
   return quoted + '"';
 }
 
+/// Bare where TOML reads that as the same text: its integers are signed, and have no leading zero.
+inline std::string toml_value(std::string_view text) {
+  const bool integer = text.size() <= 18 && (text == "0" || !text.starts_with('0')) &&
+                       text.find_first_not_of("0123456789") == std::string::npos;
+  return integer || text == "true" ? std::string{text} : toml_string(text);
+}
+
 inline std::string schedule_file(const TestbedOptions& testbed, std::uint64_t seed,
                                  const Schedule& schedule) {
-  std::string text =
-      fmt::format("format = 1\nseed = {}\n\n[fabric]\nhosts = {}\n", seed, testbed.hosts);
+  std::string text = fmt::format("format = 1\nseed = {}\n\n[fabric]\nhosts = {}\n",
+                                 toml_value(fmt::to_string(seed)), testbed.hosts);
   if (testbed.profile && std::ranges::count(built_in_profiles(), *testbed.profile) != 0)
     text += fmt::format("profile = {}\n", toml_string(testbed.profile->name));
   for (const RuleSpec& rule : schedule) {
     text += fmt::format("\n[[fault]]\nkind = \"{}\"\n", name(rule.kind));
     for (const RuleKey& key : rule_keys) {
       const std::string value = key.show(rule);
-      if (value.empty()) continue;
-      const bool bare =
-          value == "true" ||
-          (!value.starts_with("00") && value.find_first_not_of("0123456789") == std::string::npos);
-      text += fmt::format("{} = {}\n", key.name, bare ? value : toml_string(value));
+      if (!value.empty()) text += fmt::format("{} = {}\n", key.name, toml_value(value));
     }
   }
   return text +

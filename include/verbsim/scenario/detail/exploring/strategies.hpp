@@ -17,7 +17,6 @@
 namespace verbsim::detail {
 
 inline Exploration sweep_with(Runner& runner) {
-  constexpr std::size_t most_defects = 10;
   const std::uint64_t seed = runner.options().testbed.seed;
   const auto attempt = [&](const Schedule& schedule, bool surveys) {
     Runner::Run run = runner.run(seed, schedule, surveys);

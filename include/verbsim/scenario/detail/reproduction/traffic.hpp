@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 #include <algorithm>
 #include <bit>
-#include <cerrno>
 #include <cstdint>
 #include <string>
 #include <string_view>

@@ -70,7 +70,7 @@ inline void create_qp(Cast& cast, const Action& action) {
 
 inline void register_memory(Cast& cast, const Action& action) {
   const Cast::Process& process = cast.process(action.host);
-  const std::span<std::byte> bytes = cast.allocate(action.size.value_or(64 * KiB));
+  const std::span<std::byte> bytes = cast.allocate(action.size.value_or(0));
   if (action.fill != 0) std::ranges::fill(bytes, std::byte{action.fill});
   ibv_mr* mr = process.device.backend().reg_mr(process.pd.native(), bytes.data(), bytes.size(),
                                                reinterpret_cast<std::uintptr_t>(bytes.data()),

@@ -23,7 +23,7 @@ class Stage {
   Stage(const Scenario& scenario, const Testbed& testbed, Evidence& evidence)
       : scenario_(scenario), testbed_(testbed), evidence_(evidence), cast_(testbed) {
     while (faults.size() < scenario.faults_at_start)
-      faults.push_back(testbed.inject(Rule{scenario.faults[faults.size()]}));
+      faults.push_back(testbed.inject(rule_from(scenario.faults[faults.size()])));
   }
 
   StepOutcome perform(const Action& action) {
@@ -81,7 +81,7 @@ class Stage {
       case Verb::destroy: cast_.destroy(cast_[action.subject]); break;
       case Verb::wait: cast_.process(action.host).device.sleep_for(*action.span); break;
       case Verb::inject:
-        faults.push_back(testbed_.inject(Rule{scenario_.faults[action.fault]}));
+        faults.push_back(testbed_.inject(rule_from(scenario_.faults[action.fault])));
         break;
     }
   }

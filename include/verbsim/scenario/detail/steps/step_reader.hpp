@@ -1,6 +1,7 @@
 #pragma once
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <algorithm>
 #include <array>
 #include <chrono>
@@ -56,6 +57,7 @@ class StepReader {
     Verb made_by;
     Host host;
     ibv_qp_type qp_type;
+    std::uint64_t size;
   };
 
   static Verb verb_of(const toml::node& node) {
@@ -107,22 +109,17 @@ class StepReader {
       case deregister: on({register_memory}); break;
       case await_event:
       case destroy: on({}); break;
-      case wait: action_.span = parse_span(action_.subject); break;
+      case wait: action_.span = parse_up_to_a_day(action_.subject); break;
       case inject: read_rule(); break;
       default:
         if (action_.subject.empty()) reject({}, "a name");
     }
   }
 
-  static Duration parse_span(Text text) {
-    const Duration span = parse_duration(text);
-    if (span > std::chrono::hours{24}) reject(text, "within the limit of a day");
-    return span;
-  }
-
   void read_rule() {
     const RuleSpec rule = parse_rule(action_.subject);
-    if (rule.host) parse_count(fmt::to_string(index_of(*rule.host)), 0, last_host());
+    if (rule.host && index_of(*rule.host) >= scenario_.hosts)
+      reject(action_.subject, fmt::format("for a host from 0 to {}", last_host()));
     action_.fault = scenario_.faults.size();
     scenario_.faults.push_back(rule);
   }
@@ -173,7 +170,7 @@ class StepReader {
     expect(name, [](Text text) { return fmt::to_string(parse_size(text)); });
   }
   void patience() {
-    key("within", [&](Text text) { action_.span = parse_span(text); });
+    key("within", [&](Text text) { action_.span = parse_up_to_a_day(text); });
   }
 
   void add_own_fields() {
@@ -197,7 +194,7 @@ class StepReader {
       case Verb::post: add_request_fields(); break;
       case Verb::poll:
         patience();
-        expect_one_of("status", status_names, "IBV_WC_");
+        expect("status", [](Text text) { return name(parse_status(text)); });
         expect("vendor_error", [](Text text) { return fmt::format("{:#x}", parse_count(text)); });
         expect("id", [](Text text) { return fmt::to_string(parse_count(text)); });
         expect_number("bytes");
@@ -211,7 +208,7 @@ class StepReader {
       case Verb::inspect:
         size("offset", action_.offset, most_memory);
         size("size", action_.size, most_memory);
-        expect_number("holds");
+        expect("holds", [](Text text) { return fmt::to_string(int{parse_u8(text)}); });
         break;
       default: break;
     }
@@ -329,13 +326,33 @@ class StepReader {
       step_.expectations.push_back({"status", "SUCCESS"});
     if (!expects("errno") && (verb != Verb::dial || !expects("event")))
       step_.expectations.insert(step_.expectations.begin(), {"errno", "none"});
-    if (makes())
-      known_.insert_or_assign(action_.subject, Known{verb, action_.host, action_.qp_type});
+    if (verb == Verb::register_memory && !action_.size) action_.size = 64 * KiB;
+    if (makes()) {
+      known_.insert_or_assign(action_.subject,
+                              Known{verb, action_.host, action_.qp_type, action_.size.value_or(0)});
+    }
+    count_against_limits();
+  }
+
+  /// At most: a size may reach past its region, and an offset shortens it.
+  [[nodiscard]] std::uint64_t bytes_touched() const {
+    const bool inspects = action_.verb == Verb::inspect;
+    if (!inspects && (action_.verb != Verb::post || action_.buffer.empty() || !action_.opcode))
+      return 0;
+    const std::uint64_t whole = find(inspects ? action_.subject : action_.buffer).size;
+    const bool atomic = !inspects && opcode_of(*action_.opcode) == Opcode::atomic;
+    return std::min(action_.size.value_or(atomic ? 8 : whole), whole);
+  }
+
+  void count_against_limits() {
     require((performed_ += step_.times) <= most_steps,
             fmt::format("there may be at most {} steps, with repeats", most_steps));
     waiting_ += std::chrono::duration<double>{action_.span.value_or(Duration{})} * step_.times;
     require(waiting_ <= std::chrono::years{1}, "waits may come to at most a year");
-    if (verb == Verb::register_memory) memory_ += action_.size.value_or(64 * KiB) * step_.times;
+    require(
+        (traffic_ += bytes_touched() * step_.times) <= most_traffic,
+        fmt::format("requests and inspections may come to at most {}", size_text(most_traffic)));
+    if (action_.verb == Verb::register_memory) memory_ += action_.size.value_or(0) * step_.times;
     require(memory_ <= most_memory,
             fmt::format("regions may come to at most {}", size_text(most_memory)));
   }
@@ -347,6 +364,7 @@ class StepReader {
   std::map<std::string, Known, std::less<>> known_;
   std::uint64_t performed_ = 0;
   std::uint64_t memory_ = 0;
+  std::uint64_t traffic_ = 0;
   std::chrono::duration<double> waiting_{};
 };
 

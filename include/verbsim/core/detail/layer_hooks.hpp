@@ -1,0 +1,30 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <verbsim/core/fault_points.hpp>
+
+namespace verbsim::detail {
+
+class ConnectionManager;
+class EventSink;
+class InjectionPoints;
+
+/// The part of a Backend that only verbsim's own layers call.
+class LayerHooks : public FaultPoints {
+ public:
+  /// Unlike `query_qp`, it lets no other actor run, and leaves `qp->state` alone.
+  virtual ibv_qp_state state_of(ibv_qp* qp) = 0;
+  /// Ends the present or next wait for a completion, for news that comes by another route.
+  virtual void wake() {}
+  /// A poll found nothing. Backends whose processes take turns let another one run.
+  virtual void yield() {}
+
+  /// Null where rdma_cm is librdmacm's, which only programs that use it have to link.
+  virtual ConnectionManager* connection_manager() { return nullptr; }
+  /// Only an injector has the first, and only the simulator the second.
+  virtual InjectionPoints* injection_points() { return nullptr; }
+  virtual EventSink* event_sink() { return nullptr; }
+};
+
+}  // namespace verbsim::detail

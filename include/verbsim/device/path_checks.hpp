@@ -1,0 +1,38 @@
+#pragma once
+
+#include <fmt/format.h>
+#include <infiniband/verbs.h>
+
+#include <cerrno>
+#include <cstdint>
+#include <verbsim/device/adapter_state.hpp>
+#include <verbsim/device/addressing.hpp>
+
+namespace verbsim::detail::sim {
+
+inline Refusal check_port(const Profile& profile, std::uint8_t port) {
+  if (port >= 1 && port <= profile.port_count) return {};
+  return {EINVAL, fmt::format("there is no port {}", port)};
+}
+
+inline Refusal check_path(const AdapterState& adapter, const ibv_ah_attr& path) {
+  const Profile& profile = adapter.profile;
+  if (auto no = check_port(profile, path.port_num)) return no;
+  const bool roce = profile.network == Network::roce;
+  if (path.is_global == 0) return roce ? Refusal{EINVAL, "a RoCE port needs is_global"} : Refusal{};
+  if (path.grh.sgid_index >= gid_count(profile)) {
+    const bool in_table = path.grh.sgid_index < profile.gid_table_length;
+    return {in_table ? ENODATA : EINVAL,
+            fmt::format("there is no GID at index {}", path.grh.sgid_index)};
+  }
+  if (!roce) return {};
+  // RoCE looks up the peer's MAC address here, where InfiniBand finds out only when it sends.
+  const Route route = resolve(profile, adapter.wire->host_count(), path);
+  if (route.multicast()) return {};
+  if (is_ipv4(bytes_of(path.grh.dgid)) != route.ipv4)
+    return {EINVAL, "one GID is IPv4 and the other IPv6"};
+  if (route.host == no_host) return {ETIMEDOUT, "no host answers for the destination GID"};
+  return {};
+}
+
+}  // namespace verbsim::detail::sim
