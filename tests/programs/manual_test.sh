@@ -50,10 +50,16 @@ is_accepted() {
     OMPI_MCA_rmaps_base_oversubscribe=1 timeout -k 2 200 bash -c "$1" </dev/null
   [[ $? =~ ^(0|1|125)$ ]]
 }
+# As the first job of a matrix or array, and on the simulator.
+without_launchers() {
+  sed -E -e 's/^ *- run: |^srun |^ci\/soft-roce //; s/--device [a-z0-9_]+/--device sim/' \
+    -e "s/^sbatch .* --wrap '(.*)'/\1/" -e 's/\$\{\{ matrix.shard \}\}|\$SLURM_ARRAY_TASK_ID/1/g'
+}
 for sample in samples/*.sh; do check 0 "" bash -n "$sample"; done
 while read -r line; do
   check 0 "" is_accepted "$line"
-done < <(sed -nE 's/^(ci\/build && )?((build\/)?verbsim .*)/\2/p' samples/*.sh | awk '!seen[$0]++')
+done < <(cat samples/*.sh samples/*.yaml | without_launchers |
+  sed -nE 's/^(ci\/build && )?((build\/)?verbsim .*)/\2/p' | awk '!seen[$0]++')
 
 # A link leads to a file, and to a heading in it.
 leads_somewhere() {
