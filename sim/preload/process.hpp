@@ -53,7 +53,7 @@ class Process {
           detail::shared::WireOptions{profile, host_, settings_.adapters, settings_.first_qp_block,
                                       settings_.time_scale,
                                       std::make_shared<detail::WireFaults>(book_), &traffic_},
-          book_->own_trace, book_->mutex, settings_.start);
+          book_->own_trace, mutex(), settings_.start);
       injected.memlock_limit = [this] { return own_memlock_limit(); };
     } else {
       injected.inner = std::make_shared<RealDevices>();
@@ -62,7 +62,7 @@ class Process {
     }
     if (settings_.checks) {
       injected.inner = checker = std::make_shared<detail::CheckingBackend>(
-          injected.inner, std::shared_ptr<std::recursive_mutex>{book_, &book_->mutex},
+          injected.inner, std::shared_ptr<detail::ThreadGuard>{book_, &book_->mutex},
           [this](const MisuseReport& found) { report(found); });
       checker->has_cache = munmap_is_hooked;
       checker->has_other_threads = [this] { return thread_count() > (adapter ? 2 : 1); };
@@ -79,7 +79,7 @@ class Process {
              .note_server = [](bool visited) { visited ? note_visitor() : note_listening(); }};
   }
 
-  std::recursive_mutex& mutex() { return book_->mutex; }
+  std::recursive_mutex& mutex() { return book_->mutex.mutex; }
 
   detail::CProcess calls;
   std::shared_ptr<detail::shared::RealTimeProcess> adapter;  // Null on a real device.

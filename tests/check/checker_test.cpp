@@ -158,7 +158,7 @@ BOOST_AUTO_TEST_CASE(a_region_that_was_made_out_of_sight_may_be_deregistered) {
   const std::shared_ptr<Backend> below = fabric.process(Host{0});
   int reports = 0;
   const Device device{std::make_shared<detail::CheckingBackend>(
-      below, std::make_shared<std::recursive_mutex>(), [&](const MisuseReport&) { ++reports; })};
+      below, std::make_shared<detail::ThreadGuard>(), [&](const MisuseReport&) { ++reports; })};
   const ProtectionDomain pd{device};
   std::array<std::byte, 8> bytes{};
   ibv_mr* mr = below->reg_mr(pd.native(), bytes.data(), bytes.size(),

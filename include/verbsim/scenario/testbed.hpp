@@ -7,7 +7,6 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -71,6 +70,7 @@ class Testbed {
     const auto& network = fabric_.emplace(fabric).network_;
     scheduler_ = {network, &network->scheduler()};
     injector_.book_->owns_wire = true;
+    injector_.book_->mutex.has_threads = false;
     injector_.book_->trace = &network->trace();
     network->set_filter(std::make_shared<detail::WireFaults>(injector_.book_));
     route_c_calls();
@@ -173,7 +173,7 @@ class Testbed {
   [[nodiscard]] std::shared_ptr<Backend> checked(std::shared_ptr<Backend> backend,
                                                  Host host) const {
     if (!options_.check) return backend;
-    const std::shared_ptr<std::recursive_mutex> mutex{injector_.book_, &injector_.book_->mutex};
+    const std::shared_ptr<detail::ThreadGuard> mutex{injector_.book_, &injector_.book_->mutex};
     return std::make_shared<detail::CheckingBackend>(
         std::move(backend), mutex, [found = misuse_, host](MisuseReport report) {
           found->push_back(

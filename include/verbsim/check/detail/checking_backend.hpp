@@ -25,7 +25,7 @@ namespace verbsim::detail {
 class CheckingBackend final : public ForwardingBackend {
  public:
   /// `mutex` is the injector's, so that there is no order of locks to get wrong.
-  CheckingBackend(std::shared_ptr<Backend> inner, std::shared_ptr<std::recursive_mutex> mutex,
+  CheckingBackend(std::shared_ptr<Backend> inner, std::shared_ptr<ThreadGuard> mutex,
                   std::function<void(MisuseReport)> report)
       : ForwardingBackend(std::move(inner)),
         mutex_(std::move(mutex)),
@@ -318,7 +318,7 @@ class CheckingBackend final : public ForwardingBackend {
     }
   }
 
-  std::shared_ptr<std::recursive_mutex> mutex_;
+  std::shared_ptr<ThreadGuard> mutex_;
   Inventory inventory_;
   std::map<ibv_context*, ContextWatch> watches_;
   OwedEvents owed_;

@@ -10,6 +10,7 @@
 #include <verbsim/core/backend.hpp>
 #include <verbsim/core/detail/context_table.hpp>
 #include <verbsim/core/detail/extended_posting.hpp>
+#include <verbsim/core/detail/thread_guard.hpp>
 #include <verbsim/core/detail/window_binding.hpp>
 
 namespace verbsim::detail {
@@ -17,10 +18,10 @@ namespace verbsim::detail {
 /// Stands in one context's `ops`, and shows the checker what is posted and polled.
 class ContextWatch {
  public:
-  using Lock = std::scoped_lock<std::recursive_mutex>;
+  using Lock = std::scoped_lock<ThreadGuard>;
 
-  ContextWatch(ibv_context* context, Backend& backend, Inventory& inventory,
-               std::recursive_mutex& mutex, const std::function<bool()>& has_cache)
+  ContextWatch(ibv_context* context, Backend& backend, Inventory& inventory, ThreadGuard& mutex,
+               const std::function<bool()>& has_cache)
       : regions(inventory, has_cache),
         requests(inventory, regions, [&backend](ibv_qp* qp) { return is_live(backend, qp); }),
         context_(context),
@@ -103,7 +104,7 @@ class ContextWatch {
 
   ibv_context* context_;
   ibv_context_ops device_;
-  std::recursive_mutex& mutex_;
+  ThreadGuard& mutex_;
 };
 
 }  // namespace verbsim::detail

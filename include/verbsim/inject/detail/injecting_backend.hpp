@@ -292,7 +292,7 @@ class InjectingBackend final : public ForwardingBackend {
   }
 
  private:
-  using Lock = std::scoped_lock<std::recursive_mutex>;
+  using Lock = std::scoped_lock<ThreadGuard>;
 
   static std::nullptr_t refuse(int code) {
     errno = code;

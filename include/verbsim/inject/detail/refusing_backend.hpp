@@ -225,7 +225,7 @@ class RefusingBackend final : public ForwardingBackend, private InjectionPoints 
   }
 
  private:
-  using Lock = std::scoped_lock<std::recursive_mutex>;
+  using Lock = std::scoped_lock<ThreadGuard>;
 
   struct Made {
     std::uint64_t* live;  // The host's count of its sort.

@@ -13,6 +13,7 @@
 #include <unordered_map>
 #include <utility>
 #include <vector>
+#include <verbsim/core/detail/thread_guard.hpp>
 #include <verbsim/core/trace.hpp>
 #include <verbsim/inject/detail/armed_rule.hpp>
 #include <verbsim/inject/detail/survey.hpp>
@@ -83,7 +84,7 @@ struct RuleBook {
   }
 
   /// Recursive, because actors take turns on one thread and may do so while it is held.
-  std::recursive_mutex mutex;
+  ThreadGuard mutex;
   std::uint64_t seed = 1;
   std::list<ArmedRule> rules;
   int processes = 0;
