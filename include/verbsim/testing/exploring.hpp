@@ -76,10 +76,11 @@ inline boost::test_tools::assertion_result explore_in_test(Exploration (*strateg
   const bool tested_nothing =
       replayed ? std::cmp_less(score.faults_fired, std::ranges::count_if(*replayed, must_fire))
                : score.faults_fired == 0 && runner.options().most_faults != 0;
-  boost::test_tools::assertion_result result{score.defects.empty() && !tested_nothing};
+  const bool holds = score.defects.empty() && !tested_nothing;
+  boost::test_tools::assertion_result result{holds};
   result.message() << score.text();
   if (replayed && tested_nothing) result.message() << "a fault of VERBSIM_FAULTS never fired\n";
-  if (result) BOOST_TEST_MESSAGE("verbsim: " << score.text());
+  if (holds) BOOST_TEST_MESSAGE("verbsim: " << score.text());
   return result;
 }
 

@@ -343,7 +343,7 @@ class Interpreter {
   void read_memlock_limit(std::uint64_t usual_unit) {
     const auto limit = size_after(passage_.text, hit().end, usual_unit);
     if (limit || passage_.number(hit())) found_.mentions.insert(Mention::memlock);
-    if (limit) found_.memlock_limit = *limit;
+    if (limit) found_.memlock_limit = limit;
   }
 
   void read_vendor_code(const Number& number) {
