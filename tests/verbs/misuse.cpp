@@ -53,7 +53,7 @@ static void use(const auto& /*value*/) {}
   use(o.rc.post(Send{o.read_only.slice()}, Send{Inline{o.local.bytes()}}));
 #endif
 
-#if defined(sharing_a_local_region)  // deleted
+#if defined(sharing_a_local_region)  // deleted|no matching
   use(o.local.remote());
 #elif defined(slice_of_a_temporary_region)  // deleted
   use(Region<>(o.pd, 64).slice());
