@@ -114,7 +114,8 @@ inline void scribble(Meeting& meeting, pid_t victim, std::uint64_t seed) {
     kill(victim, SIGCONT);
     static_cast<void>(cq.wait(5ms));
   }
-  for (const char* name : {"verbsim-link", "/dev/shm/verbsim-"}) {
+  // The links come last, since it may crash there.
+  for (const char* name : {"/dev/shm/verbsim-", "verbsim-link"}) {
     for (const auto mapping : shared_mappings(name))
       std::ranges::generate(mapping, [&] { return static_cast<unsigned char>(random()); });
   }
