@@ -5,6 +5,7 @@ find_package(CLI11 2.1 REQUIRED)
 add_library(verbsim_c_api OBJECT
   c_api/devices.cpp
   c_api/events.cpp
+  c_api/newer_verbs.cpp
   c_api/objects.cpp
   c_api/rdma_cm.cpp
   c_api/reply_paths.cpp
@@ -12,6 +13,7 @@ add_library(verbsim_c_api OBJECT
 add_library(verbsim_c_archive STATIC linked/clocks.cpp linked/routing.cpp linked/waits.cpp)
 add_library(verbsim_preload MODULE
   preload/device_files.cpp
+  preload/loaded_object.cpp
   preload/loader_hooks.cpp
   preload/membership.cpp
   preload/memory_hooks.cpp
@@ -20,6 +22,7 @@ add_library(verbsim_preload MODULE
   preload/run.cpp
   preload/socket_hooks.cpp
   preload/thread_hooks.cpp
+  preload/unknown_functions.cpp
   preload/view.cpp)
 foreach(target verbsim_c_api verbsim_c_archive verbsim_preload)
   target_include_directories(${target} PRIVATE . ../include
@@ -50,22 +53,24 @@ set_target_properties(verbsim_c_archive PROPERTIES EXPORT_NAME c_archive)
 # It brings its own C++ library, as the program may have an older one.
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/preload/exports.map)
 target_link_options(verbsim_preload PRIVATE -static-libstdc++
-  LINKER:--exclude-libs,ALL LINKER:--version-script=${exports} LINKER:--gc-sections)
+  LINKER:--exclude-libs,ALL LINKER:--version-script=${exports} LINKER:--gc-sections
+  LINKER:--hash-style=gnu)
 # A sanitizer's own symbols come from the program.
 if(NOT VERBSIM_SANITIZE)
   target_link_options(verbsim_preload PRIVATE LINKER:-z,defs)
 endif()
-target_link_libraries(verbsim_preload PRIVATE
-  PkgConfig::VERBSIM_RDMACM PkgConfig::VERBSIM_IBVERBS ${CMAKE_DL_LIBS})
+# Not libibverbs or librdmacm: the system's would be loaded ahead of those that a program brings.
+target_link_libraries(verbsim_preload PRIVATE ${CMAKE_DL_LIBS})
 set_target_properties(verbsim_preload PROPERTIES
   OUTPUT_NAME verbsim-preload
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
   LINK_DEPENDS ${exports})
 # Kept apart from code that calls what they replace.
-set_source_files_properties(preload/loader_hooks.cpp preload/memory_hooks.cpp preload/path_hooks.cpp
+set_source_files_properties(preload/memory_hooks.cpp preload/path_hooks.cpp
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-# Its tail call needs the optimiser, in any build.
-set_source_files_properties(preload/loader_hooks.cpp PROPERTIES COMPILE_OPTIONS -O2)
+# These run before a sanitizer has started, and their tail calls need the optimiser in any build.
+set_source_files_properties(preload/loaded_object.cpp preload/loader_hooks.cpp
+  PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=all")
 
 add_executable(verbsim_cli
   cli/main.cpp cli/exec_command.cpp cli/explain_command.cpp cli/explore_command.cpp

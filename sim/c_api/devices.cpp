@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <vector>
+#include "c_api/provider_table.hpp"
 #include "c_api/routing.hpp"
 
 #undef ibv_query_port
@@ -108,6 +109,7 @@ void hook(ibv_context* context) {
   divert<&ibv_context_ops::alloc_mw, &Backend::alloc_mw>(context->ops, simulated);
   divert<&ibv_context_ops::dealloc_mw, &Backend::dealloc_mw>(context->ops, simulated);
   if (!simulated) return;
+  hooks.priv = stand_in_provider_table();
   hooks.advise_mr = [](ibv_pd* pd, ibv_advise_mr_advice advice, std::uint32_t flags, ibv_sge* list,
                        std::uint32_t count) {
     return as_code(backend_of(pd)->advise_mr(pd, advice, flags, list, count));
@@ -131,6 +133,7 @@ ibv_device** ibv_get_device_list(int* num_devices) {
   if (process == nullptr) return next<ibv_get_device_list>(__func__)(num_devices);
   if (num_devices != nullptr) *num_devices = 0;
   if (refused(__func__)) return nullptr;
+  if (process->before_listing) process->before_listing();
   std::vector<ibv_device*> devices = process->backend->devices();
   std::erase_if(devices, [&](const ibv_device* device) {
     return !process->device.empty() && process->device != std::data(device->name);

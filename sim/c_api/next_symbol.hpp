@@ -4,8 +4,30 @@
 #include <atomic>
 #include <cerrno>
 #include <string_view>
+#include <verbsim/core/detail/below_seam.hpp>
 
 namespace verbsim::c_api {
+
+/// The library that exports a function of that name. Null for the C library's functions.
+constexpr const char* library_of(std::string_view name) {
+  if (name.starts_with("ibv_") || name.starts_with("_ibv_")) return "libibverbs.so.1";
+  return name.starts_with("rdma_") || name == "rsocket" ? "librdmacm.so.1" : nullptr;
+}
+
+/// Null if the program's own rdma-core has no such function.
+inline void* find_in_rdma_core(const char* name) {
+  const detail::BelowSeam below;
+  // This finds the program's copy by its soname, even where only a plugin can see it. It is never
+  // closed, so that the address stays good.
+  void* library = dlopen(library_of(name), RTLD_LAZY);
+  for (void* scope : {RTLD_NEXT, library}) {
+    if (scope == nullptr) continue;
+    // Before glibc 2.36, dlsym would find the oldest of a verb's versions.
+    if (void* symbol = dlvsym(scope, name, "IBVERBS_1.1")) return symbol;
+    if (void* symbol = dlsym(scope, name)) return symbol;
+  }
+  return nullptr;
+}
 
 /// The definition that `Self`, which is called `name`, stands in front of.
 template <auto Self>
@@ -14,9 +36,7 @@ auto next(const char* name) {
   void* symbol = found.load(std::memory_order_relaxed);
   if (symbol == nullptr) {
     const int code = errno;
-    // Before glibc 2.36, dlsym would find the oldest of a verb's versions.
-    if (std::string_view{name}.starts_with("ibv_")) symbol = dlvsym(RTLD_NEXT, name, "IBVERBS_1.1");
-    if (symbol == nullptr) symbol = dlsym(RTLD_NEXT, name);
+    symbol = library_of(name) != nullptr ? find_in_rdma_core(name) : dlsym(RTLD_NEXT, name);
     found.store(symbol, std::memory_order_relaxed);
     errno = code;
   }

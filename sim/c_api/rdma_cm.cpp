@@ -11,6 +11,8 @@
 #include "c_api/cm/address_info.hpp"
 #include "c_api/cm/endpoints.hpp"
 #include "c_api/cm/multicast.hpp"
+#include "c_api/cm/written_events.hpp"
+#include "c_api/interpose.hpp"
 
 namespace {
 
@@ -128,7 +130,7 @@ int rdma_get_cm_event(rdma_event_channel* channel, rdma_cm_event** event) {
                           : as_minus_one(cm::get_event(own(channel), event));
   if (result != 0) return result;
   if (real) cm::DoomedIds::instance().rewrite(**event);
-  return (*event)->event == RDMA_CM_EVENT_CONNECT_REQUEST ? note_server(0, true) : 0;
+  return (*event)->listen_id != nullptr ? note_server(0, true) : 0;
 }
 
 int rdma_ack_cm_event(rdma_cm_event* event) {
@@ -281,3 +283,23 @@ int rsocket(int domain, int type, int protocol) {
 }
 
 }  // extern "C"
+
+// From RDMACM_1.4 on.
+
+VERBSIM_INTERPOSE(int, rdma_write_cm_event, rdma_cm_id* id, int type, int status,
+                  std::uint64_t argument) {
+  return on_id<own_rdma_write_cm_event>("rdma_write_cm_event", cm::write_user_event, id, type,
+                                        status, argument);
+}
+
+VERBSIM_INTERPOSE(int, rdma_resolve_addrinfo, rdma_cm_id* id, const char* node, const char* service,
+                  const rdma_addrinfo* hints) {
+  if (id == nullptr) return as_minus_one(EINVAL);
+  return on_id<own_rdma_resolve_addrinfo>("rdma_resolve_addrinfo", cm::resolve_address_info, id,
+                                          node, service, hints);
+}
+
+VERBSIM_INTERPOSE(int, rdma_query_addrinfo, rdma_cm_id* id, rdma_addrinfo** info) {
+  if (id == nullptr || info == nullptr) return as_minus_one(EINVAL);
+  return on_id<own_rdma_query_addrinfo>("rdma_query_addrinfo", cm::take_address_info, id, info);
+}

@@ -2,6 +2,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <type_traits>
+#include <cstring>
+#include "c_api/interpose.hpp"
 #include "c_api/routing.hpp"
 
 namespace {
@@ -69,3 +71,24 @@ ibv_context* ibv_import_device(int cmd_fd) {
 }
 
 }  // extern "C"
+
+// From IBVERBS_1.15 on. Functions that start from a DMA handle, device memory or a completion
+// counter are left to libibverbs, as only a real device can have made one.
+
+VERBSIM_INTERPOSE(void*, ibv_alloc_dmah, ibv_context* context, void* attr) {
+  return real_only<own_ibv_alloc_dmah>("ibv_alloc_dmah", context, attr);
+}
+
+VERBSIM_INTERPOSE(int, _ibv_query_comp_cntr_caps, ibv_context* context, void* caps,
+                  std::size_t size) {
+  std::memset(caps, 0, size);
+  return real_only<own__ibv_query_comp_cntr_caps>("_ibv_query_comp_cntr_caps", context, caps, size);
+}
+
+VERBSIM_INTERPOSE(void*, ibv_create_comp_cntr, ibv_context* context, void* attr) {
+  return real_only<own_ibv_create_comp_cntr>("ibv_create_comp_cntr", context, attr);
+}
+
+VERBSIM_INTERPOSE(int, ibv_qp_attach_comp_cntr, ibv_qp* qp, void* counter, void* attr) {
+  return real_only<own_ibv_qp_attach_comp_cntr>("ibv_qp_attach_comp_cntr", qp, counter, attr);
+}

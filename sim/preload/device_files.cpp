@@ -4,7 +4,6 @@
 #include <fmt/format.h>
 #include <sys/stat.h>
 #include <array>
-#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -15,6 +14,8 @@
 #include <verbsim/core/detail/file.hpp>
 #include <verbsim/device/identity.hpp>
 #include <verbsim/device/queries.hpp>
+
+#include "c_api/link_rate.hpp"
 
 namespace verbsim::preload {
 namespace {
@@ -70,19 +71,8 @@ std::string grouped(const void* data, std::size_t size) {
 }
 
 std::string rate_text(const ibv_port_attr& port) {
-  constexpr std::array lanes{1, 4, 8, 12, 2};
-  constexpr auto speeds = std::to_array<std::pair<double, std::string_view>>({{2.5, "SDR"},
-                                                                              {5, "DDR"},
-                                                                              {10, "QDR"},
-                                                                              {10, "FDR10"},
-                                                                              {14, "FDR"},
-                                                                              {25, "EDR"},
-                                                                              {50, "HDR"},
-                                                                              {100, "NDR"}});
-  const int width = lanes.at(static_cast<std::size_t>(std::countr_zero(port.active_width)));
-  const auto& [gigabits, name] =
-      speeds.at(static_cast<std::size_t>(std::countr_zero(port.active_speed)));
-  return fmt::format("{:g} Gb/sec ({}X {})", gigabits * width, width, name);
+  const c_api::LinkRate rate = c_api::rate_of(port);
+  return fmt::format("{:g} Gb/sec ({}X {})", rate.gigabits, rate.lanes, rate.name);
 }
 
 void write_gids(const Folder& folder, const sim::AdapterState& adapter, int device,

@@ -27,6 +27,7 @@
 #include "preload/routing.hpp"
 #include "preload/run.hpp"
 #include "preload/surveyor.hpp"
+#include "preload/unknown_functions.hpp"
 #include "record/spool.hpp"
 
 namespace verbsim::preload {
@@ -71,6 +72,7 @@ class Process {
              .device = std::string{settings_.device.view()},
              .uses_librdmacm = !settings_.simulated(),
              .needs_rules_early = needs_rules_early(),
+             .before_listing = [this] { note_listing(); },
              .before_open = [this] { return start(); },
              .note_refusal =
                  [this](std::string_view call, std::string reason) {
@@ -103,6 +105,10 @@ class Process {
       book_->survey.emplace(
           Surveyor{map_run_file<exec::Places>(exec::places_name), index_of(*member_)});
     }
+  }
+
+  void note_listing() {
+    if (adapter) guard_unknown_functions();
   }
 
   /// Listing devices is not enough to count as a process of the run; opening one is.

@@ -67,6 +67,19 @@ RunFolder& folder() {
 
 bool in_a_run() { return folder().named(); }
 
+bool simulates() {
+  const int code = errno;
+  try {
+    const bool simulated = in_a_run() && settings().simulated();
+    errno = code;
+    return simulated;
+  } catch (const std::system_error&) {
+    // It says why when it looks for a device.
+    errno = code;
+    return false;
+  }
+}
+
 int run_folder() { return folder().fd(); }
 
 const exec::RunSettings& settings() {

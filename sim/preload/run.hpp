@@ -16,6 +16,9 @@ namespace verbsim::preload {
 /// False if the library was loaded without `verbsim exec`.
 bool in_a_run();
 
+/// Whether it is in a run that it can reach, and that has the simulated adapter.
+bool simulates();
+
 // These throw std::system_error.
 
 /// A descriptor that is not the caller's to close.

@@ -41,6 +41,15 @@ inline int look_up(const char* node, const char* service, const rdma_addrinfo& h
   return 0;
 }
 
+/// One that the program never took. verbsim does not link librdmacm, and so cannot ask it.
+struct FreeAddressInfo {
+  void operator()(rdma_addrinfo* info) const {
+    std::free(info->ai_src_addr);
+    std::free(info->ai_dst_addr);
+    std::free(info);
+  }
+};
+
 inline int get_address_info(const char* node, const char* service, const rdma_addrinfo& hints,
                             rdma_addrinfo** found) {
   auto* result = static_cast<rdma_addrinfo*>(std::calloc(1, sizeof(rdma_addrinfo)));
@@ -52,7 +61,7 @@ inline int get_address_info(const char* node, const char* service, const rdma_ad
   if (node == nullptr && service == nullptr) {
     copy_address(result->ai_dst_addr, result->ai_dst_len, hints.ai_dst_addr, hints.ai_dst_len);
   } else if (const int code = look_up(node, service, hints, *result)) {
-    rdma_freeaddrinfo(result);
+    std::free(result);
     return code;
   }
   copy_address(result->ai_src_addr, result->ai_src_len, hints.ai_src_addr, hints.ai_src_len);

@@ -8,6 +8,7 @@
 #include <atomic>
 #include <cerrno>
 #include <chrono>
+#include <cstring>
 #include <list>
 #include <memory>
 #include <mutex>
@@ -16,6 +17,7 @@
 #include <unordered_set>
 #include <utility>
 #include <verbsim/core/detail/ip_address.hpp>
+#include "c_api/cm/address_info.hpp"
 #include "c_api/routing.hpp"
 
 namespace verbsim::c_api::cm {
@@ -46,6 +48,7 @@ struct Id : rdma_cm_id {
   rdma_conn_param requested{};  // By the peer, of a passive id.
   std::optional<ibv_qp_init_attr> qp_for_requests;
   std::list<Membership> memberships;
+  std::unique_ptr<rdma_addrinfo, FreeAddressInfo> resolved;  // Until rdma_query_addrinfo.
 };
 
 struct Event : rdma_cm_event {
@@ -192,6 +195,7 @@ class Library {
     Event& event = *owned;
     events_[&event] = std::move(owned);
     ++counted_on.unacknowledged;
+    if (taken.newer_type != 0) std::memcpy(&event.event, &taken.newer_type, sizeof event.event);
     if (event.param.conn.private_data_len != 0) event.param.conn.private_data = event.data.data();
     return event;
   }

@@ -117,6 +117,10 @@ class SimulatedManager final : public ConnectionManager {
     const Turn turn{backend_};
     handshake_.fail(as<CmId>(id), failure);
   }
+  void write_event(const CmEvent& event) override {
+    const Turn turn{backend_};
+    Handshake::deliver(event);
+  }
   int init_qp_attr(rdma_cm_id* id, ibv_qp_attr* attr, int* mask) override {
     const Turn turn{backend_};
     return verdict("rdma_init_qp_attr", attributes_for(turn->state(), as<CmId>(id), *attr, *mask));

@@ -18,6 +18,7 @@ struct CProcess {
   bool uses_librdmacm = false;
   /// Whether a rule names a call that may come before any device is opened.
   bool needs_rules_early = false;
+  std::function<void()> before_listing{};
   /// Returns an errno value.
   std::function<int()> before_open{};
   std::function<void(std::string_view call, std::string reason)> note_refusal{};

@@ -22,6 +22,7 @@ constexpr std::string_view cm_event_name(rdma_cm_event_type type) {
 struct CmEvent {
   rdma_cm_event native{};  // Its private data pointer is null, or a multicast join's context.
   std::array<std::uint8_t, 256> data{};
+  int newer_type = 0;  // In place of `native.event`, whose enum may be too old to hold it.
 
   /// Both kinds of parameters start with the private data.
   [[nodiscard]] std::span<const std::uint8_t> private_data() const {
@@ -61,6 +62,8 @@ class ConnectionManager {
 
   /// Stands for a call that is to fail. Only a simulated manager takes events of ours.
   virtual void fail(rdma_cm_id* /*id*/, const CmFailure& /*failure*/) {}
+  /// Queues an event that the program or librdmacm wrote. Only a simulated manager takes them.
+  virtual void write_event(const CmEvent& /*event*/) {}
   /// The attributes that take the caller's QP to `attr->qp_state`.
   virtual int init_qp_attr(rdma_cm_id* id, ibv_qp_attr* attr, int* mask) = 0;
   virtual int connect(rdma_cm_id* id, rdma_conn_param* parameters) = 0;
