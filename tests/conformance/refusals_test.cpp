@@ -45,8 +45,8 @@ BOOST_AUTO_TEST_CASE(create_qp_stops_exactly_at_each_limit) {
   BOOST_TEST(code_for({.send_sges = model.max_sge, .receive_sges = model.max_sge}) == 0);
   BOOST_TEST(code_for({.send_sges = model.max_sge + 1}) == EINVAL);
   BOOST_TEST(code_for({.receive_sges = model.max_sge + 1}) == EINVAL);
-  BOOST_TEST(code_for({.sends = model.max_qp_wr + 1}) == EINVAL);
-  BOOST_TEST(code_for({.receives = model.max_qp_wr + 1}) == EINVAL);
+  BOOST_TEST(code_for({.sends = detail::deepest_queue(model) + 1}) == EINVAL);
+  BOOST_TEST(code_for({.receives = detail::deepest_queue(model) + 1}) == EINVAL);
   BOOST_TEST(code_for({.inline_bytes = model.max_inline}) == 0);
   BOOST_TEST(code_for({.inline_bytes = model.max_inline + 1}) ==
              (model.max_inline > 0 ? EINVAL : 0));

@@ -28,6 +28,22 @@ BOOST_AUTO_TEST_CASE(mlx5_stops_short_of_its_advertised_depth) {
   BOOST_TEST(detail::admit_capacity(mlx5, IBV_QPT_RC, {8193, 1, 1, 1, 0}).code == EINVAL);
 }
 
+BOOST_AUTO_TEST_CASE(irdma_limits_only_the_size_of_its_rings) {
+  Profile e810 = profile_named("e810");
+  const auto code_for = [&](ibv_qp_cap cap) {
+    return detail::admit_capacity(e810, IBV_QPT_UD, cap).code;
+  };
+  BOOST_TEST(code_for({256, 4096, 1, 1, 0}) == 0);
+  BOOST_TEST(code_for({4096, 32767, 1, 1, 0}) == 0);
+  BOOST_TEST(code_for({1, 32768, 1, 1, 0}) == EINVAL);
+  // With 13 SGEs, a WQE takes eight of the ring's 32768 quanta.
+  BOOST_TEST(code_for({4063, 4095, 13, 13, 0}) == 0);
+  BOOST_TEST(code_for({1, 4096, 1, 13, 0}) == EINVAL);
+  BOOST_TEST(code_for({4064, 1, 13, 1, 0}) == EINVAL);
+  e810.max_qp_wr = {100};
+  BOOST_TEST(code_for({1, 101, 1, 1, 0}) == EINVAL);
+}
+
 BOOST_AUTO_TEST_CASE(every_profile_grants_at_least_the_depth_asked_for) {
   for (const Profile& profile : built_in_profiles()) {
     for (const std::uint32_t depth : {1U, 7U, 8U, 500U, 895U}) {

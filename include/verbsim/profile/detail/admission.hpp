@@ -65,6 +65,15 @@ inline ibv_qp_cap requested_capacity(const ibv_qp_init_attr& attr) {
   return cap;
 }
 
+/// irdma advertises the depth that fits with its largest WQEs, and limits only the rings' sizes.
+/// A profile file that gives another depth is held to it.
+inline std::uint32_t deepest_queue(const Profile& profile) {
+  const bool from_ring_size =
+      (profile.layout == QueueLayout::irdma_gen1 && profile.max_qp_wr == 895) ||
+      (profile.layout == QueueLayout::irdma_gen2 && profile.max_qp_wr == 4063);
+  return from_ring_size ? 32768 : profile.max_qp_wr.value;
+}
+
 inline Refusal admit_capacity(const Profile& profile, ibv_qp_type type, const ibv_qp_cap& cap) {
   if (auto no = over_limit(profile, "send SGEs", cap.max_send_sge, profile.max_sge)) return no;
   if (auto no = over_limit(profile, "receive SGEs", cap.max_recv_sge, profile.max_sge)) return no;
@@ -73,11 +82,15 @@ inline Refusal admit_capacity(const Profile& profile, ibv_qp_type type, const ib
     const std::uint32_t limit = type == IBV_QPT_UD ? profile.max_inline_ud : profile.max_inline;
     if (auto no = over_limit(profile, "inline bytes", cap.max_inline_data, limit)) return no;
   }
-  if (auto no = over_limit(profile, "queued sends", cap.max_send_wr, profile.max_qp_wr)) return no;
-  if (auto no = over_limit(profile, "queued receives", cap.max_recv_wr, profile.max_qp_wr))
-    return no;
+  const std::uint32_t deepest = deepest_queue(profile);
+  if (auto no = over_limit(profile, "queued sends", cap.max_send_wr, deepest)) return no;
+  if (auto no = over_limit(profile, "queued receives", cap.max_recv_wr, deepest)) return no;
   const QpSize size = lay_out_qp(profile.layout, type, cap);
-  return over_limit(profile, "blocks in a send queue", size.send_blocks, size.most_send_blocks);
+  if (auto no =
+          over_limit(profile, "blocks in a send queue", size.send_blocks, size.most_send_blocks))
+    return no;
+  return over_limit(profile, "blocks in a receive queue", size.receive_blocks,
+                    size.most_receive_blocks);
 }
 
 inline Refusal admit_qp(const Profile& profile, const ibv_qp_init_attr& attr) {

@@ -22,6 +22,8 @@ struct QpSize {
   std::uint64_t pinned = 0;
   std::uint64_t send_blocks = 0;  // The send ring, in the driver's units.
   std::uint64_t most_send_blocks = 0;
+  std::uint64_t receive_blocks = 0;
+  std::uint64_t most_receive_blocks = 0;
 };
 
 constexpr bool uses_doorbells(QueueLayout layout) {
@@ -121,8 +123,12 @@ constexpr QpSize lay_out_irdma_qp(bool first_generation, ibv_qp_cap cap) {
       std::max(8 * per_receive, std::bit_ceil(cap.max_recv_wr * per_receive + 1));
   cap.max_send_wr = (sends - reserved_quanta) / per_send;
   cap.max_recv_wr = (receives - 1) / per_receive;
-  return {cap, round_up(sends * 32UL, page_size) + round_up(receives * 32UL, page_size) + page_size,
-          sends, first_generation ? 2048U : 32768U};
+  return {cap,
+          round_up(sends * 32UL, page_size) + round_up(receives * 32UL, page_size) + page_size,
+          sends,
+          first_generation ? 2048U : 32768U,
+          receives,
+          first_generation ? 16384U : 32768U};
 }
 
 constexpr QpSize lay_out_qp(QueueLayout layout, ibv_qp_type type, ibv_qp_cap cap) {
