@@ -13,10 +13,12 @@ add_library(verbsim_c_api OBJECT
 add_library(verbsim_c_archive STATIC linked/clocks.cpp linked/routing.cpp linked/waits.cpp)
 add_library(verbsim_preload MODULE
   preload/device_files.cpp
+  preload/interface.cpp
   preload/loaded_object.cpp
   preload/loader_hooks.cpp
   preload/membership.cpp
   preload/memory_hooks.cpp
+  preload/netlink/sockets.cpp
   preload/path_hooks.cpp
   preload/routing.cpp
   preload/run.cpp
@@ -66,7 +68,7 @@ set_target_properties(verbsim_preload PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
   LINK_DEPENDS ${exports})
 # Kept apart from code that calls what they replace.
-set_source_files_properties(preload/memory_hooks.cpp preload/path_hooks.cpp
+set_source_files_properties(preload/memory_hooks.cpp preload/path_hooks.cpp preload/socket_hooks.cpp
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # These run before a sanitizer has started, and their tail calls need the optimiser in any build.
 set_source_files_properties(preload/loaded_object.cpp preload/loader_hooks.cpp

@@ -31,10 +31,10 @@ inline verbs_ex_private* stand_in_provider_table() {
     // Several times the size of the real one.
     std::array<void (*)(), 1024> slots{};
     slots.fill([] {
-      stop_for_unknown_function(
-          unknown_function != nullptr
-              ? unknown_function
-              : "a function of libibverbs at " + detail::site_text(__builtin_return_address(0)));
+      stop_for_unknown_function(unknown_function != nullptr
+                                    ? unknown_function
+                                    : "a function of libibverbs at " +
+                                          detail::site_text(__builtin_return_address(0)));
     });
     return slots;
   }();

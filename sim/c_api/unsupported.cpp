@@ -1,8 +1,8 @@
 // libibverbs: what only a real device can do. A simulated object would crash the real functions.
 #include <cstddef>
 #include <cstdint>
-#include <type_traits>
 #include <cstring>
+#include <type_traits>
 #include "c_api/interpose.hpp"
 #include "c_api/routing.hpp"
 

@@ -16,6 +16,7 @@
 #include <verbsim/device/queries.hpp>
 
 #include "c_api/link_rate.hpp"
+#include "preload/interface.hpp"
 
 namespace verbsim::preload {
 namespace {
@@ -38,10 +39,13 @@ class Folder {
 
   template <class Value>
   void file(const std::string& name, const Value& value) const {
-    const std::string line = fmt::format("{}\n", value);
+    raw_file(name, fmt::format("{}\n", value));
+  }
+
+  void raw_file(const std::string& name, std::string_view bytes) const {
     const detail::File file{open((path_ / name).c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0444),
                             name};
-    if (fchmod(file.fd(), 0444) != 0 || write(file.fd(), line.data(), line.size()) < 0)
+    if (fchmod(file.fd(), 0444) != 0 || write(file.fd(), bytes.data(), bytes.size()) < 0)
       detail::throw_errno(name);
   }
 
@@ -93,7 +97,8 @@ void write_gids(const Folder& folder, const sim::AdapterState& adapter, int devi
     gids.file(name, grouped(&entry.gid, sizeof entry.gid));
     if (present)
       types.file(name, entry.gid_type == IBV_GID_TYPE_ROCE_V2 ? "RoCE v2" : "IB/RoCE v1");
-    if (present && adapter.profile.network != Network::infiniband) interfaces.file(name, "lo");
+    if (present && adapter.profile.network != Network::infiniband)
+      interfaces.file(name, interface_name);
   }
 }
 
@@ -136,7 +141,17 @@ void write_pci_function(const Folder& folder, const Profile& profile) {
   for (long word = 0; word < (cpus - 1) / 32; ++word) mask += ",ffffffff";
   folder.file("vendor", fmt::format("{:#06x}", vendor));
   folder.file("device", fmt::format("{:#06x}", profile.part_id.value));
-  folder.file("class", profile.network == Network::infiniband ? "0x020700" : "0x020000");
+  folder.file("subsystem_vendor", fmt::format("{:#06x}", vendor));
+  folder.file("subsystem_device", "0x0000");
+  const std::uint32_t kind = profile.network == Network::infiniband ? 0x020700 : 0x020000;
+  folder.file("class", fmt::format("{:#08x}", kind));
+  // The header of the configuration space, which is all that an ordinary user may read.
+  std::array<std::uint32_t, 16> header{htole32(vendor | profile.part_id << 16U), 0,
+                                       htole32(kind << 8U)};
+  header.at(11) = htole32(vendor);
+  folder.raw_file("config", {reinterpret_cast<const char*>(header.data()), sizeof header});
+  folder.raw_file("resource", "");
+  folder.file("irq", 0);
   folder.file("revision", "0x00");
   folder.file("numa_node", 0);
   folder.file("local_cpulist", fmt::format("0-{}", cpus - 1));
@@ -146,7 +161,7 @@ void write_pci_function(const Folder& folder, const Profile& profile) {
     folder.file(fmt::format("{}_link_width", which), 16);
   }
   // Every machine has this interface, and its addresses lead to the adapter.
-  (folder / "net").link("lo", fs::path{"/sys/class/net/lo"});
+  (folder / "net").link(interface_name, fs::path{"/sys/class/net"} / interface_name);
 }
 
 void write_adapter(const Folder& top, const sim::AdapterState& adapter, int index) {
@@ -190,6 +205,13 @@ void write_device_files(const fs::path& root, const Profile& profile, int host, 
   const sim::AdapterState adapter{profile, host};
   const Folder top{root};
   for (int index = 0; index < adapters; ++index) write_adapter(top, adapter, index);
+  // hwloc finds PCI devices by listing this folder, so the view's must have the machine's too.
+  // The dot keeps this path from being led to the view.
+  std::error_code no_pci_bus;
+  for (const auto& real : fs::directory_iterator{"/sys/bus/pci/./devices", no_pci_bus}) {
+    (top / "sys/bus/pci/devices")
+        .link(real.path().filename(), fs::weakly_canonical(real.path(), no_pci_bus));
+  }
   (top / "sys/class/infiniband_verbs").file("abi_version", 6);
   (top / "sys/class/misc/rdma_cm").file("abi_version", 4);
   (top / "dev/infiniband").link("rdma_cm", fs::path{"/dev/null"});

@@ -82,7 +82,8 @@ void each_import(const dl_phdr_info& object, const std::function<void(const Impo
   DynamicSection dynamic{object.dlpi_addr, nullptr};
   Elf64_Phdr relro{};
   for (const Elf64_Phdr& segment : std::span{object.dlpi_phdr, object.dlpi_phnum}) {
-    if (segment.p_type == PT_DYNAMIC) dynamic.entries = at<Elf64_Dyn>(dynamic.base + segment.p_vaddr);
+    if (segment.p_type == PT_DYNAMIC)
+      dynamic.entries = at<Elf64_Dyn>(dynamic.base + segment.p_vaddr);
     if (segment.p_type == PT_GNU_RELRO) relro = segment;
   }
   if (dynamic.entries == nullptr) return;

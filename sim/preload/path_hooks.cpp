@@ -201,7 +201,8 @@ VERBSIM_INTERPOSE(char*, canonicalize_file_name, const char* path) {
 
 /// Its own calls stay inside the C library, unless it is given others.
 VERBSIM_INTERPOSE(int, glob, const char* pattern, int flags, void* on_error, glob_t* found) {
-  if ((flags & GLOB_ALTDIRFUNC) == 0 && Redirected{pattern}.changed()) {
+  if ((flags & GLOB_ALTDIRFUNC) == 0 &&
+      (Redirected{pattern}.changed() || std::string_view{pattern}.starts_with("/sys/"))) {
     flags |= GLOB_ALTDIRFUNC;
     found->gl_opendir = [](const char* path) -> void* { return own_opendir(path); };
     // NOLINTNEXTLINE(concurrency-mt-unsafe): the stream is this call's own.

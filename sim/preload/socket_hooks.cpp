@@ -1,110 +1,149 @@
-// These act only in a run that has a roster. The runs of `verbsim explore` would else fight over
-// their programs' fixed TCP ports, and a server that no client has come to would pass for a hang.
+// The C library's socket calls, for netlink, the adapter's addresses and fixed TCP ports.
 #include <sys/socket.h>
 
-#include <algorithm>
-#include <cstdint>
-#include <optional>
-#include <verbsim/core/detail/ip_address.hpp>
-
 #include "c_api/interpose.hpp"
+#include "preload/fixed_ports.hpp"
+#include "preload/interface.hpp"
 #include "preload/membership.hpp"
-#include "preload/routing.hpp"
-#include "preload/run.hpp"
+#include "preload/netlink/sockets.hpp"
 
 namespace {
 
 using namespace verbsim;
-using detail::IpAddress;
-using preload::roster;
+using preload::KernelAddress;
 
-/// Empty for all but a fixed TCP port in a run with a roster.
-std::optional<IpAddress> fixed_port(int fd, const sockaddr* native, socklen_t length) {
-  if (native == nullptr || length < sizeof(sockaddr_in) || roster() == nullptr ||
-      (native->sa_family == AF_INET6 && length < sizeof(sockaddr_in6)))
-    return std::nullopt;
-  const IpAddress address = IpAddress::of(native);
-  int type = 0;
-  socklen_t size = sizeof type;
-  if (address.port == 0 || getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &size) != 0 ||
-      type != SOCK_STREAM)
-    return std::nullopt;
-  return address;
-}
-
-std::optional<std::uint16_t> stand_in_for(std::uint16_t port) {
-  for (const std::uint32_t entry : roster()->ports) {
-    if (entry >> 16U == port) return static_cast<std::uint16_t>(entry);
-  }
-  return std::nullopt;
-}
-
-void remember(std::uint16_t port, int fd) {
-  sockaddr_storage bound{};
-  socklen_t size = sizeof bound;
-  getsockname(fd, reinterpret_cast<sockaddr*>(&bound), &size);
-  const std::uint32_t both =
-      std::uint32_t{port} << 16U | IpAddress::of(reinterpret_cast<sockaddr*>(&bound)).port;
-  for (auto& entry : roster()->ports) {
-    if (std::uint32_t vacant = 0; entry.compare_exchange_strong(vacant, both)) return;
-  }
-}
-
+/// For a call that writes an address, and fails with -1.
 template <class Call>
-int at_port(std::uint16_t port, Call call, int fd, const sockaddr* native, socklen_t length) {
-  sockaddr_storage moved{};
-  std::memcpy(&moved, native, std::min<std::size_t>(length, sizeof moved));
-  // Both families keep it in the same place.
-  reinterpret_cast<sockaddr_in&>(moved).sin_port = htons(port);
-  return call(fd, reinterpret_cast<sockaddr*>(&moved), std::min<socklen_t>(length, sizeof moved));
-}
-
-bool is_this_machine(IpAddress address) {
-  if (address.family == AF_INET6 && IN6_IS_ADDR_V4MAPPED(address.bytes.data())) {
-    address = {
-        AF_INET, 0, {address.bytes[12], address.bytes[13], address.bytes[14], address.bytes[15]}};
-  }
-  return address.is_loopback() || address.is_any() ||
-         std::ranges::any_of(detail::interface_addresses(),
-                             [&](const auto& own) { return own.address.same_as(address); });
+auto giving_address(sockaddr* address, const socklen_t* length, Call call) {
+  const socklen_t room = address != nullptr && length != nullptr ? *length : 0;
+  const auto result = call();
+  if (result >= 0 && room != 0) preload::show_address(address, room, *length);
+  return result;
 }
 
 template <class Accept>
-int await_visitor(Accept accept_one) {
+int await_visitor(sockaddr* peer, const socklen_t* length, Accept accept_one) {
   preload::note_listening();
-  const int fd = accept_one();
+  const int fd = giving_address(peer, length, accept_one);
   if (fd >= 0) preload::note_visitor();
   return fd;
 }
 
-}  // namespace
+std::optional<ssize_t> send_to_netlink(int fd, const void* data, std::size_t size) {
+  iovec piece{const_cast<void*>(data), size};
+  return preload::netlink::send_request(fd, {nullptr, 0, &piece, 1, nullptr, 0, 0});
+}
 
-VERBSIM_INTERPOSE(int, bind, int fd, const sockaddr* native, socklen_t length) {
-  const auto address = fixed_port(fd, native, length);
-  if (!address) return VERBSIM_NEXT(bind)(fd, native, length);
-  const auto known = stand_in_for(address->port);
-  const std::uint16_t port = known.value_or(preload::settings().moves_ports ? 0 : address->port);
-  const int result = at_port(port, VERBSIM_NEXT(bind), fd, native, length);
-  if (result == 0 && !known) remember(address->port, fd);
+std::optional<ssize_t> receive_from_netlink(int fd, void* into, std::size_t size, int flags,
+                                            sockaddr* sender, socklen_t* length) {
+  iovec piece{into, size};
+  msghdr message{
+      sender, sender != nullptr && length != nullptr ? *length : 0, &piece, 1, nullptr, 0, 0};
+  const auto result = preload::netlink::receive_reply(fd, message, flags);
+  if (result && sender != nullptr && length != nullptr) *length = message.msg_namelen;
   return result;
 }
 
-VERBSIM_INTERPOSE(int, connect, int fd, const sockaddr* native, socklen_t length) {
-  const auto address = fixed_port(fd, native, length);
-  const auto port = address ? stand_in_for(address->port) : std::nullopt;
-  if (!port || !is_this_machine(*address)) return VERBSIM_NEXT(connect)(fd, native, length);
-  return at_port(*port, VERBSIM_NEXT(connect), fd, native, length);
+}  // namespace
+
+VERBSIM_INTERPOSE(int, socket, int domain, int type, int protocol) {
+  if (const auto fd = preload::netlink::open_socket(domain, type, protocol)) return *fd;
+  return VERBSIM_NEXT(socket)(domain, type, protocol);
 }
 
+VERBSIM_INTERPOSE(int, bind, int fd, const sockaddr* address, socklen_t length) {
+  const KernelAddress real{address, length, KernelAddress::Use::bind};
+  return preload::ports::bind(VERBSIM_NEXT(bind), fd, real.get(), length);
+}
+
+VERBSIM_INTERPOSE(int, connect, int fd, const sockaddr* address, socklen_t length) {
+  const KernelAddress real{address, length, KernelAddress::Use::send};
+  return preload::ports::connect(VERBSIM_NEXT(connect), fd, real.get(), length);
+}
+
+/// A server that no client has come to must not pass for a hang.
 VERBSIM_INTERPOSE(int, listen, int fd, int backlog) {
   preload::note_listening();
   return VERBSIM_NEXT(listen)(fd, backlog);
 }
 
 VERBSIM_INTERPOSE(int, accept, int fd, sockaddr* peer, socklen_t* length) {
-  return await_visitor([&] { return VERBSIM_NEXT(accept)(fd, peer, length); });
+  return await_visitor(peer, length, [&] { return VERBSIM_NEXT(accept)(fd, peer, length); });
 }
 
 VERBSIM_INTERPOSE(int, accept4, int fd, sockaddr* peer, socklen_t* length, int flags) {
-  return await_visitor([&] { return VERBSIM_NEXT(accept4)(fd, peer, length, flags); });
+  return await_visitor(peer, length,
+                       [&] { return VERBSIM_NEXT(accept4)(fd, peer, length, flags); });
+}
+
+VERBSIM_INTERPOSE(int, getsockname, int fd, sockaddr* own, socklen_t* length) {
+  return giving_address(own, length, [&] { return VERBSIM_NEXT(getsockname)(fd, own, length); });
+}
+
+VERBSIM_INTERPOSE(int, getpeername, int fd, sockaddr* peer, socklen_t* length) {
+  return giving_address(peer, length, [&] { return VERBSIM_NEXT(getpeername)(fd, peer, length); });
+}
+
+VERBSIM_INTERPOSE(ssize_t, send, int fd, const void* data, std::size_t size, int flags) {
+  if (const auto sent = send_to_netlink(fd, data, size)) return *sent;
+  return VERBSIM_NEXT(send)(fd, data, size, flags);
+}
+
+VERBSIM_INTERPOSE(ssize_t, sendto, int fd, const void* data, std::size_t size, int flags,
+                  const sockaddr* address, socklen_t length) {
+  if (const auto sent = send_to_netlink(fd, data, size)) return *sent;
+  const KernelAddress real{address, length, KernelAddress::Use::send};
+  return VERBSIM_NEXT(sendto)(fd, data, size, flags, real.get(), length);
+}
+
+VERBSIM_INTERPOSE(ssize_t, sendmsg, int fd, const msghdr* message, int flags) {
+  if (message == nullptr) return VERBSIM_NEXT(sendmsg)(fd, message, flags);
+  if (const auto sent = preload::netlink::send_request(fd, *message)) return *sent;
+  const KernelAddress real{static_cast<sockaddr*>(message->msg_name), message->msg_namelen,
+                           KernelAddress::Use::send};
+  msghdr readdressed = *message;
+  readdressed.msg_name = const_cast<sockaddr*>(real.get());
+  return VERBSIM_NEXT(sendmsg)(fd, &readdressed, flags);
+}
+
+VERBSIM_INTERPOSE(ssize_t, recv, int fd, void* into, std::size_t size, int flags) {
+  if (const auto got = receive_from_netlink(fd, into, size, flags, nullptr, nullptr)) return *got;
+  return VERBSIM_NEXT(recv)(fd, into, size, flags);
+}
+
+VERBSIM_INTERPOSE(ssize_t, recvfrom, int fd, void* into, std::size_t size, int flags,
+                  sockaddr* sender, socklen_t* length) {
+  if (const auto got = receive_from_netlink(fd, into, size, flags, sender, length)) return *got;
+  return giving_address(sender, length, [&] {
+    return VERBSIM_NEXT(recvfrom)(fd, into, size, flags, sender, length);
+  });
+}
+
+VERBSIM_INTERPOSE(ssize_t, recvmsg, int fd, msghdr* message, int flags) {
+  if (message == nullptr) return VERBSIM_NEXT(recvmsg)(fd, message, flags);
+  if (const auto got = preload::netlink::receive_reply(fd, *message, flags)) return *got;
+  return giving_address(static_cast<sockaddr*>(message->msg_name), &message->msg_namelen,
+                        [&] { return VERBSIM_NEXT(recvmsg)(fd, message, flags); });
+}
+
+VERBSIM_INTERPOSE(ssize_t, __recv_chk, int fd, void* into, std::size_t size, std::size_t room,
+                  int flags) {
+  return size <= room ? own_recv(fd, into, size, flags)
+                      : VERBSIM_NEXT(__recv_chk)(fd, into, size, room, flags);
+}
+
+VERBSIM_INTERPOSE(ssize_t, __recvfrom_chk, int fd, void* into, std::size_t size, std::size_t room,
+                  int flags, sockaddr* sender, socklen_t* length) {
+  return size <= room ? own_recvfrom(fd, into, size, flags, sender, length)
+                      : VERBSIM_NEXT(__recvfrom_chk)(fd, into, size, room, flags, sender, length);
+}
+
+/// freeifaddrs frees only the C library's own block.
+VERBSIM_INTERPOSE(int, getifaddrs, ifaddrs** list) {
+  const int result = VERBSIM_NEXT(getifaddrs)(list);
+  if (result != 0 || *list == nullptr) return result;
+  ifaddrs* last = *list;
+  while (last->ifa_next != nullptr) last = last->ifa_next;
+  last->ifa_next = preload::interface_entries();
+  return 0;
 }

@@ -19,8 +19,8 @@
 #include "c_api/provider_table.hpp"
 #include "c_api/routing.hpp"
 #include "preload/harmless_functions.hpp"
-#include "preload/run.hpp"
 #include "preload/loaded_object.hpp"
+#include "preload/run.hpp"
 
 namespace verbsim::preload {
 namespace {

@@ -25,7 +25,8 @@ bool concerns_adapter(std::string_view path) {
   constexpr std::array whole{"/sys/class/infiniband"sv, "/dev/infiniband"sv,
                              "/sys/class/misc/rdma_cm"sv};
   constexpr std::array before_domain{"/sys/devices/pci"sv, "/sys/bus/pci/devices/"sv};
-  return std::ranges::any_of(whole, [&](auto start) { return path.starts_with(start); }) ||
+  return path == "/sys/bus/pci/devices" || path == "/sys/bus/pci/devices/" ||
+         std::ranges::any_of(whole, [&](auto start) { return path.starts_with(start); }) ||
          std::ranges::any_of(before_domain, [&](auto start) {
            return path.starts_with(start) && path.substr(start.size()).starts_with(pci_domain);
          });

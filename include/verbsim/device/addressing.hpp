@@ -18,6 +18,8 @@ inline constexpr int hosts_an_outlet = 4096;
 inline constexpr std::uint32_t most_outlets = 10;
 inline constexpr std::uint16_t first_multicast_lid = 0xc000;
 inline constexpr std::uint32_t multicast_qp = 0xffffff;
+/// Of the interface behind every RoCE GID. Linux gives `lo` this index in every namespace.
+inline constexpr std::uint32_t loopback_index = 1;
 
 constexpr std::uint8_t outlet_of(const Profile& profile, int adapter, std::uint8_t port) {
   return static_cast<std::uint8_t>(static_cast<unsigned>(adapter) * profile.port_count + port - 1);

@@ -136,8 +136,9 @@ inline int query_gid(const AdapterState& adapter, int device, std::uint8_t port,
                     std::data(entry.gid.raw));
   entry.gid_index = index;
   entry.port_num = port;
-  if (profile.network == Network::roce)
-    entry.gid_type = kind.roce_v1 ? IBV_GID_TYPE_ROCE_V1 : IBV_GID_TYPE_ROCE_V2;
+  if (profile.network != Network::roce) return 0;
+  entry.gid_type = kind.roce_v1 ? IBV_GID_TYPE_ROCE_V1 : IBV_GID_TYPE_ROCE_V2;
+  entry.ndev_ifindex = loopback_index;
   return 0;
 }
 

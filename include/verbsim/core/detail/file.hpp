@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -16,6 +17,22 @@ namespace verbsim::detail {
 
 [[noreturn]] inline void throw_errno(const std::string& what) {
   throw std::system_error(errno, std::generic_category(), what);
+}
+
+/// Tells the file behind a descriptor from a later one that takes its number.
+struct FileId {
+  dev_t device = 0;
+  ino_t inode = 0;
+
+  bool operator==(const FileId&) const = default;
+};
+
+/// Zeros if the descriptor is not open.
+inline FileId file_id(int fd) {
+  struct stat status{};
+  // Raw, as ThreadSanitizer would take it for the program's use of the descriptor.
+  syscall(SYS_fstat, fd, &status);
+  return {status.st_dev, status.st_ino};
 }
 
 /// An owned descriptor.
