@@ -12,7 +12,9 @@ add_library(verbsim_c_api OBJECT
   c_api/unsupported.cpp)
 add_library(verbsim_c_archive STATIC linked/clocks.cpp linked/routing.cpp linked/waits.cpp)
 add_library(verbsim_preload MODULE
+  preload/descriptor_hooks.cpp
   preload/device_files.cpp
+  preload/exec_hooks.cpp
   preload/interface.cpp
   preload/loaded_object.cpp
   preload/loader_hooks.cpp
@@ -22,7 +24,9 @@ add_library(verbsim_preload MODULE
   preload/path_hooks.cpp
   preload/routing.cpp
   preload/run.cpp
+  preload/signal_hooks.cpp
   preload/socket_hooks.cpp
+  preload/syscall_hook.cpp
   preload/thread_hooks.cpp
   preload/unknown_functions.cpp
   preload/view.cpp)
@@ -34,7 +38,7 @@ foreach(target verbsim_c_api verbsim_c_archive verbsim_preload)
   # Both are loaded with their program, never later.
   target_compile_options(${target} PRIVATE -ftls-model=initial-exec)
   set_target_properties(${target} PROPERTIES
-    POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON UNITY_BUILD ON)
+    POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 endforeach()
 foreach(target verbsim_c_archive verbsim_preload)
   target_sources(${target} PRIVATE $<TARGET_OBJECTS:verbsim_c_api>)
@@ -42,6 +46,7 @@ endforeach()
 
 if(VERBSIM_SANITIZE)
   set_target_properties(verbsim_c_archive PROPERTIES EXCLUDE_FROM_ALL ON)
+  target_compile_definitions(verbsim_preload PRIVATE VERBSIM_SANITIZED)
 endif()
 
 # Whole, since code in a shared library would else pull in none of it.
@@ -68,8 +73,9 @@ set_target_properties(verbsim_preload PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
   LINK_DEPENDS ${exports})
 # Kept apart from code that calls what they replace.
-set_source_files_properties(preload/memory_hooks.cpp preload/path_hooks.cpp preload/socket_hooks.cpp
-  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(preload/descriptor_hooks.cpp preload/exec_hooks.cpp
+  preload/memory_hooks.cpp preload/path_hooks.cpp preload/signal_hooks.cpp preload/socket_hooks.cpp
+  preload/syscall_hook.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # These run before a sanitizer has started, and their tail calls need the optimiser in any build.
 set_source_files_properties(preload/loaded_object.cpp preload/loader_hooks.cpp
   PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=all")

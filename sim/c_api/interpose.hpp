@@ -9,3 +9,13 @@
   extern "C" result own_##name(__VA_ARGS__)
 
 #define VERBSIM_NEXT(name) verbsim::c_api::next<own_##name>(#name)
+
+namespace verbsim::c_api {
+
+/// For a real function, such as open, whose arguments after the `Fixed` ones are optional.
+template <class... Fixed, class Result, class... All>
+auto variadic(Result (*function)(All...)) {
+  return reinterpret_cast<Result (*)(Fixed..., ...)>(reinterpret_cast<void (*)()>(function));
+}
+
+}  // namespace verbsim::c_api

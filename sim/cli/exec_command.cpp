@@ -19,7 +19,7 @@ int run_command(const ExecArguments& arguments, const exec::Plan& plan, exec::Su
   record::Recording recording{arguments.pcap, arguments.html, arguments.inputs()};
   const exec::Session session{plan, arguments.fabric, {.recording = &recording}};
   session.enter();
-  const int status = exec::Child{arguments.command}.wait();
+  const int status = exec::Child{arguments.command, [&] { session.note_command(); }}.wait();
   summary = exec::summarise(session, plan.rules());
   for (const std::string& line : summary.lines) complain(line);
   session.hand_over_events();

@@ -7,6 +7,7 @@
 #include <unistd.h>
 #include <cerrno>
 #include <csignal>
+#include <functional>
 #include <string>
 #include <system_error>
 #include <vector>
@@ -16,8 +17,8 @@ namespace verbsim::exec {
 
 class Child {
  public:
-  /// Throws std::system_error if the command cannot be started.
-  explicit Child(std::vector<std::string> command) {
+  /// `prepare` runs in the command's process. Throws std::system_error if it cannot be started.
+  Child(std::vector<std::string> command, const std::function<void()>& prepare) {
     std::vector<char*> words;
     words.reserve(command.size() + 1);
     for (std::string& word : command) words.push_back(word.data());
@@ -42,6 +43,7 @@ class Child {
       prctl(PR_SET_PDEATHSIG, SIGKILL);
       static_cast<void>(std::signal(SIGCHLD, inherited_handler));
       pthread_sigmask(SIG_SETMASK, &inherited_mask, nullptr);
+      prepare();
       if (getppid() == parent) execvp(words[0], words.data());
       const int code = errno;
       _exit(write(outcome.writing.fd(), &code, sizeof code) < 0 ? 1 : 0);

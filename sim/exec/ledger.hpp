@@ -1,6 +1,8 @@
 // What the processes of a run report. Any of them may have scribbled on it.
 #pragma once
 
+#include <sys/types.h>
+
 #include <array>
 #include <atomic>
 #include <cstdint>
@@ -26,8 +28,11 @@ struct Ledger {  // NOLINT(clang-analyzer-optin.performance.Padding): there is o
 
   std::array<Rule, most_rules> rules{};
   std::atomic<std::uint32_t> processes;  // That have opened the device.
-  std::array<Counter, 64> traffic{};     // Packets, or send requests on a real device.
-  std::atomic<int> recording_failure;    // An errno value.
+  std::atomic<pid_t> command;
+  std::atomic<bool> was_looked_at;  // The device, in sysfs or in a list of devices.
+  std::atomic<bool> has_ranks;
+  std::array<Counter, 64> traffic{};   // Packets, or send requests on a real device.
+  std::atomic<int> recording_failure;  // An errno value.
   Reasons reasons;
   Reasons misuse;
 };

@@ -49,6 +49,7 @@ inline detail::Observation observe_command(const detail::Scenario& scenario,
       arguments.command, detail::most_output,
       [&] {
         session.enter();
+        session.note_command();
         fs::current_path(fs::absolute(scenario.file).parent_path());
       },
       [&](Duration spent) { return spent < scenario.command.timeout; });

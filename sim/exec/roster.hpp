@@ -70,7 +70,6 @@ struct Roster {
     return std::span{slots}.first(std::min<std::size_t>(count, slots.size()));
   }
 
-  std::atomic<pid_t> command;
   std::atomic<std::uint32_t> count;
   std::array<Member, 256> slots;
   /// A TCP port that a process asked for in the upper half, and the one that it got in the lower.

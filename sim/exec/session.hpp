@@ -62,10 +62,9 @@ class Session {
   }
 
   /// Every program that this process starts from now on belongs to the run.
-  void enter() const {
-    prepare_environment(run_.inside());
-    if (roster_) roster_->command = getpid();
-  }
+  void enter() const { prepare_environment(run_.inside()); }
+  /// Call it in the process that is about to become the command.
+  void note_command() const { ledger_->command = getpid(); }
 
   /// When the command has ended. Throws std::system_error.
   void hand_over_events() const {

@@ -21,9 +21,11 @@ namespace {
 
 constinit std::atomic<exec::Member*> entered = nullptr;
 constinit std::uint64_t lineage = 0;
+constinit std::uint64_t identity = 0;
 constinit std::atomic<std::uint64_t> forks = 0;
 
-void mix_into_lineage(std::uint64_t value) { lineage = (lineage ^ value) * 0x100000001b3U + 1; }
+void mix(std::uint64_t& hash, std::uint64_t value) { hash = (hash ^ value) * 0x100000001b3U + 1; }
+void mix_into_lineage(std::uint64_t value) { mix(lineage, value); }
 
 /// Long numbers are left out, as ports and process ids change.
 void mix_into_lineage(std::string_view argument) {
@@ -42,8 +44,11 @@ void mix_into_lineage(std::string_view argument) {
   for (const char* argument : std::span{arguments, static_cast<std::size_t>(count)})
     mix_into_lineage(std::string_view{argument});
   mix_into_lineage(exec::variable(exec::host_variable));
+  identity = std::hash<std::string_view>{}(program_invocation_short_name);
+  mix(identity, static_cast<std::uint64_t>(count));
   pthread_atfork([] { ++forks; }, nullptr,
                  [] {
+                   mix(identity, forks);
                    mix_into_lineage(forks.exchange(0));
                    entered = nullptr;
                  });
@@ -100,7 +105,7 @@ exec::Member* own_member() {
   member.name.assign(program_invocation_short_name);
   member.tag.assign(own_tag());
   member.rank = exec::own_rank();
-  member.is_the_command = roster()->command == getpid();
+  member.is_the_command = ledger().command == getpid();
   member.pid = getpid();
   exec::Member* none = nullptr;
   // Another thread may have been first.
@@ -138,6 +143,8 @@ void watch_for_crashes() {
     sigaction(number, &action, nullptr);
   }
 }
+
+std::uint64_t stable_identity() { return identity; }
 
 std::string own_tag() { return fmt::format("@{:04x}", lineage * 0x9e3779b97f4a7c15U >> 48U); }
 

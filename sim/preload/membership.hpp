@@ -27,4 +27,7 @@ void watch_for_crashes();
 /// their arguments, and which fork they came from.
 std::string own_tag();
 
+/// Like the tag, but it leaves out the arguments' text, which may name a temporary file.
+std::uint64_t stable_identity();
+
 }  // namespace verbsim::preload

@@ -9,17 +9,8 @@
 #include "c_api/interpose.hpp"
 #include "preload/view.hpp"
 
+using verbsim::c_api::variadic;
 using verbsim::preload::Redirected;
-
-namespace {
-
-/// The real open takes its mode as an optional argument.
-template <class... Fixed>
-auto variadic(auto function) {
-  return reinterpret_cast<int (*)(Fixed..., ...)>(reinterpret_cast<void (*)()>(function));
-}
-
-}  // namespace
 
 VERBSIM_INTERPOSE(int, open, const char* path, int flags, mode_t mode) {
   return variadic<const char*, int>(VERBSIM_NEXT(open))(Redirected{path}.path(), flags, mode);

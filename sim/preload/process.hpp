@@ -23,10 +23,12 @@
 #include <utility>
 #include <verbsim/check/detail/checking_backend.hpp>
 #include "exec/identity.hpp"
+#include "preload/hooks.hpp"
 #include "preload/membership.hpp"
-#include "preload/routing.hpp"
+#include "preload/pages/keeper.hpp"
 #include "preload/run.hpp"
 #include "preload/surveyor.hpp"
+#include "preload/tools.hpp"
 #include "preload/unknown_functions.hpp"
 #include "record/spool.hpp"
 
@@ -51,9 +53,9 @@ class Process {
     detail::InjectedProcess injected{book_, nullptr, 0, Host{host_}, {}};
     if (settings_.simulated()) {
       injected.inner = adapter = std::make_shared<detail::shared::RealTimeProcess>(
-          detail::shared::WireOptions{profile, host_, settings_.adapters, settings_.first_qp_block,
-                                      settings_.time_scale,
-                                      std::make_shared<detail::WireFaults>(book_), &traffic_},
+          detail::shared::WireOptions{
+              profile, host_, settings_.adapters, settings_.first_qp_block, settings_.time_scale,
+              std::make_shared<detail::WireFaults>(book_, detail::shared::stream_of), &traffic_},
           book_->own_trace, mutex(), settings_.start);
       injected.memlock_limit = [this] { return own_memlock_limit(); };
     } else {
@@ -81,7 +83,31 @@ class Process {
              .note_server = [](bool visited) { visited ? note_visitor() : note_listening(); }};
   }
 
-  std::recursive_mutex& mutex() { return book_->mutex.mutex; }
+  detail::ThreadGuard& mutex() { return book_->mutex; }
+
+  void before_fork() {
+    mutex().lock();
+    if (pages_) pages_->table.lock();
+  }
+  void after_fork() {
+    if (pages_) pages_->table.unlock();
+    mutex().unlock();
+  }
+
+  /// In a forked child, after `after_fork`.
+  void abandon() {
+    // Its owner was a thread of the parent, so unlocking has only told ThreadSanitizer.
+    std::construct_at(&mutex());
+    if (adapter) adapter->abandon();
+    if (pages_) pages_->space.close();
+    pages::Keeper::current = nullptr;
+  }
+
+  void at_exit() const {
+    if (checker) checker->note_exit();
+    // valgrind takes the memory of a thread that still runs for a leak.
+    if (adapter && started_ && Tools::has_valgrind()) adapter->end_thread();
+  }
 
   detail::CProcess calls;
   std::shared_ptr<detail::shared::RealTimeProcess> adapter;  // Null on a real device.
@@ -95,7 +121,7 @@ class Process {
                     rank_ ? fmt::format("rank {}", *rank_) : fmt::format("pid {}", getpid())),
         settings_.records_payloads);
     spool_->on_failure = [this](int code) { ledger_.recording_failure = code; };
-    book_->own_trace.set_tap(&*spool_);
+    book_->own_trace.set_tap(&tap_.emplace(*spool_));
   }
 
   void enrol() {
@@ -107,13 +133,20 @@ class Process {
     }
   }
 
-  void note_listing() {
+  void note_listing() const {
+    note_interest();
     if (adapter) guard_unknown_functions();
   }
 
   /// Listing devices is not enough to count as a process of the run; opening one is.
   int start() {
     const std::scoped_lock lock{book_->mutex};
+    if (started_ && adapter && !adapter->reaches_the_fabric()) {
+      calls.note_refusal(
+          "ibv_open_device",
+          "EBADF, the program has closed verbsim's descriptors by a raw system call");
+      return EBADF;
+    }
     if (started_) return 0;
     try {
       if (adapter) {
@@ -125,6 +158,7 @@ class Process {
       return failure.code().value();
     }
     started_ = true;
+    if (adapter || checker) keep_pages();
     const std::uint64_t order = ledger_.processes++;
     if (member_ != nullptr) member_->order = order;
     for (std::size_t i = 0; i < settings_.rule_count; ++i) arm(i, rank_.value_or(order));
@@ -135,6 +169,21 @@ class Process {
       if (rule.emulated) entry.emulated = true;
     };
     return 0;
+  }
+
+  void keep_pages() {
+    pages_.emplace(mutex(), adapter != nullptr);
+    if (checker)
+      pages_->on_loss = [this](pages::Range lost) { checker->note_unmapped(lost.start, lost.end); };
+    if (adapter) catch_dma_faults();
+    detail::PageKeeper::active = &*pages_;
+    pages::Keeper::current = &*pages_;
+  }
+
+  /// What sets this process's random numbers apart from the others'. It must not depend on timing.
+  [[nodiscard]] std::uint64_t seed_offset() const {
+    if (rank_) return *rank_;
+    return getpid() == ledger_.command ? 0 : stable_identity() + static_cast<std::uint64_t>(host_);
   }
 
   [[nodiscard]] bool needs_rules_early() const {
@@ -162,7 +211,7 @@ class Process {
       spec.duration = std::chrono::duration_cast<Duration>(*spec.duration / settings_.time_scale);
     }
     const std::uint64_t seed =
-        settings_.seed * 0x9e3779b97f4a7c15U + number * ledger_.rules.size() + index;
+        settings_.seed * 0x9e3779b97f4a7c15U + seed_offset() * ledger_.rules.size() + index;
     entries_[&book_->rules.emplace_back(spec, seed)] = &entry;
   }
 
@@ -208,6 +257,8 @@ class Process {
       ledger_.traffic.at(static_cast<std::size_t>(getpid()) % ledger_.traffic.size()).value;
   exec::Member* member_ = own_member();
   std::optional<record::SpoolWriter> spool_;
+  std::optional<UncheckedTap> tap_;
+  std::optional<pages::Keeper> pages_;
   std::shared_ptr<detail::RuleBook> book_ = std::make_shared<detail::RuleBook>();
   std::unordered_map<const detail::ArmedRule*, exec::Ledger::Rule*> entries_;
 

@@ -1,6 +1,4 @@
 // Under `verbsim exec`, C calls go to one Process, which is made when first needed.
-#include "preload/routing.hpp"
-
 #include <pthread.h>
 
 #include <atomic>
@@ -20,21 +18,19 @@ constinit std::atomic<bool> failed = false;
 
 void before_fork() {
   starting.lock();
-  if (Process* process = current) process->mutex().lock();
+  if (Process* process = current) process->before_fork();
 }
 
 void in_parent() {
-  if (Process* process = current) process->mutex().unlock();
+  if (Process* process = current) process->after_fork();
   starting.unlock();
 }
 
 /// The child becomes a process of its own when it next asks for a device.
 void in_child() {
   if (Process* parent = current.exchange(nullptr)) {
-    // Its owner is a thread of the parent, so unlocking only tells ThreadSanitizer.
-    parent->mutex().unlock();
-    std::construct_at(&parent->mutex());
-    if (parent->adapter) parent->adapter->abandon();
+    parent->after_fork();
+    parent->abandon();
     // Kept within reach, or leak checkers would report it.
     static auto* const ancestors = new std::vector<Process*>;
     ancestors->push_back(parent);
@@ -45,8 +41,7 @@ void in_child() {
 /// A handler that is registered at load runs after every library's destructors, which may clean up.
 [[gnu::constructor]] void look_for_leaks_at_exit() {
   const auto look = [](int /*status*/, void* /*argument*/) {
-    const Process* process = current;
-    if (process != nullptr && process->checker) process->checker->note_exit();
+    if (const Process* process = current) process->at_exit();
   };
   on_exit(look, nullptr);
 }
@@ -56,6 +51,7 @@ Process* start() {
   static_cast<void>(registered);
   const std::scoped_lock lock{starting};
   try {
+    Tools::look_for();
     if (current == nullptr && !failed) current = new Process;
   } catch (const std::exception& failure) {
     failed = true;
@@ -66,15 +62,11 @@ Process* start() {
 
 }  // namespace
 
-bool watches_memory() {
-  const Process* process = current;
-  return process != nullptr && (process->adapter || process->checker);
-}
-
-void note_unmapped(std::uint64_t start, std::uint64_t end) {
-  const Process& process = *current;
-  if (process.adapter) process.adapter->note_unmapped({start, end});
-  if (process.checker) process.checker->note_unmapped(start, end);
+void while_adapter_waits(void (*action)(int), int argument) {
+  Process* process = current;
+  const bool locked = process != nullptr && process->mutex().try_lock_for_a_second();
+  action(argument);
+  if (locked) process->mutex().unlock();
 }
 
 }  // namespace verbsim::preload

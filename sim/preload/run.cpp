@@ -59,7 +59,11 @@ RunFolder& folder() {
 
 [[gnu::constructor]] void find_run() {
   const int code = errno;
-  folder();
+  try {
+    if (in_a_run() && exec::own_rank()) ledger().has_ranks = true;
+  } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch)
+    // It says why when it looks for a device.
+  }
   errno = code;
 }
 
@@ -91,6 +95,8 @@ exec::Ledger& ledger() {
   static auto& mapped = map_run_file<exec::Ledger>(exec::ledger_name);
   return mapped;
 }
+
+void note_interest() { ledger().was_looked_at = true; }
 
 void give_up(const std::exception& why) {
   static constinit std::atomic_flag said;

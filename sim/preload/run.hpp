@@ -36,6 +36,9 @@ Content& map_run_file(const char* name) {
       detail::map_shared(file, sizeof(Content), name, PROT_READ | (writable ? PROT_WRITE : 0)));
 }
 
+/// The process has looked at the device, whether or not it goes on to open it.
+void note_interest();
+
 /// Says once, on standard error, why this process has no device.
 void give_up(const std::exception& why);
 

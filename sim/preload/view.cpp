@@ -37,6 +37,8 @@ std::string view_root() {
   const int host = exec::own_host();
   std::string root = fmt::format("/proc/thread-self/fd/{}{}{}", run_folder(), view_prefix, host);
   if (fs::exists(root)) return root;
+  // After chroot there may be no /proc, and then there is no /sys either.
+  if (!fs::exists(fs::path{root}.parent_path())) return {};
   const std::string draft = fmt::format("{}.{}", root, gettid());
   std::error_code another_was_first;
   fs::remove_all(draft);
@@ -56,7 +58,10 @@ void Redirected::look_up() {
   if (!concerns_adapter(original_) || !in_a_run()) return;
   const int code = errno;
   try {
-    if (settings().simulated()) replacement_ = view_root() + original_;
+    if (settings().simulated()) {
+      replacement_ = view_root() + original_;
+      note_interest();
+    }
   } catch (const std::exception& failure) {
     give_up(failure);
   }

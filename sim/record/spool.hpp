@@ -19,7 +19,7 @@
 #include <span>
 #include <string>
 #include <utility>
-#include <verbsim/core/detail/file.hpp>
+#include <verbsim/core/detail/kept_file.hpp>
 #include <verbsim/core/detail/packet.hpp>
 #include <verbsim/core/trace.hpp>
 
@@ -45,8 +45,8 @@ class SpoolWriter final : public detail::Tap {
  public:
   /// Throws std::system_error.
   SpoolWriter(int run_folder, std::string who, bool with_payloads)
-      : file_(openat(run_folder, spool_name, O_WRONLY | O_APPEND | O_CLOEXEC),
-              "cannot open the recording"),
+      : file_(detail::File{openat(run_folder, spool_name, O_WRONLY | O_APPEND | O_CLOEXEC),
+                           "cannot open the recording"}),
         who_(std::move(who)),
         with_payloads_(with_payloads) {}
 
@@ -72,7 +72,7 @@ class SpoolWriter final : public detail::Tap {
   std::function<void(int code)> on_failure;
 
  private:
-  detail::File file_;
+  detail::KeptFile file_;
   std::string who_;
   bool with_payloads_;
   int process_ = getpid();

@@ -36,8 +36,8 @@ class Adapter {
       devices_.push_back(make_device(profile, host, index));
     state_.memory.on_unmapped_use = [this](const Mr& region) {
       state_.note(Traced::misuse, 0, "unmapped memory",
-                  fmt::format("region {:#x} of {} is in use after it was unmapped or freed",
-                              region.lkey, size_text(region.length)));
+                  fmt::format("region {:#x} of {} is in use after it was unmapped or freed, by {}",
+                              region.lkey, size_text(region.length), region.pages->loss().call));
     };
   }
   Adapter(const Adapter&) = delete;

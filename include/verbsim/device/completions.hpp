@@ -18,7 +18,7 @@ namespace verbsim::detail::sim {
   adapter.note(Traced::event, qp, name(event.event_type), std::move(reason));
   Context& context = context_of(native);
   context.events.extend() = event;
-  context.owner->announce(native->async_fd, context.events.size());
+  context.owner->announce(context.signal, context.events.size());
   context.owner->notify();
 }
 
@@ -39,7 +39,7 @@ inline void raise(AdapterState& adapter, Qp& qp, ibv_event_type type,
   if (cq.channel == nullptr) return;
   Ring<ibv_cq*>& fired = as<Channel>(cq.channel).fired;
   fired.extend() = &cq;
-  context_of(cq.context).owner->announce(cq.channel->fd, fired.size());
+  context_of(cq.context).owner->announce(as<Channel>(cq.channel).signal, fired.size());
 }
 
 inline bool awaits(const Cq& cq, const Cqe& entry) {
@@ -49,13 +49,10 @@ inline bool awaits(const Cq& cq, const Cqe& entry) {
 inline void arm(const Profile& profile, Cq& cq, Cq::Armed wanted) {
   cq.armed = std::max(cq.armed, wanted);
   if (!profile.notifies_of_missed_completions) return;
-  const std::size_t size = cq.entries.size();
-  for (std::size_t i = size - std::min(size, cq.entries_since_event); i < size; ++i) {
-    if (!awaits(cq, cq.entries[i])) continue;
-    fire(cq);
-    context_of(cq.context).owner->notify();
-    return;
-  }
+  const auto awaited = [&](const Cqe& entry) { return awaits(cq, entry); };
+  if (!cq.entries.any_of_last(cq.entries_since_event, awaited)) return;
+  fire(cq);
+  context_of(cq.context).owner->notify();
 }
 
 inline bool is_full(const Cq& cq) { return cq.entries.size() >= static_cast<std::size_t>(cq.cqe); }
@@ -80,7 +77,7 @@ void enqueue(AdapterState& adapter, Cq& cq, std::uint32_t qp, bool solicited, Fi
   added.send_slots = 0;
   fill(added);
   added.wc.qp_num = qp;
-  if (added.qp != nullptr) ++added.qp->unpolled;
+  if (added.qp != nullptr) ++added.qp->unpolled_in(cq);
   added.solicited = solicited;
   added.time = adapter.now;
   ++cq.entries_since_event;
@@ -211,14 +208,11 @@ void retain(Ring<T>& ring, Keep keep) {
 
 /// For a QP that is being reset or destroyed.
 inline void disown_completions(const AdapterState& adapter, Qp& qp) {
-  if (std::exchange(qp.unpolled, 0) == 0) return;
-  for (ibv_cq* cq : {qp.send_cq, qp.recv_cq}) {
-    if (cq == nullptr) continue;
-    retain(as<Cq>(cq).entries, [&](Cqe& entry) {
-      if (entry.qp != &qp) return true;
-      entry.qp = nullptr;
-      return !adapter.profile.purges_completions;
-    });
+  for (ibv_cq* native : {qp.send_cq, qp.recv_cq}) {
+    if (native == nullptr) continue;
+    Cq& cq = as<Cq>(native);
+    cq.entries.disown(&qp, std::exchange(qp.unpolled_in(cq), 0),
+                      adapter.profile.purges_completions);
   }
 }
 
@@ -228,7 +222,7 @@ inline int poll(Cq& cq, int wanted, ibv_wc* into) {
     const Cqe& entry = cq.entries.front();
     if (entry.qp != nullptr) {
       entry.qp->requester.slots_taken -= entry.send_slots;
-      --entry.qp->unpolled;
+      --entry.qp->unpolled_in(cq);
     }
     cq.polled_time = entry.time;
     into[count++] = entry.wc;

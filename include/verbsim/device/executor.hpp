@@ -103,7 +103,7 @@ class Executor {
     std::byte* target = sends ? routine_place_in(*receive, offset) : routine_write_place(offset);
     if (target == nullptr || (packet_.count > 1 && overlaps_payload(target))) return false;
     if (takes_receive) take_receive();
-    Memory::store_in_order({target, size}, packet_.payload.data());
+    dma_copy({target, size}, packet_.payload.data());
     state_.offset = offset + size;
     if (sends) return true;
     if (packet_.first) state_.write_target = {packet_.address, packet_.length, packet_.key};
@@ -140,13 +140,14 @@ class Executor {
             resolve(adapter_.reach(qp_, IBV_ODP_SUPPORT_ATOMIC), word, IBV_ACCESS_REMOTE_ATOMIC))
       return no;
     if (word.addr % 8 != 0) return invalid("the atomic's address is not a multiple of 8");
-    const std::atomic_ref target{adapter_.memory.word_at(word.lkey, word.addr)};
     std::uint64_t original = packet_.compare;
-    if (packet_.operation == Operation::fetch_add) {
-      original = target.fetch_add(packet_.operand);
-    } else {
-      target.compare_exchange_strong(original, packet_.operand);
-    }
+    adapter_.memory.change_word(word.lkey, word.addr, [&](std::atomic_ref<std::uint64_t> target) {
+      if (packet_.operation == Operation::fetch_add) {
+        original = target.fetch_add(packet_.operand);
+      } else {
+        target.compare_exchange_strong(original, packet_.operand);
+      }
+    });
     remember({packet_.psn, 0, original});
     context_of(qp_.pd->context).owner->notify();
     return std::nullopt;

@@ -4,19 +4,16 @@
 #include <infiniband/verbs.h>
 
 #include <algorithm>
-#include <array>
 #include <atomic>
-#include <bit>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <functional>
 #include <memory>
-#include <set>
 #include <span>
 #include <string>
 #include <utility>
 #include <vector>
+#include <verbsim/core/detail/dma.hpp>
 #include <verbsim/device/numbered_table.hpp>
 #include <verbsim/device/objects.hpp>
 #include <verbsim/device/pinning.hpp>
@@ -64,31 +61,16 @@ class Memory {
   Mr& add(std::unique_ptr<Mr> region, std::uint32_t key) {
     Mr& added = regions_.add(key, std::move(region));
     added.lkey = added.rkey = added.handle = key;
-    if (!added.on_demand()) by_place_.insert(place_of(added));
+    if (added.on_demand()) added.pages.reset();
+    if (!added.on_demand() && !added.pages) added.pages = pin_pages(added.addr, added.length);
     return added;
   }
-  std::unique_ptr<Mr> remove(const Mr& region) {
-    if (!region.on_demand()) by_place_.erase(place_of(region));
-    return regions_.remove(region.handle);
-  }
+  std::unique_ptr<Mr> remove(const Mr& region) { return regions_.remove(region.handle); }
   void remove_all(const ibv_context* context) {
-    std::erase_if(by_place_,
-                  [&](const Place& place) { return find(place.key)->context == context; });
     regions_.remove_if([&](const Mr& region) { return region.context == context; });
   }
   [[nodiscard]] Mr* find(std::uint32_t key) const { return regions_.find(key); }
   [[nodiscard]] std::size_t region_count() const { return regions_.size(); }
-
-  /// Hardware has the old pages pinned, so traffic goes on but no longer touches these addresses.
-  void note_unmapped(Range gone) {
-    for (auto place = by_place_.begin(); place != by_place_.end();) {
-      const std::uint64_t size = place->rounded_size;
-      place = by_place_.lower_bound({size, gone.start - std::min(gone.start, size), 0});
-      const auto last = by_place_.lower_bound({size, gone.end, 0});
-      for (; place != last; ++place) punch(*find(place->key), gone);
-      place = by_place_.lower_bound({size + 1, 0, 0});
-    }
-  }
 
   [[nodiscard]] Violation check(Reach reach, const ibv_sge& range, unsigned access) const {
     return check(find(range.lkey), reach, range, access);
@@ -106,19 +88,22 @@ class Memory {
   Violation scatter(Reach reach, std::span<const ibv_sge> list, std::uint64_t offset,
                     std::span<const std::byte> bytes) {
     return walk(reach, list, offset, bytes.size(), IBV_ACCESS_LOCAL_WRITE,
-                [&](std::span<std::byte> piece) {
-                  store_in_order(piece, bytes.data());
-                  bytes = bytes.subspan(piece.size());
+                [&](const Extent& piece) {
+                  copy(piece.bytes, bytes.data(), piece);
+                  bytes = bytes.subspan(piece.bytes.size());
                 });
   }
 
-  /// `bytes` holds until the next call.
+  /// `bytes` holds until the next call, and is to be read only by `dma_copy`.
   Violation gather(Reach reach, std::span<const ibv_sge> list, std::uint64_t offset,
                    std::uint64_t length, std::span<const std::byte>& bytes) {
     joined_.clear();
-    return walk(reach, list, offset, length, 0, [&](std::span<std::byte> piece) {
-      if (piece.size() != length) joined_.insert(joined_.end(), piece.begin(), piece.end());
-      bytes = joined_.empty() ? piece : std::span{joined_};
+    return walk(reach, list, offset, length, 0, [&](const Extent& piece) {
+      bytes = piece.bytes;
+      if (bytes.size() == length && !piece.restricted) return;
+      joined_.resize(joined_.size() + bytes.size());
+      copy(std::span{joined_}.last(bytes.size()), bytes.data(), piece);
+      bytes = joined_;
     });
   }
 
@@ -130,29 +115,24 @@ class Memory {
     const std::uint64_t address = buffer.addr + offset;
     const bool routine = region != nullptr && region->pd == pd &&
                          (region->access & (access | IBV_ACCESS_ON_DEMAND)) == access &&
-                         region->unmapped.empty() && offset + length <= buffer.length &&
+                         region->in_place() && offset + length <= buffer.length &&
                          lies_within(address, length, region->iova, region->length);
     return routine ? memory_at(address_of(*region, address)) : nullptr;
   }
 
-  /// Programs spin on a message's last bytes and then read the rest, and memcpy keeps no order.
-  static void store_in_order(std::span<std::byte> to, const std::byte* from) {
-    std::array<std::byte, 8> tail{};
-    if (to.size() < tail.size()) {
-      std::copy_n(from, to.size(), to.data());
-      return;
-    }
-    // A lent payload may overlap its target.
-    const std::size_t body = to.size() - tail.size();
-    std::memcpy(tail.data(), from + body, tail.size());
-    std::memmove(to.data(), from, body);
-    std::atomic_thread_fence(std::memory_order_release);
-    std::memcpy(to.data() + body, tail.data(), tail.size());
-  }
-
-  /// The address has passed `check`, and is aligned.
-  std::uint64_t& word_at(std::uint32_t key, std::uint64_t address) {
-    return *reinterpret_cast<std::uint64_t*>(run_at(*find(key), address, 8).data());
+  /// Applies `change` to an atomic_ref of the word. The address has passed `check`, and is aligned.
+  template <class Change>
+  void change_word(std::uint32_t key, std::uint64_t address, Change change) {
+    const Extent place = extent_at(*find(key), address, sizeof(std::uint64_t));
+    const auto directly = [&] {
+      change(std::atomic_ref{*reinterpret_cast<std::uint64_t*>(place.bytes.data())});
+    };
+    if (!place.restricted && attempt_dma(directly)) return;
+    std::uint64_t word = 0;
+    const std::span bytes = std::as_writable_bytes(std::span{&word, 1});
+    PageKeeper::active->copy_restricted(bytes, place.bytes.data());
+    change(std::atomic_ref{word});
+    PageKeeper::active->copy_restricted(place.bytes, bytes.data());
   }
 
   static const char* access_name(unsigned access) {
@@ -167,26 +147,15 @@ class Memory {
   std::function<void(const Mr&)> on_unmapped_use;
 
  private:
-  /// Among regions of about one size, those that overlap a range start near it.
-  struct Place {
-    std::uint64_t rounded_size = 0;
-    std::uint64_t start = 0;
-    std::uint32_t key = 0;
+  using Extent = PinnedPages::Extent;
 
-    auto operator<=>(const Place&) const = default;
-  };
-
-  static Place place_of(const Mr& region) {
-    return {std::bit_ceil(region.length), reinterpret_cast<std::uintptr_t>(region.addr),
-            region.handle};
-  }
-
-  static void punch(Mr& region, Range gone) {
-    const bool known = std::ranges::any_of(region.unmapped, [&](Range hole) {
-      return hole.start <= gone.start && gone.end <= hole.end;
-    });
-    if (gone.start < place_of(region).start + region.length && !known)
-      region.unmapped.push_back(gone);
+  /// One side of the copy is `registered`.
+  static void copy(std::span<std::byte> to, const std::byte* from, const Extent& registered) {
+    if (registered.restricted) {
+      PageKeeper::active->copy_restricted(to, from);
+    } else {
+      dma_copy(to, from);
+    }
   }
 
   static std::uint64_t address_of(const Mr& region, std::uint64_t iova) {
@@ -237,33 +206,27 @@ class Memory {
       length -= part.length;
       offset = 0;
       while (part.length > 0) {
-        const auto piece = run_at(*region, part.addr, part.length);
+        const Extent piece = extent_at(*region, part.addr, part.length);
         visit(piece);
-        part.addr += piece.size();
-        part.length -= static_cast<std::uint32_t>(piece.size());
+        part.addr += piece.bytes.size();
+        part.length -= static_cast<std::uint32_t>(piece.bytes.size());
       }
     }
     return {};
   }
 
-  /// The first bytes of a range: the program's own, or zeros that stand in for unmapped ones.
-  std::span<std::byte> run_at(Mr& region, std::uint64_t iova, std::uint64_t length) {
+  /// The first bytes of a range, wherever their pages now are.
+  Extent extent_at(Mr& region, std::uint64_t iova, std::uint64_t length) const {
     const std::uint64_t start = address_of(region, iova);
-    for (const Range& hole : region.unmapped) {
-      if (start < hole.start) length = std::min(length, hole.start - start);
-      if (start < hole.start || start >= hole.end) continue;
-      if (!std::exchange(region.misuse_reported, true)) on_unmapped_use(region);
-      stand_in_.assign(std::min(length, hole.end - start), {});
-      return stand_in_;
-    }
-    return {memory_at(start), length};
+    if (region.in_place()) return {{memory_at(start), length}};
+    const Extent found = region.pages->extent_at(start, length);
+    if (found.displaced && !std::exchange(region.misuse_reported, true)) on_unmapped_use(region);
+    return found;
   }
 
   NumberedTable<Mr> regions_;
-  std::set<Place> by_place_;
   std::uint32_t next_index_ = 0;
   std::vector<std::byte> joined_;
-  std::vector<std::byte> stand_in_;
 };
 
 }  // namespace verbsim::detail::sim

@@ -5,15 +5,19 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 #include <verbsim/core/detail/own_pages.hpp>
 #include <verbsim/core/detail/packet.hpp>
+#include <verbsim/core/detail/pinned_pages.hpp>
+#include <verbsim/core/detail/ready_signal.hpp>
 #include <verbsim/core/detail/ring.hpp>
 #include <verbsim/core/detail/shortcuts.hpp>
 #include <verbsim/core/units.hpp>
+#include <verbsim/device/cqe_ring.hpp>
 #include <verbsim/device/sge_list.hpp>
 
 // The simulated adapter's objects. Each extends the verbs struct that programs see.
@@ -25,7 +29,7 @@ class Owner {
   /// It has a new completion or event, or a peer wrote to its memory.
   virtual void notify() = 0;
   /// The queue behind a descriptor has gained an event, and now holds `pending`.
-  virtual void announce(int fd, std::size_t pending) = 0;
+  virtual void announce(const ReadySignal& signal, std::size_t pending) = 0;
 
  protected:
   Owner() = default;
@@ -36,6 +40,7 @@ struct Context : verbs_context {
   Owner* owner = nullptr;
   int adapter = 0;
   Ring<ibv_async_event> events;
+  ReadySignal signal;
 };
 
 /// The simulated object behind a verbs handle.
@@ -56,23 +61,17 @@ inline bool same_domain(const ibv_pd* one, const ibv_pd* other) {
   return one->handle == other->handle;
 }
 
-struct Range {
-  std::uint64_t start = 0;
-  std::uint64_t end = 0;
-};
-
 struct Mr : ibv_mr {
   unsigned access = 0;
   std::uint64_t iova = 0;  // The address that requests use for its first byte.
-  std::vector<Range> unmapped{};
+  std::shared_ptr<PinnedPages> pages{};
   bool misuse_reported = false;
   std::size_t windows = 0;
   bool stays_mapped = OwnPages::now();
 
   [[nodiscard]] bool on_demand() const { return (access & IBV_ACCESS_ON_DEMAND) != 0; }
+  [[nodiscard]] bool in_place() const { return !pages || pages->in_place(); }
 };
-
-struct Qp;
 
 struct Mw : ibv_mw {
   std::uint32_t key = 0;  // The one in force. `rkey` is the program's to keep up to date.
@@ -101,14 +100,7 @@ struct Ah : ibv_ah {
 
 struct Channel : ibv_comp_channel {
   Ring<ibv_cq*> fired;
-};
-
-struct Cqe {
-  ibv_wc wc{};
-  Qp* qp = nullptr;              // Null once the QP is reset or gone.
-  std::uint32_t send_slots = 0;  // Freed when this entry is polled.
-  bool solicited = false;
-  Duration time{};
+  ReadySignal signal;
 };
 
 struct Cq : ibv_cq {
@@ -116,7 +108,7 @@ struct Cq : ibv_cq {
 
   // The rest of an ibv_cq_ex.
   std::array<std::byte, sizeof(ibv_cq_ex) - sizeof(ibv_cq)> extension{};
-  Ring<Cqe> entries;
+  CqeRing entries;
   Armed armed = Armed::no;
   std::size_t entries_since_event = 0;
   bool ignores_overrun = false;
@@ -234,7 +226,9 @@ struct Qp : ibv_qp {
   ResponderState responder;
   Duration timer_queued = forever;
   std::uint32_t events_taken = 0;
-  std::size_t unpolled = 0;  // Entries of CQs that point to it.
+  // Entries that point to it, in `send_cq` and in a different `recv_cq`.
+  std::uint32_t unpolled_in_send_cq = 0;
+  std::uint32_t unpolled_in_recv_cq = 0;
   int adapter = 0;
   std::uint8_t outlet = 0;
   bool ignores_own_multicast = false;
@@ -247,6 +241,10 @@ struct Qp : ibv_qp {
   std::vector<Qp*> handles;
   Qp* target = nullptr;  // In a handle.
   Xrcd* xrcd = nullptr;  // In a handle.
+
+  std::uint32_t& unpolled_in(const Cq& cq) {
+    return send_cq == &cq ? unpolled_in_send_cq : unpolled_in_recv_cq;
+  }
 
   /// `least` is RTR for receiving, and RTS for sending.
   [[nodiscard]] bool is_routine(ibv_qp_state least = IBV_QPS_RTS) const {

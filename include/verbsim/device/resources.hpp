@@ -61,9 +61,10 @@ class Resources {
   }
   int close_xrcd(Xrcd& xrcd) { return xrcds_.remove(adapter_, xrcd, "ibv_close_xrcd", xrcd.users); }
 
-  ibv_comp_channel* create_channel(ibv_context* context, int fd) {
+  ibv_comp_channel* create_channel(ibv_context* context, const ReadySignal& signal) {
     Channel& channel = channels_.add(context);
-    channel.fd = fd;
+    channel.fd = signal.fd();
+    channel.signal = signal;
     return &channel;
   }
   int destroy_channel(Channel& channel) {

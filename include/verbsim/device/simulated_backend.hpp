@@ -12,6 +12,7 @@
 #include <string_view>
 #include <vector>
 #include <verbsim/core/backend.hpp>
+#include <verbsim/core/detail/debugging_tools.hpp>
 #include <verbsim/core/detail/extended_polling.hpp>
 #include <verbsim/core/detail/extended_posting.hpp>
 #include <verbsim/core/detail/injection_points.hpp>
@@ -50,20 +51,20 @@ class SimulatedBackend : public Backend, public Owner, private EventSink {
   /// Blocks, perhaps not for long, unless `fd` has events. False if a signal ended the wait.
   virtual bool await_events(int fd, const std::function<bool()>& has_events, Duration deadline) = 0;
 
-  /// -1 is a descriptor too, where programs have no use for real ones. False sets errno.
-  bool open_descriptor(int& fd) {
-    fd = has_descriptors_ ? ready_signal::create() : -1;
-    if (fd >= 0 || !has_descriptors_) return true;
+  /// Its descriptor is -1 where programs have no use for real ones. False sets errno.
+  bool open_signal(ReadySignal& signal) {
+    if (has_descriptors_) signal = ReadySignal::create();
+    if (signal.fd() >= 0 || !has_descriptors_) return true;
     return !refuses("a channel", {errno, "its descriptor could not be opened"});
   }
 
-  void announce(int fd, std::size_t pending) final {
-    if (fd >= 0 && has_descriptors_) ready_signal::raise(fd, pending > 1);
+  void announce(const ReadySignal& signal, std::size_t pending) final {
+    if (has_descriptors_) signal.raise(pending > 1);
   }
 
   /// The queue behind a descriptor may have lost events.
-  void settle(int fd, std::size_t pending) const {
-    if (fd >= 0 && has_descriptors_ && pending == 0) ready_signal::lower(fd);
+  void settle(const ReadySignal& signal, std::size_t pending) const {
+    if (has_descriptors_ && pending == 0) signal.lower();
   }
 
   std::vector<ibv_device*> devices() override {
@@ -74,16 +75,17 @@ class SimulatedBackend : public Backend, public Owner, private EventSink {
 
   ibv_context* open_device(ibv_device* device) override {
     const Turn adapter{*this};
-    int fd = -1;
-    if (!open_descriptor(fd)) return nullptr;
+    ReadySignal signal;
+    if (!open_signal(signal)) return nullptr;
     Context& opened = contexts_.emplace_back();
     opened.owner = this;
+    opened.signal = signal;
     opened.adapter = as<Device>(device).index;
     opened.sz = sizeof(verbs_context);
     ibv_context& context = opened.context;
     context.device = device;
     context.cmd_fd = -1;
-    context.async_fd = fd;
+    context.async_fd = signal.fd();
     context.num_comp_vectors = static_cast<int>(adapter->state().profile.completion_vectors);
     context.abi_compat = __VERBS_ABI_IS_EXTENDED;  // NOLINT(performance-no-int-to-ptr)
     context.ops.post_send = post<Qp, ibv_qp, ibv_send_wr>;
@@ -98,9 +100,8 @@ class SimulatedBackend : public Backend, public Owner, private EventSink {
   int close_device(ibv_context* context) override {
     const Turn adapter{*this};
     adapter->set_alarm(context, forever);
-    for (const Channel* channel : adapter->resources().channels(context))
-      ready_signal::destroy(channel->fd);
-    ready_signal::destroy(context->async_fd);
+    for (const Channel* channel : adapter->resources().channels(context)) channel->signal.destroy();
+    context_of(context).signal.destroy();
     adapter->resources().release_all(context);
     contexts_.remove_if([context](const Context& open) { return &open.context == context; });
     return 0;
@@ -176,13 +177,13 @@ class SimulatedBackend : public Backend, public Owner, private EventSink {
   }
 
   ibv_comp_channel* create_comp_channel(ibv_context* context) override {
-    int fd = -1;
-    return open_descriptor(fd) ? turn()->resources().create_channel(context, fd) : nullptr;
+    ReadySignal signal;
+    return open_signal(signal) ? turn()->resources().create_channel(context, signal) : nullptr;
   }
   int destroy_comp_channel(ibv_comp_channel* channel) override {
-    const int fd = channel->fd;
+    const ReadySignal signal = as<Channel>(channel).signal;
     const int code = turn()->resources().destroy_channel(as<Channel>(channel));
-    if (code == 0) ready_signal::destroy(fd);
+    if (code == 0) signal.destroy();
     return code;
   }
 
@@ -214,7 +215,7 @@ class SimulatedBackend : public Backend, public Owner, private EventSink {
     }
     ibv_comp_channel* channel = cq.channel;
     const int code = settled(cq.context, [&] { return adapter->resources().destroy_cq(cq); });
-    if (channel != nullptr) settle(channel->fd, as<Channel>(channel).fired.size());
+    if (channel != nullptr) settle(as<Channel>(channel).signal, as<Channel>(channel).fired.size());
     return code;
   }
 
@@ -307,7 +308,7 @@ class SimulatedBackend : public Backend, public Owner, private EventSink {
     *cq = fired.front();
     *cq_context = (*cq)->cq_context;
     fired.pop_front();
-    settle(channel->fd, fired.size());
+    settle(as<Channel>(channel).signal, fired.size());
     ++as<Cq>(*cq).notifications_taken;
     return 0;
   }
@@ -323,7 +324,7 @@ class SimulatedBackend : public Backend, public Owner, private EventSink {
     if (events.empty()) return EAGAIN;
     *event = events.front();
     events.pop_front();
-    settle(context->async_fd, events.size());
+    settle(context_of(context).signal, events.size());
     if (const EventCounts counts = counts_for(*event); counts.taken != nullptr) ++*counts.taken;
     return 0;
   }
@@ -390,7 +391,7 @@ class SimulatedBackend : public Backend, public Owner, private EventSink {
   int settled(ibv_context* context, Destroy destroy) {
     const bool had_events = !context_of(context).events.empty();
     const int code = destroy();
-    if (had_events) settle(context->async_fd, context_of(context).events.size());
+    if (had_events) settle(context_of(context).signal, context_of(context).events.size());
     return code;
   }
 
@@ -401,6 +402,7 @@ class SimulatedBackend : public Backend, public Owner, private EventSink {
   template <class Queue, class Native, class Wr>
   [[gnu::hot, gnu::flatten]] static int post(Native* queue, Wr* list, Wr** bad) {
     SimulatedBackend& self = owner_of(queue->context);
+    if (DebuggingTools::active != nullptr) note_post(*queue, list);
     int code = 0;
     if (const Turn adapter{self}; !adapter->post_routine(as<Queue>(queue), list))
       code = adapter->post(as<Queue>(queue), list, bad);
@@ -410,7 +412,26 @@ class SimulatedBackend : public Backend, public Owner, private EventSink {
   }
 
   static int poll_cq(ibv_cq* cq, int wanted, ibv_wc* into) {
-    return owner_of(cq->context).poll(as<Cq>(cq), wanted, into);
+    const int count = owner_of(cq->context).poll(as<Cq>(cq), wanted, into);
+    if (DebuggingTools::active != nullptr && count > 0) note_poll(*cq);
+    return count;
+  }
+
+  /// A provider's lock orders the threads that share a queue, and a completion follows its request.
+  [[gnu::noinline]] static void pass_through_queue(const void* queue, const void* completes_in) {
+    DebuggingTools::active->acquire(queue);
+    DebuggingTools::active->release(queue);
+    if (completes_in != nullptr) DebuggingTools::active->release(completes_in);
+  }
+  static void note_post(ibv_qp& qp, ibv_send_wr* /*list*/) { pass_through_queue(&qp, qp.send_cq); }
+  static void note_post(ibv_qp& qp, ibv_recv_wr* /*list*/) { pass_through_queue(&qp, qp.recv_cq); }
+  /// An SRQ's receives may complete in any CQ of its context.
+  static void note_post(ibv_srq& srq, ibv_recv_wr* /*list*/) {
+    pass_through_queue(&srq, srq.context);
+  }
+  [[gnu::noinline]] static void note_poll(const ibv_cq& cq) {
+    DebuggingTools::active->acquire(cq.context);
+    pass_through_queue(&cq, nullptr);
   }
 
   static std::uint64_t read_timestamp(ibv_cq_ex* cq) {

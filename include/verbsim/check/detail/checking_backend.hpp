@@ -37,10 +37,9 @@ class CheckingBackend final : public ForwardingBackend {
   /// Whether another thread could yet acknowledge an event.
   std::function<bool()> has_other_threads = [] { return false; };
 
+  /// Some region has lost pages in this range.
   void note_unmapped(std::uint64_t start, std::uint64_t end) {
     const Lock lock{*mutex_};
-    // Our own tables free memory too, perhaps while they are half changed.
-    if (changing_regions_) return;
     for (auto& [context, watch] : watches_) watch.regions.note_unmapped(start, end);
   }
 
@@ -48,6 +47,7 @@ class CheckingBackend final : public ForwardingBackend {
   void note_exit() {
     const Lock lock{*mutex_};
     for (auto& [context, watch] : watches_) {
+      watch.regions.check_losses();
       watch.requests.conclude();
       inventory_.report_leaks(context, "its process ended");
     }
@@ -62,11 +62,12 @@ class CheckingBackend final : public ForwardingBackend {
   }
   int close_device(ibv_context* context) override {
     const Lock lock{*mutex_};
+    regions(context).check_losses();
     requests(context).conclude();
     inventory_.report_leaks(context, "its device was closed");
     owed_.remove_all(context);
     inventory_.remove_all(context);
-    change_regions([&] { watches_.erase(context); });
+    watches_.erase(context);
     return inner().close_device(context);
   }
 
@@ -103,7 +104,7 @@ class CheckingBackend final : public ForwardingBackend {
     const Lock lock{*mutex_};
     ibv_mr* mr = inner().reg_mr(pd, address, length, iova, access);
     if (mr == nullptr) return nullptr;
-    change_regions([&] { regions(mr->context).add(*mr, iova, access); });
+    regions(mr->context).add(*mr, iova, access);
     return created(mr, label_of(*mr), "ibv_reg_mr");
   }
   int rereg_mr(ibv_mr* mr, int flags, ibv_pd* pd, void* address, std::size_t length,
@@ -116,13 +117,11 @@ class CheckingBackend final : public ForwardingBackend {
     const bool moves = (flags & IBV_REREG_MR_CHANGE_TRANSLATION) != 0;
     if (const int result = inner().rereg_mr(mr, flags, pd, address, length, access)) return result;
     if (moves) requests(mr->context).check_unused(key);
-    change_regions([&] {
-      regions(mr->context).remove(key);
-      regions(mr->context)
-          .add(*mr, moves ? reinterpret_cast<std::uintptr_t>(address) : before.iova,
-               (flags & IBV_REREG_MR_CHANGE_ACCESS) != 0 ? static_cast<unsigned>(access)
-                                                         : before.access);
-    });
+    regions(mr->context).remove(key);
+    regions(mr->context)
+        .add(*mr, moves ? reinterpret_cast<std::uintptr_t>(address) : before.iova,
+             (flags & IBV_REREG_MR_CHANGE_ACCESS) != 0 ? static_cast<unsigned>(access)
+                                                       : before.access);
     if (mr->lkey == key) regions(mr->context).find(key)->users = before.users;
     inventory_.relabel(mr, label_of(*mr));
     return 0;
@@ -136,7 +135,7 @@ class CheckingBackend final : public ForwardingBackend {
     if (const int code = inner().dereg_mr(mr)) return code;
     watch.regions.check_mapped(*watch.regions.find(key));
     watch.requests.check_unused(key);
-    change_regions([&] { watch.regions.remove(key); });
+    watch.regions.remove(key);
     inventory_.remove(mr, inventory_.serial_of(mr));
     return 0;
   }
@@ -248,13 +247,6 @@ class CheckingBackend final : public ForwardingBackend {
   RegionWatch& regions(ibv_context* context) { return watches_.at(context).regions; }
   RequestWatch& requests(ibv_context* context) { return watches_.at(context).requests; }
 
-  template <class Change>
-  void change_regions(Change change) {
-    changing_regions_ = true;
-    change();
-    changing_regions_ = false;
-  }
-
   template <class Object>
   Object* created(Object* object, std::string label, std::string_view call) {
     if (object == nullptr) return nullptr;
@@ -322,7 +314,6 @@ class CheckingBackend final : public ForwardingBackend {
   Inventory inventory_;
   std::map<ibv_context*, ContextWatch> watches_;
   OwedEvents owed_;
-  bool changing_regions_ = false;
 };
 
 }  // namespace verbsim::detail

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <set>
 #include <span>
@@ -12,8 +13,10 @@
 #include <unordered_map>
 #include <utility>
 #include <verbsim/check/detail/inventory.hpp>
+#include <verbsim/core/detail/debugging_tools.hpp>
 #include <verbsim/core/detail/own_pages.hpp>
 #include <verbsim/core/detail/pages.hpp>
+#include <verbsim/core/detail/pinned_pages.hpp>
 #include <verbsim/core/units.hpp>
 
 namespace verbsim::detail {
@@ -35,8 +38,12 @@ class RegionWatch {
     std::size_t users = 0;  // SGEs of outstanding requests.
     bool unmapped = false;
     bool stays_mapped = OwnPages::now();
+    std::shared_ptr<PinnedPages> pages{};
 
     [[nodiscard]] bool pinned() const { return (access & IBV_ACCESS_ON_DEMAND) == 0; }
+    [[nodiscard]] PageLoss loss() const {
+      return pages && !pages->in_place() ? pages->loss() : PageLoss{};
+    }
   };
 
   Region* find(std::uint32_t key) {
@@ -45,9 +52,10 @@ class RegionWatch {
   }
 
   void add(const ibv_mr& mr, std::uint64_t iova, unsigned access) {
-    const Region& region = regions_[mr.lkey] = {&mr, reinterpret_cast<std::uintptr_t>(mr.addr),
-                                                iova, mr.length, access};
+    Region& region = regions_[mr.lkey] = {&mr, reinterpret_cast<std::uintptr_t>(mr.addr), iova,
+                                          mr.length, access};
     if (!region.pinned()) return;
+    region.pages = pin_pages(mr.addr, mr.length);
     by_start_.emplace(region.start, mr.lkey);
     longest_ = std::max(longest_, region.length);
   }
@@ -60,18 +68,24 @@ class RegionWatch {
     for (auto place = by_start_.lower_bound({start - std::min(start, longest_), 0}); place != last;
          ++place) {
       Region& region = regions_.at(place->second);
-      if (start < region.start + region.length) lose(region);
+      check_loss(region);
     }
+  }
+
+  /// For losses that `note_unmapped` could not be told of at once.
+  void check_losses() {
+    for (const auto& [start, key] : by_start_) check_loss(regions_.at(key));
   }
 
   /// For where nothing says when pages go.
   void check_mapped(Region& region) {
+    check_loss(region);
     if (region.pinned() && !is_mapped(region.start, region.length)) lose(region);
   }
 
   void use(Region& region) {
     ++region.users;
-    if (region.unmapped) report_unmapped(region);
+    if (region.unmapped || region.loss()) report_unmapped(region);
   }
 
   /// Of the bytes that a list names. Nothing if they cannot all be read.
@@ -79,13 +93,16 @@ class RegionWatch {
     std::size_t digest = 0;
     for (const ibv_sge& sge : list) {
       Region* region = find(sge.lkey);
-      if (region == nullptr || region->unmapped) return std::nullopt;
+      if (region == nullptr || region->unmapped || region->loss()) return std::nullopt;
       const std::uint64_t offset = sge.addr - region->iova;
       if (offset > region->length || sge.length > region->length - offset) return std::nullopt;
       if (!is_readable(*region, region->start + offset, sge.length)) return std::nullopt;
       const auto* bytes = reinterpret_cast<const char*>(memory_at(region->start + offset));
       digest = digest * 31 + std::hash<std::string_view>{}({bytes, sge.length});
     }
+    // A program may send bytes that it has never set.
+    if (DebuggingTools::active != nullptr)
+      DebuggingTools::active->mark_defined(&digest, sizeof digest);
     return digest;
   }
 
@@ -97,6 +114,10 @@ class RegionWatch {
     return false;
   }
 
+  void check_loss(Region& region) {
+    if (!region.unmapped && region.loss()) lose(region);
+  }
+
   void lose(Region& region) {
     region.unmapped = true;
     if (!has_cache_()) report_unmapped(region);
@@ -104,10 +125,12 @@ class RegionWatch {
 
   void report_unmapped(const Region& region) {
     inventory_.report(Misuse::region_unmapped, region.mr, [&] {
+      const PageLoss loss = region.loss();
       return fmt::format(
-          "of {} was unmapped or freed while registered. The adapter keeps the old pages, and "
+          "of {} was unmapped or freed while registered{}. The adapter keeps the old pages, and "
           "would never see new ones at that address. Deregister it first",
-          size_text(region.length));
+          size_text(region.length),
+          loss ? fmt::format(", by {} at {}", loss.call, site_text(loss.site)) : "");
     });
   }
 

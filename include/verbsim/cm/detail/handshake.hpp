@@ -83,7 +83,7 @@ class Handshake {
   static void deliver(const CmEvent& event) {
     auto& channel = as<CmChannel>(event.native.id->channel);
     channel.events.push_back(event);
-    channel.owner->announce(channel.fd, channel.events.size());
+    channel.owner->announce(channel.signal, channel.events.size());
     channel.owner->notify();
   }
 

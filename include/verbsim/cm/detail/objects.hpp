@@ -42,6 +42,7 @@ inline constexpr int lookup_rejected = 2;
 struct CmChannel : rdma_event_channel {
   Owner* owner = nullptr;
   std::deque<CmEvent> events;
+  ReadySignal signal;
 };
 
 struct CmId : rdma_cm_id {

@@ -29,16 +29,16 @@ class SimulatedManager final : public ConnectionManager {
 
   int create_channel(rdma_event_channel** channel) override {
     const Turn turn{backend_};
-    int fd = -1;
-    if (!backend_.open_descriptor(fd)) return errno;
-    *channel = &channels_.emplace_back(CmChannel{{fd}, &backend_, {}});
+    ReadySignal signal;
+    if (!backend_.open_signal(signal)) return errno;
+    *channel = &channels_.emplace_back(CmChannel{{signal.fd()}, &backend_, {}, signal});
     return 0;
   }
 
   void destroy_channel(rdma_event_channel* channel) override {
     const Turn turn{backend_};
     handshake_.destroy_all(channel);
-    ready_signal::destroy(channel->fd);
+    as<CmChannel>(channel).signal.destroy();
     channels_.remove_if([channel](const CmChannel& open) { return &open == channel; });
   }
 
@@ -148,7 +148,7 @@ class SimulatedManager final : public ConnectionManager {
 
  private:
   void settle(rdma_event_channel* channel) const {
-    backend_.settle(channel->fd, as<CmChannel>(channel).events.size());
+    backend_.settle(as<CmChannel>(channel).signal, as<CmChannel>(channel).events.size());
   }
 
   [[nodiscard]] int verdict(std::string_view call, const Refusal& refusal) const {

@@ -3,6 +3,8 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+#include <algorithm>
+#include <array>
 #include <cerrno>
 #include <cstddef>
 #include <cstdint>
@@ -27,9 +29,19 @@ inline bool on_pages(long call, std::uint64_t start, std::uint64_t length, int a
   return syscall(call, start - offset, offset + length, argument) == 0;
 }
 
-/// msync touches nothing with this flag, but fails where pinning would: on unmapped pages.
+/// mincore touches nothing, but fails where pinning would: on unmapped pages. msync would be
+/// quicker, but valgrind takes it for a use of the bytes.
 inline bool is_mapped(std::uint64_t start, std::uint64_t length) {
-  return on_pages(SYS_msync, start, length, MS_ASYNC) || errno != ENOMEM;
+  const auto page = static_cast<std::uint64_t>(getpagesize());
+  std::array<unsigned char, 4096> resident;  // NOLINT(*-member-init): it is only written.
+  std::uint64_t left = start % page + length;
+  for (std::uint64_t at = start - start % page; left > 0;) {
+    const std::uint64_t part = std::min(left, resident.size() * page);
+    if (syscall(SYS_mincore, at, part, resident.data()) != 0 && errno == ENOMEM) return false;
+    at += part;
+    left -= part;
+  }
+  return true;
 }
 
 /// The advice fails on pages with the wrong protection, but on any page before Linux 5.14.

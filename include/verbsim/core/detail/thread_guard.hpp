@@ -1,22 +1,55 @@
 #pragma once
 
+#include <pthread.h>
+
+#include <ctime>
 #include <mutex>
+#include <verbsim/core/detail/debugging_tools.hpp>
 
 namespace verbsim::detail {
 
-/// The mutex of the injector and the checker.
-struct ThreadGuard {
+/// The mutex of the injector and the checker, and under `verbsim exec` of the adapter too.
+class ThreadGuard {
+ public:
   void lock() {
-    if (has_threads) mutex.lock();
+    if (has_threads) take(pthread_mutex_lock);
+  }
+  bool try_lock() { return take(pthread_mutex_trylock); }
+  bool try_lock_for_a_second() {
+    return take([](pthread_mutex_t* mutex) {
+      timespec deadline{};
+      clock_gettime(CLOCK_REALTIME, &deadline);
+      ++deadline.tv_sec;
+      return pthread_mutex_timedlock(mutex, &deadline);
+    });
   }
   void unlock() {
-    if (has_threads) mutex.unlock();
+    if (!has_threads) return;
+    --depth_;
+    mutex_.unlock();
+    if (DebuggingTools::active != nullptr) DebuggingTools::active->reveal();
   }
 
-  std::recursive_mutex mutex;
+  /// How many times its holder has locked it.
+  [[nodiscard]] int depth() const { return depth_; }
+
   /// False in virtual time. Actors change places there inside a poll, with this held, and
   /// ThreadSanitizer takes them for threads.
   bool has_threads = true;
+
+ private:
+  template <class Take>
+  bool take(Take take_mutex) {
+    DebuggingTools* const tools = DebuggingTools::active;
+    if (tools != nullptr) tools->hide();
+    const bool taken = take_mutex(mutex_.native_handle()) == 0;
+    if (taken) ++depth_;
+    if (!taken && tools != nullptr) tools->reveal();
+    return taken;
+  }
+
+  std::recursive_mutex mutex_;
+  int depth_ = 0;
 };
 
 }  // namespace verbsim::detail

@@ -11,8 +11,8 @@
 #include <string>
 #include <utility>
 #include <verbsim/core/backend.hpp>
-#include <verbsim/core/detail/file.hpp>
 #include <verbsim/core/detail/injection_points.hpp>
+#include <verbsim/core/detail/kept_file.hpp>
 #include <verbsim/core/names.hpp>
 
 namespace verbsim::detail {
@@ -31,8 +31,8 @@ class AddedEvents {
         device_fd_(context->async_fd) {
     if (sink_ != nullptr) return;
     const std::string purpose = "descriptors for added events";
-    timer_ = {timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK), purpose};
-    both_ = {epoll_create1(EPOLL_CLOEXEC), purpose};
+    timer_ = KeptFile{{timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK), purpose}};
+    both_ = KeptFile{{epoll_create1(EPOLL_CLOEXEC), purpose}};
     for (const int fd : {device_fd_, timer_.fd()}) {
       epoll_event readable{EPOLLIN, {}};
       if (epoll_ctl(both_.fd(), EPOLL_CTL_ADD, fd, &readable) != 0) throw_errno(purpose);
@@ -118,8 +118,8 @@ class AddedEvents {
   EventSink* sink_;
   ibv_context* context_;
   int device_fd_;
-  File timer_;
-  File both_;
+  KeptFile timer_;
+  KeptFile both_;
   Duration alarm_ = forever;
   std::deque<ibv_async_event> waiting_;
   std::multiset<std::pair<const void*, ibv_event_type>> unacknowledged_;

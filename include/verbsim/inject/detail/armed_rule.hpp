@@ -36,13 +36,16 @@ struct Site {
   std::uint8_t port = 1;
   std::optional<std::uint8_t> gid_index{};
   std::optional<ibv_qp_state> state{};  // That a QP is being taken to.
+  /// Operations of one stream come in the same order in every run, but streams may interleave
+  /// differently. So each draws its own random numbers.
+  std::uint32_t stream = 0;
 };
 
 /// A rule with its counters.
 class ArmedRule {
  public:
   ArmedRule(RuleSpec rule, std::uint64_t seed)
-      : spec(std::move(rule)), random_(spec.seed.value_or(seed)) {
+      : spec(std::move(rule)), seed_(spec.seed.value_or(seed)), random_(seed_) {
     const bool standing = contains(standing_kinds, spec.kind) ||
                           (spec.kind == Kind::resource_limit && spec.limit) ||
                           (spec.kind == Kind::retry_exceeded && spec.gid_index);
@@ -76,7 +79,8 @@ class ArmedRule {
     if (++counts.seen <= spec.after || counts.used >= most_) return false;
     if (spec.every && (counts.seen - spec.after) % *spec.every != 0) return false;
     // Not a std distribution, whose results differ between libraries.
-    if (spec.probability && static_cast<double>(random_() >> 11U) * 0x1p-53 >= *spec.probability) {
+    if (spec.probability &&
+        static_cast<double>(draw(site.stream) >> 11U) * 0x1p-53 >= *spec.probability) {
       return false;
     }
     ++counts.used;
@@ -111,12 +115,28 @@ class ArmedRule {
     }
   }
 
+  std::uint64_t draw(std::uint32_t stream) {
+    if (stream == 0) return random_();
+    // SplitMix64, whose whole state is a counter.
+    std::uint64_t& state =
+        streams_.try_emplace(stream, scrambled(seed_ + scrambled(stream))).first->second;
+    return scrambled(state += 0x9e3779b97f4a7c15U);
+  }
+
+  static std::uint64_t scrambled(std::uint64_t value) {
+    value = (value ^ value >> 30U) * 0xbf58476d1ce4e5b9U;
+    value = (value ^ value >> 27U) * 0x94d049bb133111ebU;
+    return value ^ value >> 31U;
+  }
+
   struct Counts {
     std::uint64_t seen = 0;
     std::uint64_t used = 0;
   };
 
+  std::uint64_t seed_;
   std::mt19937_64 random_;
+  std::unordered_map<std::uint32_t, std::uint64_t> streams_;
   std::uint64_t most_ = 1;
   std::unordered_map<int, Counts> counts_;
 };

@@ -83,7 +83,6 @@ struct RuleBook {
     return static_cast<std::uint64_t>(host) << 32U | qp;
   }
 
-  /// Recursive, because actors take turns on one thread and may do so while it is held.
   ThreadGuard mutex;
   std::uint64_t seed = 1;
   std::list<ArmedRule> rules;

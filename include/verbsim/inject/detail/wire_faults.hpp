@@ -15,7 +15,11 @@ namespace verbsim::detail {
 /// Faults on the simulated fabric. They only touch packets; the adapters do the rest.
 class WireFaults final : public PacketFilter {
  public:
-  explicit WireFaults(std::shared_ptr<RuleBook> book) : book_(std::move(book)) {}
+  /// Gives a packet's `Site::stream`, on a wire where timing decides the order of packets.
+  using StreamOf = std::uint32_t (*)(const Packet&);
+
+  explicit WireFaults(std::shared_ptr<RuleBook> book, StreamOf stream_of = nullptr)
+      : book_(std::move(book)), stream_of_(stream_of) {}
 
   [[nodiscard]] bool cares(const Packet& packet, Duration now) const override {
     const auto may_act = [&](const ArmedRule& rule) {
@@ -31,6 +35,7 @@ class WireFaults final : public PacketFilter {
     Site site{sender != nullptr ? sender->process : -1, static_cast<Host>(packet.source), now,
               packet.source_qp, opcode_of(packet.operation)};
     if (sender != nullptr) site.gid_index = sender->gid_index;
+    if (stream_of_ != nullptr) site.stream = stream_of_(packet);
     if (book_->survey) book_->survey->packet(site);
     for (ArmedRule& rule : book_->rules) {
       if (is_wire_fault(rule.spec.kind)) apply(rule, packet, site, fate);
@@ -197,6 +202,7 @@ class WireFaults final : public PacketFilter {
   }
 
   std::shared_ptr<RuleBook> book_;
+  StreamOf stream_of_;
 };
 
 }  // namespace verbsim::detail

@@ -12,6 +12,7 @@
 #include <memory>
 #include <system_error>
 #include <utility>
+#include <verbsim/core/detail/kept_file.hpp>
 #include <verbsim/core/units.hpp>
 #include <verbsim/fabric/detail/shared/packet_ring.hpp>
 
@@ -42,44 +43,61 @@ struct SocketMessage {
 /// a process has sent outlives it.
 class OutboundLink {
  public:
-  /// Throws std::system_error, as does `write`.
-  explicit OutboundLink(File socket) : socket_(std::move(socket)) { start_ring(smallest); }
+  explicit OutboundLink(File socket) : socket_(std::move(socket)) {}
 
   [[nodiscard]] int fd() const { return socket_.fd(); }
 
-  /// Returns the position after the packet.
+  /// Returns the position after the packet. Throws std::system_error.
   std::uint64_t write(const Packet& packet, Condition condition) {
-    if (ring_->capacity() > largest_kept && ring_->consumed() == ring_->position())
-      start_ring(largest_kept);
+    if (!ring_) start_ring(smallest);
+    if (ring_->capacity() > largest_kept && is_drained()) start_ring(largest_kept);
     while (!ring_->write(packet, condition)) {
       // Only a read's response is not held back by a window, and it is at most 2 GiB.
       if (ring_->capacity() >= (is_reliable(packet.transport) ? 4 * GiB : 64 * MiB)) {
         throw std::system_error(ENOBUFS, std::generic_category(), "the peer is not reading");
       }
-      start_ring(2 * ring_->capacity());
+      start_ring((ring_->capacity() < MiB ? 4 : 2) * ring_->capacity());
     }
     one_sided_ |= is_request(packet.operation) && packet.operation != Operation::send;
     return ring_->position();
   }
 
-  void ring_doorbell() {
+  void ring_doorbell(Duration now) {
     const char token = 0;
-    if (ring_->claim_doorbell(std::exchange(one_sided_, false)))
+    last_used_ = now;
+    if (ring_ && ring_->claim_doorbell(std::exchange(one_sided_, false)))
       syscall(SYS_sendto, fd(), &token, 1, MSG_DONTWAIT | MSG_NOSIGNAL, nullptr, 0);
   }
 
-  void note_progress() { consumed_ = std::max(consumed_, ring_->consumed()); }
+  void note_progress() {
+    if (ring_) consumed_ = std::max(consumed_, ring_->consumed());
+  }
   /// As of the last `note_progress`.
   [[nodiscard]] bool has_acted_on(std::uint64_t position) const {
-    return consumed_ >= std::min(position, ring_->position());
+    return !ring_ || consumed_ >= std::min(position, ring_->position());
+  }
+
+  [[nodiscard]] std::uint64_t capacity() const { return ring_ ? ring_->capacity() : 0; }
+  [[nodiscard]] Duration last_used() const { return last_used_; }
+  [[nodiscard]] bool is_drained() const { return ring_ && ring_->consumed() == ring_->position(); }
+  /// Whether it has started a ring since the last call.
+  bool take_growth() { return std::exchange(grown_, false); }
+
+  /// For a ring that is drained. Its memory goes when the reader has woken and let go of it too.
+  void release_ring() {
+    consumed_ = ring_->position();
+    ring_->release();
+    one_sided_ = true;
+    ring_doorbell(last_used_);
+    ring_.reset();
   }
 
  private:
-  static constexpr std::uint64_t smallest = 64 * KiB;
+  static constexpr std::uint64_t smallest = 16 * KiB;
   static constexpr std::uint64_t largest_kept = 16 * MiB;
 
   [[gnu::noinline]] void start_ring(std::uint64_t capacity) {
-    auto next = std::make_unique<PacketRing>(capacity, ring_ ? ring_->position() : 0);
+    auto next = std::make_unique<PacketRing>(capacity, ring_ ? ring_->position() : consumed_);
     const File file = next->take_file();
     const int descriptor = file.fd();
     SocketMessage message;
@@ -95,12 +113,15 @@ class OutboundLink {
       ring_->close();
     }
     ring_ = std::move(next);
+    grown_ = true;
   }
 
-  File socket_;
+  KeptFile socket_;
   std::unique_ptr<PacketRing> ring_;
   std::uint64_t consumed_ = 0;
+  Duration last_used_{};
   bool one_sided_ = false;
+  bool grown_ = false;
 };
 
 class InboundLink {
@@ -114,10 +135,10 @@ class InboundLink {
   [[nodiscard]] int failure() const { return failure_; }
 
   [[gnu::noinline]] void read_socket() {
-    while (!ended_) {
+    for (const int socket = fd(); !ended_;) {
       SocketMessage message;
       const long count =
-          syscall(SYS_recvmsg, fd(), &message.header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+          syscall(SYS_recvmsg, socket, &message.header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
       if (count < 0 && errno == EAGAIN) return;
       if ((message.header.msg_flags & MSG_CTRUNC) != 0) failure_ = EMFILE;
       if (const cmsghdr* rights = count > 0 ? CMSG_FIRSTHDR(&message.header) : nullptr)
@@ -134,9 +155,10 @@ class InboundLink {
       if (rings_.front().garbled()) give_up();
       if (!rings_.front().finished()) break;
       if (rings_.size() == 1) read_socket();
+      const bool released = rings_.front().released();
       rings_.pop_front();
       // An honest writer sends the next ring before it closes one.
-      if (rings_.empty() && !ended_) give_up();
+      if (rings_.empty() && !ended_ && !released) give_up();
     }
     return count;
   }
@@ -165,7 +187,7 @@ class InboundLink {
     }
   }
 
-  File socket_;
+  KeptFile socket_;
   std::list<PacketRing> rings_;
   bool ended_ = false;
   int failure_ = 0;

@@ -4,7 +4,6 @@
 #include <fmt/format.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -18,8 +17,9 @@
 #include <string>
 #include <system_error>
 #include <verbsim/cm/detail/directory.hpp>
-#include <verbsim/core/detail/file.hpp>
+#include <verbsim/core/detail/kept_file.hpp>
 #include <verbsim/core/units.hpp>
+#include <verbsim/fabric/detail/shared/socket_path.hpp>
 
 namespace verbsim::detail::shared {
 
@@ -29,26 +29,26 @@ inline constexpr std::uint32_t block_size = 1024;
 inline constexpr std::uint32_t block_count = (1U << 24U) / block_size - 1;
 
 /// The folder where a fabric's processes find each other. Whatever a process holds there, it holds
-/// by a lock on one file, which the kernel drops when it dies and a forked child does not inherit.
+/// by a lock on one file, which the kernel drops when it dies. A forked child closes its copy.
 /// Everything in it is open to all: the folder around it keeps other users out.
 class MeetingPlace final : public sim::Directory {
  public:
   MeetingPlace(int host, std::uint32_t first_block) : host_(host), first_block_(first_block) {}
 
   /// A descriptor goes on working in a process that drops its privileges.
-  void enter(File folder) { folder_ = std::move(folder); }
+  void enter(File folder) { folder_ = KeptFile{std::move(folder)}; }
 
   /// Returns the socket on which other processes' links arrive. Throws std::system_error.
   File join() {
-    claims_ = File{openat(folder_.fd(), "claims", O_RDWR | O_CREAT | O_CLOEXEC, 0666),
-                   "joining the fabric"};
+    claims_ = KeptFile{File{openat(folder_.fd(), "claims", O_RDWR | O_CREAT | O_CLOEXEC, 0666),
+                            "joining the fabric"}};
     fchmod(claims_.fd(), 0666);
     member_ = claim_block();
     if (member_ == 0)
       throw std::system_error(ENOSPC, std::generic_category(), "the fabric is full");
     File listener = new_socket();
-    const sockaddr_un address = address_of(member_);
-    if (bind(listener.fd(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 ||
+    errno = call_at(SYS_bind, listener, folder_.fd(), name_of(member_));
+    if (errno != 0 ||
         // Raw, or `verbsim explore` would take the program for a server.
         syscall(SYS_listen, listener.fd(), SOMAXCONN) != 0) {
       throw_errno("joining the fabric");
@@ -64,7 +64,7 @@ class MeetingPlace final : public sim::Directory {
   [[nodiscard]] bool is_alive(std::uint32_t member) const {
     struct flock range{F_WRLCK, SEEK_SET, member, 1, 0};
     return member == member_ ||
-           (fcntl(claims_.fd(), F_GETLK, &range) == 0 && range.l_type != F_UNLCK);
+           (fcntl(claims_.fd(), F_OFD_GETLK, &range) == 0 && range.l_type != F_UNLCK);
   }
 
   /// 0 if there is none.
@@ -89,8 +89,8 @@ class MeetingPlace final : public sim::Directory {
   /// Nothing if the process is not there. Throws std::system_error.
   [[nodiscard]] File connect_to(std::uint32_t member) const {
     File link = new_socket();
-    const sockaddr_un address = address_of(member);
-    if (syscall(SYS_connect, link.fd(), &address, sizeof address) == 0) return link;
+    errno = call_at(SYS_connect, link, folder_.fd(), name_of(member));
+    if (errno == 0) return link;
     if (errno != ECONNREFUSED && errno != ENOENT) throw_errno("connecting to a process");
     return {};
   }
@@ -147,20 +147,15 @@ class MeetingPlace final : public sim::Directory {
             "a socket for the fabric"};
   }
 
-  [[nodiscard]] sockaddr_un address_of(std::uint32_t member) const {
-    sockaddr_un address{AF_UNIX, {}};
-    fmt::format_to(std::data(address.sun_path), "/proc/thread-self/fd/{}/{}", folder_.fd(), member);
-    return address;
-  }
-
   [[nodiscard]] std::uint64_t range_of(std::uint16_t space, std::uint16_t port) const {
     return ((static_cast<std::uint64_t>(host_ + 1) << 9U | (space & 0x1ffU)) << 16U | port) *
            port_range;
   }
 
+  /// An ordinary lock would be lost if the descriptor had to move.
   bool lock(short type, std::uint64_t start, std::uint64_t length) const {
     struct flock range{type, SEEK_SET, static_cast<off_t>(start), static_cast<off_t>(length), 0};
-    return fcntl(claims_.fd(), F_SETLK, &range) == 0;
+    return fcntl(claims_.fd(), F_OFD_SETLK, &range) == 0;
   }
 
   /// A symbolic link is a small file that appears whole.
@@ -177,10 +172,10 @@ class MeetingPlace final : public sim::Directory {
     return number;
   }
 
-  File folder_;
+  KeptFile folder_;
   int host_;
   std::uint32_t first_block_;
-  File claims_;
+  KeptFile claims_;
   std::uint32_t member_ = 0;
 };
 

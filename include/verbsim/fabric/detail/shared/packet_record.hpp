@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <cstring>
 #include <span>
+#include <verbsim/core/detail/dma.hpp>
 #include <verbsim/core/detail/packet.hpp>
 #include <verbsim/device/addressing.hpp>
 #include <verbsim/fabric/detail/limits.hpp>
@@ -68,7 +69,7 @@ inline void write_record(const Packet& packet, Condition condition, std::byte* t
   });
   const std::uint8_t annex = annex_size(packet);
   // The payload goes first, as the reader keeps taking the header's cache line back.
-  std::copy_n(packet.payload.data(), packet.payload.size(), to + sizeof(RecordHeader) + annex);
+  dma_copy({to + sizeof(RecordHeader) + annex, packet.payload.size()}, packet.payload.data());
   if (annex != 0) {
     new (to + sizeof(RecordHeader))
         RecordAnnex{packet.operand, packet.compare, route.group, packet.srq};

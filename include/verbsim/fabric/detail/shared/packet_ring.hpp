@@ -90,6 +90,8 @@ class PacketRing {
 
   /// The link goes on in a ring that has already been sent.
   void close() { header_->closed.store(1, std::memory_order_release); }
+  /// The link has no ring until it is next used.
+  void release() { header_->closed.store(salt_, std::memory_order_release); }
 
   /// True once for each time that the reader asks.
   bool claim_doorbell(bool one_sided) {
@@ -112,6 +114,8 @@ class PacketRing {
   [[nodiscard]] bool finished() const {
     return header_->closed.load(std::memory_order_acquire) != 0 && empty();
   }
+
+  [[nodiscard]] bool released() const { return header_->closed == salt_; }
 
   /// Visits up to `most` of the packets that are there now, and returns how many.
   template <class Visit>
@@ -138,7 +142,7 @@ class PacketRing {
   static_assert(stamp_size + sizeof(RecordHeader) == line);
 
   struct Header {
-    alignas(2 * line) std::atomic<std::uint32_t> closed;
+    alignas(2 * line) std::atomic<std::uint64_t> closed;
     std::uint64_t start;
     std::uint64_t salt;
     alignas(2 * line) std::atomic<std::uint64_t> consumed;

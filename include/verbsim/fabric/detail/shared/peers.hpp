@@ -1,7 +1,7 @@
 #pragma once
 
 #include <sys/epoll.h>
-#include <sys/eventfd.h>
+#include <sys/socket.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -13,6 +13,8 @@
 #include <unordered_map>
 #include <utility>
 #include <vector>
+#include <verbsim/core/detail/kept_file.hpp>
+#include <verbsim/core/detail/ready_signal.hpp>
 #include <verbsim/fabric/detail/shared/links.hpp>
 #include <verbsim/fabric/detail/shared/meeting_place.hpp>
 
@@ -24,8 +26,8 @@ class Peers {
   /// Throws std::system_error.
   explicit Peers(MeetingPlace& place)
       : place_(place),
-        events_(epoll_create1(EPOLL_CLOEXEC), "epoll_create"),
-        alarm_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd"),
+        events_(File{epoll_create1(EPOLL_CLOEXEC), "epoll_create"}),
+        alarm_(File{ReadySignal::create().fd(), "a socket for the adapter's thread"}),
         listener_(place.join()) {
     watch(alarm_.fd(), EPOLLIN, Source::alarm, 0);
     watch(listener_.fd(), EPOLLIN, Source::listener, 0);
@@ -54,7 +56,7 @@ class Peers {
   template <class Visit>
   std::size_t read(std::size_t most_a_link, Visit visit) {
     std::size_t count = 0;
-    for (auto& [fd, link] : inbound_) count += link.read(most_a_link, visit);
+    for (auto& [serial, link] : inbound_) count += link.read(most_a_link, visit);
     return count;
   }
 
@@ -68,22 +70,27 @@ class Peers {
     }
     ready_.resize(inbound_.size() + outbound_.size() + 2);
     const long count =
-        syscall(SYS_epoll_pwait, events_.fd(), ready_.data(), ready_.size(), 0, nullptr, 0);
+        syscall(SYS_epoll_pwait, events_fd(), ready_.data(), ready_.size(), 0, nullptr, 0);
     for (const epoll_event& event :
          std::span{ready_}.first(static_cast<std::size_t>(std::max(count, 0L)))) {
       const auto key = static_cast<std::uint32_t>(event.data.u64);
-      eventfd_t rung = 0;
+      const auto inbound = inbound_.find(key);
       switch (static_cast<Source>(event.data.u64 >> 32U)) {
-        case Source::alarm: syscall(SYS_read, alarm_.fd(), &rung, sizeof rung); break;
+        case Source::alarm: silence_alarm(); break;
         case Source::listener: accept_all(); break;
-        case Source::inbound: inbound_.at(static_cast<int>(key)).read_socket(); break;
-        case Source::outbound: dead.push_back(key); break;
+        // A link whose descriptor has had to move cannot be unwatched, and may still be heard of.
+        case Source::inbound:
+          if (inbound != inbound_.end()) inbound->second.read_socket();
+          break;
+        case Source::outbound:
+          if (outbound_.contains(key)) dead.push_back(key);
+          break;
       }
     }
     if (!dead.empty()) {
       // A link or a ring of theirs may have come after the events were gathered.
       accept_all();
-      for (auto& [fd, link] : inbound_) link.read_socket();
+      for (auto& [serial, link] : inbound_) link.read_socket();
     }
     if (thorough || !dead.empty()) read(PacketRing::everything, visit);
     drop_ended(visit);
@@ -102,19 +109,45 @@ class Peers {
   /// True if there is nothing to read.
   bool ask(Attention attention) {
     bool quiet = true;
-    for (auto& [fd, link] : inbound_) quiet &= link.ask(attention);
+    for (auto& [serial, link] : inbound_) quiet &= link.ask(attention);
     return quiet;
   }
 
-  /// Until there is something to attend to. -1 is for ever.
-  void sleep(int milliseconds) const {
+  /// Frees the rings that have been idle longest, so that memory does not grow with the pairs of
+  /// processes. False if more than the budget is still in use.
+  bool release_idle_rings(Duration now) {
+    constexpr std::uint64_t budget = 2 * MiB;
+    // Sooner than this, a ring is likely to be wanted again.
+    constexpr Duration idle = std::chrono::milliseconds{5};
+    std::uint64_t total = 0;
+    std::vector<OutboundLink*> unused;
+    for (auto& [member, link] : outbound_) {
+      total += link.capacity();
+      if (link.last_used() + idle <= now && link.is_drained()) unused.push_back(&link);
+    }
+    std::ranges::sort(unused, {}, &OutboundLink::last_used);
+    for (OutboundLink* link : unused) {
+      if (total <= budget) break;
+      total -= link->capacity();
+      link->release_ring();
+    }
+    return total <= budget;
+  }
+
+  /// False if the program has closed these descriptors by a system call of its own.
+  [[nodiscard]] bool intact() const { return events_fd() >= 0; }
+
+  /// Until there is something to attend to. -1 is for ever. False if it is not `intact`.
+  [[nodiscard]] bool sleep(int milliseconds) const {
     epoll_event event{};
-    epoll_wait(events_.fd(), &event, 1, milliseconds);
+    const int fd = events_fd();
+    if (fd >= 0) epoll_wait(fd, &event, 1, milliseconds);
+    return fd >= 0 || intact();
   }
 
   void wake() const {
-    const eventfd_t once = 1;
-    syscall(SYS_write, alarm_.fd(), &once, sizeof once);
+    const char token = 0;
+    syscall(SYS_sendto, alarm_.fd(), &token, 1, MSG_DONTWAIT | MSG_NOSIGNAL, nullptr, 0);
   }
 
   /// The errno of the latest link that could not be taken in, or 0.
@@ -123,13 +156,26 @@ class Peers {
  private:
   enum class Source : std::uint8_t { alarm, listener, inbound, outbound };
 
+  /// All epoll files share an inode, so the listener vouches for this one.
+  [[nodiscard]] int events_fd() const { return listener_.fd() >= 0 ? events_.fd() : -1; }
+
+  /// It stays readable if it has been rung again.
+  void silence_alarm() const {
+    char token = 0;
+    syscall(SYS_recvfrom, alarm_.fd(), &token, 1, MSG_DONTWAIT, nullptr, nullptr);
+  }
+
+  static KeptFile spare_descriptor() {
+    return KeptFile{File{socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0)}};
+  }
+
   void watch(int fd, std::uint32_t events, Source source, std::uint32_t key) const {
     epoll_event event{events, {.u64 = static_cast<std::uint64_t>(source) << 32U | key}};
-    epoll_ctl(events_.fd(), EPOLL_CTL_ADD, fd, &event);
+    epoll_ctl(events_fd(), EPOLL_CTL_ADD, fd, &event);
   }
 
   /// Closing is not enough while a child that is about to exec holds a copy.
-  void unwatch(int fd) const { epoll_ctl(events_.fd(), EPOLL_CTL_DEL, fd, nullptr); }
+  void unwatch(int fd) const { epoll_ctl(events_fd(), EPOLL_CTL_DEL, fd, nullptr); }
 
   [[nodiscard]] File accept_one() const {
     return File{static_cast<int>(
@@ -138,16 +184,15 @@ class Peers {
 
   void accept_all() {
     while (File socket = accept_one()) {
-      const int fd = socket.fd();
-      watch(fd, EPOLLIN, Source::inbound, static_cast<std::uint32_t>(fd));
-      inbound_.emplace(fd, InboundLink{std::move(socket)}).first->second.read_socket();
+      watch(socket.fd(), EPOLLIN, Source::inbound, ++accepted_);
+      inbound_.emplace(accepted_, InboundLink{std::move(socket)}).first->second.read_socket();
     }
     if (errno != EMFILE && errno != ENFILE) return;
     // Left waiting, the peer would take us for slow, and wait for ever too.
     const int code = errno;
     spare_ = {};
     if (accept_one()) failure_ = code;
-    spare_ = File{eventfd(0, EFD_CLOEXEC)};
+    spare_ = spare_descriptor();
   }
 
   template <class Visit>
@@ -166,11 +211,12 @@ class Peers {
   }
 
   MeetingPlace& place_;
-  File events_;
-  File alarm_;
-  File listener_;
-  File spare_{eventfd(0, EFD_CLOEXEC)};
-  std::map<int, InboundLink> inbound_;
+  KeptFile events_;
+  KeptFile alarm_;
+  KeptFile listener_;
+  KeptFile spare_ = spare_descriptor();
+  std::uint32_t accepted_ = 0;
+  std::map<std::uint32_t, InboundLink> inbound_;
   std::unordered_map<std::uint32_t, OutboundLink> outbound_;
   std::unordered_map<std::uint32_t, OutboundLink*> by_block_;
   std::pair<std::uint32_t, OutboundLink*> latest_;

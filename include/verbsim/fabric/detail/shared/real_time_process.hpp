@@ -12,11 +12,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
-#include <mutex>
 #include <string_view>
 #include <system_error>
 #include <utility>
 #include <verbsim/cm/detail/simulated_manager.hpp>
+#include <verbsim/core/detail/thread_guard.hpp>
 #include <verbsim/device/simulated_backend.hpp>
 #include <verbsim/fabric/detail/shared/lingering.hpp>
 #include <verbsim/fabric/detail/shared/run_clock.hpp>
@@ -32,7 +32,7 @@ class RealTimeProcess final : public sim::SimulatedBackend {
   static constexpr const char* thread_name = "verbsim-adapter";
 
   /// `mutex` is the injector's too, since each calls into the other.
-  RealTimeProcess(WireOptions options, TraceLog& trace, std::recursive_mutex& mutex,
+  RealTimeProcess(WireOptions options, TraceLog& trace, ThreadGuard& mutex,
                   RunClock::Clock::time_point start)
       : SimulatedBackend(true),
         mutex_(mutex),
@@ -48,13 +48,27 @@ class RealTimeProcess final : public sim::SimulatedBackend {
     sigset_t all{};
     sigset_t before{};
     sigfillset(&all);
+    // A fault in `dma_copy` must reach its handler.
+    sigdelset(&all, SIGSEGV);
+    sigdelset(&all, SIGBUS);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    pthread_t thread{};
-    const int code = pthread_create(&thread, nullptr, run_thread, this);
+    const int code = pthread_create(&thread_, nullptr, run_thread, this);
     pthread_sigmask(SIG_SETMASK, &before, nullptr);
     if (code != 0)
       throw std::system_error(code, std::generic_category(), "starting the adapter's thread");
-    pthread_detach(thread);
+  }
+
+  /// After `join`. False if the program has closed the adapter's descriptors.
+  bool reaches_the_fabric() { return wire_.peers()->intact(); }
+
+  /// After `join`, at exit. The adapter then makes progress only inside the program's calls.
+  void end_thread() {
+    stopping_ = true;
+    wire_.peers()->wake();
+    timespec deadline{};
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    ++deadline.tv_sec;
+    pthread_timedjoin_np(thread_, nullptr, &deadline);
   }
 
   /// In a forked child, whose copies of its parent's objects then reach nobody.
@@ -62,13 +76,6 @@ class RealTimeProcess final : public sim::SimulatedBackend {
     stop_signalling();
     wire_.abandon();
     contenders_ = 0;
-  }
-
-  /// Call it before unmapping the range, which no packet touches from then on.
-  void note_unmapped(sim::Range gone) {
-    const Turn turn{*this};
-    // The engine's own buffers are never registered.
-    if (depth_ == 1) turn->memory().note_unmapped(gone);
   }
 
   ConnectionManager* connection_manager() override { return &manager_; }
@@ -192,7 +199,7 @@ class RealTimeProcess final : public sim::SimulatedBackend {
 
   bool await(std::array<int, 2> fds, Duration deadline) {
     if (deadline == forever && (fds[0] < 0) != (fds[1] < 0))
-      return ready_signal::await(std::max(fds[0], fds[1]));
+      return ReadySignal::await(std::max(fds[0], fds[1]));
     std::array<pollfd, 2> files{{{fds[0], POLLIN, 0}, {fds[1], POLLIN, 0}}};
     const timespec limit = to_timespec(std::max(deadline - now(), Duration{}));
     return ppoll(files.data(), files.size(), &limit, nullptr) >= 0;
@@ -200,12 +207,16 @@ class RealTimeProcess final : public sim::SimulatedBackend {
 
   static void* run_thread(void* self) {
     pthread_setname_np(pthread_self(), thread_name);
-    for (auto& process = *static_cast<RealTimeProcess*>(self);;) {
+    if (DebuggingTools::active != nullptr) DebuggingTools::active->hide();
+    for (auto& process = *static_cast<RealTimeProcess*>(self); !process.stopping_;) {
       const int milliseconds = process.work();
       if (process.contenders_ > 0) sched_yield();
-      if (milliseconds != 0) process.wire_.peers()->sleep(milliseconds);
+      if (milliseconds != 0 && !process.stopping_ && !process.wire_.peers()->sleep(milliseconds))
+        break;
       if (process.caught_up_) process.hang_back();
     }
+    if (DebuggingTools::active != nullptr) DebuggingTools::active->reveal();
+    return nullptr;
   }
 
   /// A reader at a stream's heels takes each cache line away while it is being written.
@@ -249,9 +260,11 @@ class RealTimeProcess final : public sim::SimulatedBackend {
                                 .count());
   }
 
-  std::recursive_mutex& mutex_;
+  ThreadGuard& mutex_;
   std::atomic<int> contenders_ = 0;
   int depth_ = 0;
+  pthread_t thread_{};
+  std::atomic<bool> stopping_ = false;
   RunClock clock_;
   SharedWire wire_;
   sim::SimulatedManager manager_;

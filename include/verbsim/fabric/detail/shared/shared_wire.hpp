@@ -14,6 +14,7 @@
 #include <string>
 #include <string_view>
 #include <system_error>
+#include <unordered_map>
 #include <unordered_set>
 #include <utility>
 #include <vector>
@@ -38,6 +39,14 @@ struct WireOptions {
   std::shared_ptr<PacketFilter> filter{};
   std::atomic<std::uint64_t>* packets_carried = nullptr;
 };
+
+/// Between processes, timing decides how QPs' packets interleave, and a QP's requests with its
+/// responses and retransmissions. A QP's place in its block of numbers is the same in every run.
+inline std::uint32_t stream_of(const Packet& packet) {
+  if (packet.source_qp / block_size == packet.destination_qp / block_size) return 0;
+  return packet.source_qp % block_size * 4 + (is_request(packet.operation) ? 1 : 3) +
+         (packet.retransmitted ? 1 : 0);
+}
 
 /// The wire between processes, with this process's node at its end. Each process runs the engine
 /// for its own objects and shares only packets, so none can leave another's state half changed.
@@ -87,13 +96,15 @@ class SharedWire final : private sim::Wire {
                                  std::generic_category().message(code));
     }
     if (!due) return;
+    if (trim_at_ <= now()) trim_rings();
     release_held();
     finish();
     node_.expire();
   }
 
   [[nodiscard]] Duration next_deadline() const {
-    return std::min(node_.next_deadline(), held_.empty() ? forever : held_.begin()->first);
+    return std::min(
+        {node_.next_deadline(), held_.empty() ? forever : held_.begin()->first, trim_at_});
   }
 
   /// Call after anything that may have sent packets.
@@ -101,8 +112,13 @@ class SharedWire final : private sim::Wire {
     if (!own_.empty() || !unreached_.empty()) loop_back();
     if (carried_ != 0 && options_.packets_carried != nullptr)
       options_.packets_carried->fetch_add(std::exchange(carried_, 0), std::memory_order_relaxed);
-    for (OutboundLink* link : touched_) link->ring_doorbell();
+    bool grown = false;
+    for (OutboundLink* link : touched_) {
+      link->ring_doorbell(now());
+      grown |= link->take_growth();
+    }
     touched_.clear();
+    if (grown) trim_rings();
   }
 
  private:
@@ -113,7 +129,8 @@ class SharedWire final : private sim::Wire {
 
     void assign(const Packet& original, Condition state) {
       packet = original;
-      payload.assign(original.payload.begin(), original.payload.end());
+      payload.resize(original.payload.size());
+      dma_copy(payload, original.payload.data());
       condition = state;
     }
     const Packet& view() {
@@ -121,6 +138,11 @@ class SharedWire final : private sim::Wire {
       return packet;
     }
   };
+
+  [[gnu::noinline]] void trim_rings() {
+    constexpr Duration next_try = std::chrono::milliseconds{50};
+    trim_at_ = !peers_ || peers_->release_idle_rings(now()) ? forever : now() + next_try;
+  }
 
   [[gnu::noinline]] void loop_back() {
     while (!own_.empty() || !unreached_.empty()) {
@@ -157,8 +179,12 @@ class SharedWire final : private sim::Wire {
   Duration more_patience(const sim::Unanswered& sender) override {
     constexpr Duration next_look = std::chrono::milliseconds{10};
     const OutboundLink* link = peers_ ? peers_->link_to(sender.destination_qp) : nullptr;
-    if (link != nullptr && !link->has_acted_on(sender.ticket))
+    const auto late = late_tickets_.find(sender.qp);
+    const std::uint64_t ticket =
+        std::max(sender.ticket, late != late_tickets_.end() ? late->second : 0);
+    if (link != nullptr && !link->has_acted_on(ticket))
       return std::max(first_check(sender.timeout), next_look);
+    late_tickets_.erase(sender.qp);
     // A packet that a rule holds back has not yet opened its link.
     const bool dead = link == nullptr && !numbers_.owns(sender.destination_qp) && held_.empty();
     return robbed_.erase(sender.qp) != 0 || dead ? Duration{} : sender.timeout - sender.waited;
@@ -197,10 +223,20 @@ class SharedWire final : private sim::Wire {
       return report_loss(packet);
     }
     if (fate.corrupted) robbed_.insert(packet.source_qp);
-    const Duration departure = later_by(stalled_until_, fate.detour);
+    const Duration departure = later_by(stalled_until_, detour_for(packet, fate.detour));
     const std::uint64_t ticket =
         launch(packet, fate.corrupted ? Condition::corrupted : Condition::intact, departure);
     return fate.duplicated ? launch(packet, Condition::intact, departure) : ticket;
+  }
+
+  /// To its peer, an overtaken packet is as good as lost, so the waits that follow are scaled. The
+  /// detour keeps its proportion to them, but stays long enough for the packet to be overtaken.
+  Duration detour_for(const Packet& packet, Duration detour) {
+    constexpr Duration shortest = std::chrono::microseconds{5};
+    if (detour == Duration{} || options_.time_scale == 1) return detour;
+    robbed_.insert(packet.source_qp);
+    report_loss(packet);
+    return std::max(first_check(detour), std::min(detour, shortest));
   }
 
   std::uint64_t launch(const Packet& packet, Condition condition, Duration departure) {
@@ -212,7 +248,9 @@ class SharedWire final : private sim::Wire {
 
   void release_held() {
     for (; !held_.empty() && held_.begin()->first <= now(); held_.erase(held_.begin())) {
-      carry(held_.begin()->second.view(), held_.begin()->second.condition);
+      Copy& late = held_.begin()->second;
+      const std::uint64_t ticket = carry(late.view(), late.condition);
+      if (is_request(late.packet.operation)) late_tickets_[late.packet.source_qp] = ticket;
     }
   }
 
@@ -324,7 +362,9 @@ class SharedWire final : private sim::Wire {
   Ring<Copy> own_;  // To this process's own QPs.
   Copy landing_;
   std::multimap<Duration, Copy> held_;
+  std::unordered_map<std::uint32_t, std::uint64_t> late_tickets_;  // Of each QP's held packets.
   Duration stalled_until_{};
+  Duration trim_at_ = forever;
   std::unordered_set<std::uint32_t> robbed_;  // QPs that lost a packet to a rule.
   std::set<std::uint32_t> unreached_;         // Connection managers that turned out to be dead.
   std::vector<OutboundLink*> touched_;
