@@ -58,13 +58,20 @@ int explore(const ExploreArguments& given) {
     return exit_bad_input;
   }
 
-  const exploring::Report report{arguments.exec.command, sweep.clean.outcome.elapsed,
-                                 sweep.standard.limit,
-                                 exploring::results_of(arguments, sweep.done)};
+  const exploring::Report report{
+      arguments.exec.command, sweep.clean.outcome.elapsed,
+      sweep.hang_limit(),     sweep.jobs(),
+      sweep.shortfall(),      exploring::results_of(arguments, sweep.done)};
+  std::vector<const exploring::Trial*> found;
+  found.reserve(report.findings.size());
+  for (const exploring::Finding& finding : report.findings) found.push_back(finding.front()->trial);
+  sweep.replay(found);
+  if (report.shortfall && arguments.json) complain("the sweep is incomplete: " + *report.shortfall);
   print(arguments.json ? json_of(report) : text_of(report));
   if (junit) junit->write(junit_of(report));
   if (recording.wanted()) record_a_run(sweep, report, recording);
-  return report.findings.empty() ? exit_as_expected : exit_mismatch;
+  if (!report.findings.empty()) return exit_mismatch;
+  return report.shortfall ? exit_bad_input : exit_as_expected;
 }
 
 }  // namespace verbsim::cli

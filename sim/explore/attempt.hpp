@@ -24,16 +24,18 @@ class Attempt {
  public:
   /// Throws std::exception.
   Attempt(const cli::ExecArguments& arguments, exec::Plan plan, const Trial& trial,
-          const Standard& standard, const exec::Extras& extras)
+          Standard standard, const exec::Extras& extras)
       : trial_(trial),
-        standard_(standard),
+        standard_(std::move(standard)),
         plan_(with_rule(std::move(plan), trial)),
         session_(plan_, arguments.fabric, extras),
         roster_(*session_.roster()) {
+    // The clean run's own misuse is a finding too.
+    if (!trial.rule) standard_.misuse.clear();
     ending_.run = exec::capture(
         arguments.command, detail::most_output, [this] { prepare(); },
         [this](Duration spent) { return may_go_on(spent); });
-    outcome_ = Judge{trial, standard, session_, ending_}.outcome();
+    outcome_ = Judge{trial, standard_, session_, ending_}.outcome();
     outcome_.elapsed = Clock::now() - session_.settings().start;
     outcome_.output.assign(exec::end_of(ending_.run.output));
     if (outcome_.verdict != Verdict::crash && outcome_.verdict != Verdict::not_run && !reached())
@@ -60,6 +62,7 @@ class Attempt {
     exec::set_variable("ASAN_OPTIONS", fmt::format("abort_on_error=1:detect_leaks=0:{}",
                                                    exec::variable("ASAN_OPTIONS")));
     session_.enter();
+    session_.note_command();
   }
 
   bool may_go_on(Duration spent) {
@@ -71,7 +74,8 @@ class Attempt {
     if (spent < standard_.overdue || Clock::now() < next_look_) return !ending_.out_of_budget;
     next_look_ = Clock::now() + std::chrono::milliseconds{100};
     for (const exec::Member& member : roster_.members()) {
-      if (const auto pid = member.alive()) setpriority(PRIO_PROCESS, static_cast<id_t>(*pid), 10);
+      if (const auto pid = member.alive(); pid && standard_.makes_way)
+        setpriority(PRIO_PROCESS, static_cast<id_t>(*pid), 10);
     }
     ending_.deserted = only_servers_are_left();
     return !ending_.deserted && !ending_.out_of_budget;
@@ -111,7 +115,7 @@ class Attempt {
   }
 
   const Trial& trial_;
-  const Standard& standard_;
+  Standard standard_;
   exec::Plan plan_;
   exec::Session session_;
   const exec::Roster& roster_;

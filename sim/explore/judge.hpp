@@ -24,7 +24,8 @@ using Clock = std::chrono::steady_clock;
 
 /// What a run is measured against.
 struct Standard {
-  Duration overdue = forever;  // From then on it has probably hung, and makes way for others.
+  Duration overdue = forever;  // From then on it has probably hung.
+  bool makes_way = true;       // Whether its priority is then lowered.
   Duration limit = forever;
   Clock::time_point end_of_budget = Clock::time_point::max();
   // What the clean run had too.
@@ -102,8 +103,8 @@ class Judge {
     constexpr std::array crashes{SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP, SIGSYS};
     if (std::ranges::count(crashes, signal) != 0 && !chosen)
       return conclude(Verdict::crash, "the command died of " + exec::signal_name(signal));
-    if (signal == SIGALRM && !chosen)
-      return conclude(Verdict::hang, "the command's own alarm ended it");
+    outcome_.timed_out = signal == SIGALRM && !chosen;
+    if (outcome_.timed_out) return conclude(Verdict::hang, "the command's own alarm ended it");
     return judge_ending();
   }
 
@@ -112,6 +113,7 @@ class Judge {
       return conclude(Verdict::hang,
                       "it printed more than " + detail::size_text(detail::most_output));
     }
+    outcome_.timed_out = true;
     return conclude(Verdict::hang,
                     fmt::format("{} had not ended after {}",
                                 ending_.hung != nullptr ? describe(*ending_.hung) : "the command",

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstddef>
+#include <optional>
 #include <set>
 #include <span>
 #include <string>
@@ -24,6 +25,8 @@ struct Report {
   std::vector<std::string> command;
   Duration clean_time{};
   Duration hang_limit{};
+  std::size_t jobs = 1;
+  std::optional<std::string> shortfall;  // Why the sweep proves too little.
   std::vector<Result> results;
   std::vector<Finding> findings = findings_in(results);
 };
@@ -54,6 +57,10 @@ inline std::string finding_text(const Finding& finding) {
   const std::string_view output =
       outcome.output.view().substr(0, outcome.output.view().find_last_not_of("\r\n") + 1);
   row("output", output.substr(output.rfind('\n') + 1));
+  if (const Trial& trial = *result.trial; trial.replays != 0) {
+    row("recurs", fmt::format("in {} of {}", trial.recurrences,
+                              exec::counted(trial.replays, "replay", "replays")));
+  }
   row("replay", result.replay);
   return text;
 }
@@ -76,13 +83,16 @@ inline std::string text_of(const Report& report) {
     if (const auto count = count_of(report.results, static_cast<Verdict>(i)))
       counts.push_back(fmt::format("{} {}", count, verdict_names.at(i)));
   }
+  std::vector<std::string> conclusions;
+  if (!report.findings.empty())
+    conclusions.push_back(exec::counted(report.findings.size(), "finding", "findings"));
+  if (report.shortfall) conclusions.push_back("The sweep is incomplete: " + *report.shortfall);
+  if (conclusions.empty()) conclusions.emplace_back("Nothing was found");
   return text + fmt::format("\n{} at {}{}{}. {}.\n",
                             exec::counted(report.results.size(), "fault", "faults"),
                             exec::counted(sites.size(), "call site", "call sites"),
                             counts.empty() ? "" : ": ", fmt::join(counts, ", "),
-                            report.findings.empty()
-                                ? "Nothing was found"
-                                : exec::counted(report.findings.size(), "finding", "findings"));
+                            fmt::join(conclusions, ". "));
 }
 
 inline detail::Json location_json(const Location& location) {
@@ -114,14 +124,19 @@ inline detail::Json finding_json(const Finding& finding) {
   json["stack"] = detail::json_list(result.culprit, location_json);
   json["faults"] =
       detail::json_list(finding, [](const Result* one) { return one->trial->fault(); });
+  json["replays"] = result.trial->replays;
+  json["recurrences"] = result.trial->recurrences;
   json["output"] = result.trial->outcome.output.view();
   return json;
 }
 
 inline std::string json_of(const Report& report) {
-  detail::Json json{{"command", report.command},
-                    {"clean_seconds", seconds_in(report.clean_time)},
-                    {"hang_limit_seconds", seconds_in(report.hang_limit)}};
+  detail::Json json{
+      {"command", report.command},
+      {"clean_seconds", seconds_in(report.clean_time)},
+      {"hang_limit_seconds", seconds_in(report.hang_limit)},
+      {"jobs", report.jobs},
+      {"incomplete", report.shortfall ? detail::Json(*report.shortfall) : detail::Json{}}};
   for (std::size_t i = 0; i < verdict_names.size(); ++i) {
     json["counts"][std::string{verdict_names.at(i)}] =
         count_of(report.results, static_cast<Verdict>(i));
@@ -144,6 +159,8 @@ inline std::string junit_of(const Report& report) {
          failed ? fmt::format("{}: {}", verdict, outcome.detail.view()) : std::string{verdict},
          failed ? finding_text({&result}).append(outcome.output.view()) : std::string{verdict}});
   }
+  if (const auto& why = report.shortfall)
+    cases.push_back({"the sweep", "is complete", 0, true, false, *why, *why});
   return detail::junit_document(cases);
 }
 

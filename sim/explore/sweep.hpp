@@ -8,13 +8,16 @@
 #include <chrono>
 #include <cstddef>
 #include <deque>
+#include <functional>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "exec/heading.hpp"
-#include "explore/attempt.hpp"
+#include "explore/cpu_quota.hpp"
 #include "explore/progress_bar.hpp"
+#include "explore/runner.hpp"
 #include "explore/settings.hpp"
 #include "explore/trials.hpp"
 #include "explore/workers.hpp"
@@ -25,9 +28,7 @@ namespace verbsim::exploring {
 class Sweep {
  public:
   Sweep(const cli::ExecArguments& arguments, const exec::Plan& plan, const Settings& settings)
-      : arguments_(arguments), plan_(plan), settings_(settings) {
-    if (settings.budget != forever) standard.end_of_budget = Clock::now() + settings.budget;
-  }
+      : arguments_(arguments), plan_(plan), settings_(settings) {}
 
   /// False if there is nothing to explore; `notes` then says why.
   bool run() {
@@ -35,15 +36,33 @@ class Sweep {
     progress.say("the clean run");
     if (!run_clean()) return false;
     choose_jobs();
-    run_trials(progress);
+    run_waiting(progress);
+    settle_doubts(progress);
     return true;
+  }
+
+  /// Counts how often each of these, which are in `done`, has its verdict again.
+  void replay(const std::vector<const Trial*>& findings) {
+    const ProgressBar progress;
+    progress.say("replaying the findings");
+    std::deque<Trial> replays;
+    for (const Trial* finding : findings) {
+      // Each replay of a hang takes the whole limit.
+      const unsigned wanted = finding->outcome.timed_out ? 3 : 5;
+      Trial copy = *finding;
+      copy.identity = static_cast<std::uint64_t>(finding - done.data());
+      replays.insert(replays.end(), wanted - finding->replays, copy);
+    }
+    run_side_by_side(replays, unlimited, [this](const Trial& replayed) {
+      Trial& finding = done.at(replayed.identity);
+      finding.replays += replayed.outcome.verdict != Verdict::not_run ? 1 : 0;
+      finding.recurrences += replayed.outcome.verdict == finding.outcome.verdict ? 1 : 0;
+    });
   }
 
   /// Runs a trial once more, alone, and records it.
   record::Heading record(const Trial& trial, record::Recording& recording) const {
-    Standard unhurried = standard;
-    unhurried.end_of_budget = Clock::time_point::max();
-    const Attempt attempt{arguments_, plan_, trial, unhurried, {.recording = &recording}};
+    const Attempt attempt = runner_.alone(trial, {.recording = &recording});
     attempt.session().hand_over_events();
     recording.end_run();
     const Outcome& outcome = attempt.outcome();
@@ -56,8 +75,23 @@ class Sweep {
     return heading;
   }
 
+  [[nodiscard]] Duration hang_limit() const { return runner_.standard.limit; }
+  [[nodiscard]] std::size_t jobs() const { return jobs_; }
+  /// Why the lack of findings would prove nothing, if so.
+  [[nodiscard]] std::optional<std::string> shortfall() const {
+    if (overloaded_) {
+      return "the machine became too slow to tell a hang from a slow run. Raise --timeout, or run "
+             "it on a less busy machine";
+    }
+    if (!mostly_unreached(done)) return std::nullopt;
+    if (std::ranges::all_of(
+            done, [](const Trial& one) { return one.outcome.verdict == Verdict::not_run; }))
+      return "the budget ended before any run did. Raise --budget";
+    return "too many runs did not reach their fault. The machine may be overloaded, or the "
+           "command's calls may differ from run to run";
+  }
+
   Trial clean;
-  Standard standard;
   std::vector<Trial> done;
   std::vector<std::string> notes;
 
@@ -70,9 +104,7 @@ class Sweep {
   }
 
   bool run_clean() {
-    using namespace std::chrono_literals;
-    standard.limit = settings_.timeout.value_or(10min);
-    const Attempt attempt{arguments_, plan_, clean, standard, {.surveys = true}};
+    const Attempt attempt{arguments_, plan_, clean, runner_.standard, {.surveys = true}};
     cpu_time_ = childrens_cpu_time();
     clean.outcome = attempt.outcome();
     const exec::Session& session = attempt.session();
@@ -110,73 +142,111 @@ class Sweep {
   }
 
   void set_standard(const Attempt& attempt) {
-    using namespace std::chrono_literals;
-    const Duration usual = clean.outcome.elapsed;
-    // A real device takes its time over retries.
-    standard.limit = settings_.timeout.value_or(5 * usual + (plan_.simulated() ? 5s : 30s));
-    standard.overdue = usual + usual / 2 + 300ms;
+    runner_.set_limits(clean.outcome.elapsed);
+    Standard& standard = runner_.standard;
     standard.failing_processes = attempt.failing_processes();
     for (const exec::Reasons::Entry& entry : attempt.session().ledger().misuse.entries)
       standard.misuse[entry.likeness] = entry.count;
   }
 
-  void choose_jobs() {
-    cpu_set_t cores{};
-    sched_getaffinity(0, sizeof cores, &cores);
+  [[nodiscard]] std::size_t jobs_that_fit() const {
+    cpu_set_t allowed{};
+    sched_getaffinity(0, sizeof allowed, &allowed);
+    const double quota = cpu_quota();
+    const double cores = std::min<double>(CPU_COUNT(&allowed), quota);
     // Commands that start a server mostly sleep, so more of them fit than there are cores.
-    const auto fitting =
-        CPU_COUNT(&cores) *
-        std::min<std::int64_t>(clean.outcome.elapsed / (cpu_time_ + Duration{1}), 4);
+    const auto on_each =
+        std::clamp<std::int64_t>(clean.outcome.elapsed / (cpu_time_ + Duration{1}), 1, 4);
+    return std::max<std::size_t>(static_cast<std::size_t>(cores * static_cast<double>(on_each)),
+                                 quota < 2 ? 1 : 2);
+  }
+
+  void choose_jobs() {
     // A real device's rdma_cm ports, and a named fabric, would be shared.
     const bool apart = plan_.simulated() && !arguments_.fabric;
-    jobs_ = settings_.jobs.value_or(
-        apart ? static_cast<std::size_t>(std::max<std::int64_t>({fitting, CPU_COUNT(&cores), 2}))
-              : 1);
+    jobs_ = settings_.jobs.value_or(apart ? jobs_that_fit() : 1);
+    runner_.moves_ports = jobs_ > 1;
     if (jobs_ == 1 || settings_.jobs || can_run_side_by_side()) return;
     jobs_ = 1;
+    runner_.moves_ports = false;
     notes.emplace_back(
         "two clean runs side by side did not both succeed, so runs went one at a time");
   }
 
   /// Commands may share a file, or look for their server's port by its number.
   bool can_run_side_by_side() {
-    Workers workers{2, forever};
-    for (int i = 0; i < 2; ++i)
-      workers.start({}, [this](const Trial& trial) { return attempt(trial); });
+    std::deque<Trial> two(2);
     bool succeeded = true;
-    while (!workers.idle()) {
-      if (const auto trial = workers.take_finished()) {
-        const Verdict verdict = trial->outcome.verdict;
-        succeeded &= verdict == Verdict::survived || verdict == Verdict::misuse ||
-                     verdict == Verdict::not_run;
-      }
-    }
+    run_side_by_side(two, 2, [&](const Trial& trial) {
+      const Verdict verdict = trial.outcome.verdict;
+      succeeded &=
+          verdict == Verdict::survived || verdict == Verdict::misuse || verdict == Verdict::not_run;
+    });
     return succeeded;
   }
 
-  [[nodiscard]] Outcome attempt(const Trial& trial) const {
-    return Attempt{arguments_, plan_, trial, standard, {.moves_ports = jobs_ > 1}}.outcome();
+  /// Leaves in `queue` what the budget has no room for. `take` may add to it.
+  void run_side_by_side(std::deque<Trial>& queue, std::uint64_t most,
+                        const std::function<void(Trial)>& take) {
+    Workers workers{jobs_, runner_.standard.makes_way ? runner_.standard.overdue : forever};
+    const auto may_start = [&] { return !queue.empty() && most > 0 && runner_.has_time(); };
+    while (may_start() || !workers.idle()) {
+      for (; may_start() && workers.has_room(); queue.pop_front(), --most, ++running_) {
+        workers.start(std::move(queue.front()),
+                      [this](const Trial& trial) { return runner_.beside_others(trial); });
+      }
+      std::optional<Trial> trial = workers.take_finished();
+      if (!trial) continue;
+      --running_;
+      // Until its fault, a run is a clean run, which had time to spare.
+      if (trial->outcome.timed_out && trial->outcome.verdict == Verdict::not_reached) {
+        workers.slow_down();
+        runner_.standard.makes_way = false;
+      }
+      take(std::move(*trial));
+    }
   }
 
-  void run_trials(const ProgressBar& progress) {
-    Workers workers{jobs_, standard.overdue};
-    std::size_t running = 0;
-    std::uint64_t started = 0;
-    const auto may_start = [&] {
-      return !waiting_.empty() && started < settings_.most_runs &&
-             Clock::now() < standard.end_of_budget;
-    };
-    while (may_start() || !workers.idle()) {
-      for (; may_start() && workers.has_room(); waiting_.pop_front(), ++started, ++running) {
-        workers.start(std::move(waiting_.front()),
-                      [this](const Trial& trial) { return attempt(trial); });
+  void run_waiting(const ProgressBar& progress) {
+    run_side_by_side(waiting_, runs_left_, [&](Trial trial) {
+      --runs_left_;
+      if (trial.outcome.timed_out) {
+        doubted_.push_back(std::move(trial));
+      } else {
+        follow_up(std::move(trial));
       }
-      if (auto trial = workers.take_finished()) {
-        --running;
-        follow_up(std::move(*trial));
-      }
-      progress.show(done.size(), done.size() + running + waiting_.size(), findings_);
+      show(progress);
+    });
+  }
+
+  void show(const ProgressBar& progress) const {
+    progress.show(done.size(), done.size() + running_ + waiting_.size() + doubted_.size(),
+                  findings_);
+  }
+
+  /// Runs that passed the limit may only have been starved by the others.
+  void settle_doubts(const ProgressBar& progress) {
+    std::size_t cleared = 0;
+    // A real hang must not be lost to the budget, unless the sweep has failed anyway.
+    while (!doubted_.empty() && !overloaded_ && (runner_.has_time() || findings_ == 0)) {
+      const std::optional<Outcome> outcome = runner_.judge_alone(doubted_.front());
+      overloaded_ = !outcome;
+      if (!outcome) break;
+      Trial trial = std::move(doubted_.front());
+      doubted_.pop_front();
+      if (trial.outcome.verdict == Verdict::hang && outcome->verdict == Verdict::hang)
+        trial.replays = trial.recurrences = 1;
+      cleared += trial.outcome.timed_out && !outcome->timed_out ? 1U : 0U;
+      trial.outcome = *outcome;
+      follow_up(std::move(trial));
+      show(progress);
+      if (doubted_.empty()) run_waiting(progress);
     }
+    if (cleared != 0) {
+      notes.push_back(fmt::format("{} passed the hang limit beside other runs, but not alone",
+                                  exec::counted(cleared, "run", "runs")));
+    }
+    waiting_.insert(waiting_.end(), doubted_.begin(), doubted_.end());
     for (Trial& trial : waiting_) {
       trial.outcome = {};
       done.push_back(std::move(trial));
@@ -188,7 +258,8 @@ class Sweep {
     const Verdict verdict = trial.outcome.verdict;
     if (verdict == Verdict::not_reached && !std::exchange(trial.tried_before, true)) {
       if (trial.by_order) rule.process = trial.by_order;
-      waiting_.push_back(std::move(trial));
+      // The second try is alone if a crowded machine may have spoilt the first.
+      (runner_.standard.makes_way ? waiting_ : doubted_).push_back(std::move(trial));
       return;
     }
     findings_ += is_finding(verdict) ? 1U : 0U;
@@ -202,7 +273,12 @@ class Sweep {
   const cli::ExecArguments& arguments_;
   const exec::Plan& plan_;
   const Settings& settings_;
+  Runner runner_{arguments_, plan_, settings_};
   std::deque<Trial> waiting_;
+  std::deque<Trial> doubted_;
+  std::uint64_t runs_left_ = settings_.most_runs;
+  std::size_t running_ = 0;
+  bool overloaded_ = false;
   Duration cpu_time_{};
   std::size_t jobs_ = 1;
   std::size_t findings_ = 0;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -38,7 +39,8 @@ struct Outcome {
   exec::StoredText<768> detail{};
   exec::StoredStack stack{};  // Of the process that crashed or hung.
   exec::StoredText<2048> output{};
-  bool broken = false;  // It could not be run, and `detail` says why.
+  bool timed_out = false;  // A busy machine may be to blame.
+  bool broken = false;     // It could not be run, and `detail` says why.
 };
 
 /// One run of the command, with one fault or with none.
@@ -51,8 +53,21 @@ struct Trial {
   std::uint64_t identity = 0;  // The same in every clean run of one build.
   bool tried_before = false;
   Outcome outcome{};
+  unsigned replays = 0;
+  unsigned recurrences = 0;  // The replays that had the same verdict.
 
   [[nodiscard]] std::string fault() const { return rule ? detail::rule_text(*rule) : "no fault"; }
 };
+
+/// Whether so few runs met their fault that finding nothing means nothing.
+inline bool mostly_unreached(const std::vector<Trial>& trials) {
+  const auto count = [&](Verdict verdict) {
+    return std::ranges::count(trials, verdict,
+                              [](const Trial& one) { return one.outcome.verdict; });
+  };
+  const auto tried = std::ssize(trials) - count(Verdict::not_run);
+  const auto unreached = count(Verdict::not_reached);
+  return (unreached >= 3 && 3 * unreached > tried) || (unreached == tried && !trials.empty());
+}
 
 }  // namespace verbsim::exploring

@@ -31,6 +31,12 @@ class Workers {
 
   [[nodiscard]] bool idle() const { return running_.empty(); }
 
+  /// For a machine that cannot keep up.
+  void slow_down() {
+    jobs_ = std::max<std::size_t>(jobs_ / 2, 1);
+    overdue_ = forever;
+  }
+
   [[nodiscard]] bool has_room() const {
     const auto now = std::chrono::steady_clock::now();
     const auto fresh = std::ranges::count_if(

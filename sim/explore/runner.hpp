@@ -1,0 +1,75 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <chrono>
+#include <optional>
+#include <utility>
+
+#include "explore/attempt.hpp"
+#include "explore/settings.hpp"
+
+namespace verbsim::exploring {
+
+/// Runs trials against the standard that the clean run has set.
+class Runner {
+ public:
+  Runner(const cli::ExecArguments& arguments, const exec::Plan& plan, const Settings& settings)
+      : arguments_(arguments), plan_(plan), timeout_(settings.timeout) {
+    standard.limit = timeout_.value_or(longest_clean_run);
+    if (settings.budget != forever) standard.end_of_budget = Clock::now() + settings.budget;
+  }
+
+  void set_limits(Duration usual) {
+    using namespace std::chrono_literals;
+    usual_ = usual;
+    // A real device takes its time over retries.
+    standard.limit = timeout_.value_or(5 * usual + (plan_.simulated() ? 5s : 30s));
+    standard.overdue = usual + usual / 2 + 300ms;
+  }
+
+  [[nodiscard]] bool has_time() const { return Clock::now() < standard.end_of_budget; }
+
+  [[nodiscard]] Outcome beside_others(const Trial& trial) const {
+    return Attempt{arguments_, plan_, trial, standard, {.moves_ports = moves_ports}}.outcome();
+  }
+
+  /// At full priority, and whatever is left of the budget.
+  [[nodiscard]] Attempt alone(const Trial& trial, const exec::Extras& extras) const {
+    Standard unhurried = standard;
+    unhurried.end_of_budget = Clock::time_point::max();
+    unhurried.makes_way = false;
+    return Attempt{arguments_, plan_, trial, std::move(unhurried), extras};
+  }
+
+  /// Runs a trial alone. If it passes the limit, a clean run tells whether the machine is to blame.
+  /// Nothing if it is, and the limit cannot be raised to suit it.
+  std::optional<Outcome> judge_alone(const Trial& trial) {
+    for (int tries = 0; tries < 3; ++tries) {
+      const Outcome outcome = alone(trial, {.moves_ports = moves_ports}).outcome();
+      if (!outcome.timed_out) return outcome;
+      const Duration limit = std::exchange(standard.limit, timeout_.value_or(longest_clean_run));
+      const Outcome control = alone({}, {.moves_ports = moves_ports}).outcome();
+      standard.limit = limit;
+      if (control.timed_out) break;
+      if (control.elapsed < std::max(2 * usual_, limit / 4)) return outcome;
+      if (timeout_) return control.elapsed < limit / 2 ? std::optional{outcome} : std::nullopt;
+      set_limits(control.elapsed);
+    }
+    return std::nullopt;
+  }
+
+  Standard standard;
+  bool moves_ports = false;
+
+ private:
+  static constexpr Duration longest_clean_run = std::chrono::minutes{10};
+
+  const cli::ExecArguments& arguments_;
+  const exec::Plan& plan_;
+  std::optional<Duration> timeout_;
+  Duration usual_{};
+};
+
+}  // namespace verbsim::exploring
