@@ -15,3 +15,9 @@ enable_language(C)
 add_executable(greeting_test c_code/greeting.c c_code/greeting_test.cpp)
 target_link_libraries(greeting_test PRIVATE verbsim::c_verbs Boost::unit_test_framework)
 add_test(NAME example.greeting_test COMMAND greeting_test)
+
+# It loads the NCCL that it is given. tests/stacks/nccl_test.sh runs it.
+add_executable(nccl_transfer nccl/transfer.cpp)
+target_compile_features(nccl_transfer PRIVATE cxx_std_20)
+# NCCL may bring a newer libstdc++ than the system's, and a process can load only one.
+target_link_options(nccl_transfer PRIVATE -static-libstdc++ -static-libgcc)

@@ -57,9 +57,9 @@ target_link_libraries(c_verbs INTERFACE
 add_library(verbsim::c_archive ALIAS verbsim_c_archive)
 set_target_properties(verbsim_c_archive PROPERTIES EXPORT_NAME c_archive)
 
-# It brings its own C++ library, as the program may have an older one.
+# It has its own C++ library and unwinder, as the program may bring older or newer ones.
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/preload/exports.map)
-target_link_options(verbsim_preload PRIVATE -static-libstdc++
+target_link_options(verbsim_preload PRIVATE -static-libstdc++ -static-libgcc
   LINKER:--exclude-libs,ALL LINKER:--version-script=${exports} LINKER:--gc-sections
   LINKER:--hash-style=gnu)
 # A sanitizer's own symbols come from the program.

@@ -74,7 +74,7 @@ inline bool refused(std::string_view call) {
 /// Gives the reason, and returns EOPNOTSUPP with errno set.
 inline int unsupported(std::string_view call) {
   if (const detail::CProcess* process = current_process()) {
-    process->note_refusal(call, "EOPNOTSUPP, it is not simulated");
+    process->note_refusal(call, detail::not_simulated);
   }
   return as_code(EOPNOTSUPP);
 }

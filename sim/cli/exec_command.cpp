@@ -20,7 +20,8 @@ int run_command(const ExecArguments& arguments, const exec::Plan& plan, exec::Su
   const exec::Session session{plan, arguments.fabric, {.recording = &recording}};
   session.enter();
   const int status = exec::Child{arguments.command, [&] { session.note_command(); }}.wait();
-  summary = exec::summarise(session, plan.rules());
+  summary = exec::summarise(session, plan.rules(),
+                            arguments.verbose ? std::nullopt : std::optional{status == 0});
   for (const std::string& line : summary.lines) complain(line);
   session.hand_over_events();
   recording.end_run();

@@ -18,6 +18,7 @@ struct ExecArguments {
   std::optional<std::uint64_t> seed;
   std::optional<std::string> adapters;
   bool check = false;
+  bool verbose = false;
   std::optional<std::string> pcap;
   std::optional<std::string> html;
 

@@ -104,6 +104,7 @@ CLI::App& add_exec(CLI::App& app, cli::ExecArguments& arguments) {
   CLI::App& exec = *app.add_subcommand(
       "exec", "Run an unmodified program on the simulated adapter, or with faults on a real one");
   add_exec_options(exec, arguments);
+  exec.add_flag("--verbose", arguments.verbose, "List every reason, also the harmless ones");
   exec.footer(
       "The command follows the options, after --. VERBSIM_HOST=N puts a process on host N.\n"
       "Exit status: the command's. If that was 0: 125 if a fault never fired, or 1 if --check "
@@ -134,8 +135,8 @@ CLI::App& add_explore(CLI::App& app, cli::ExploreArguments& arguments) {
   explore.add_option("--junit", arguments.junit, "Also write a JUnit report")->type_name("FILE");
   explore.footer(
       "The command follows the options, after --. --pcap and --html show the first finding.\n"
-      "Exit status: 0 nothing was found, 1 a crash, hang or misuse, 2 bad input or a clean run\n"
-      "that failed.\n\n"
+      "Exit status: 0 nothing was found, 1 a crash, hang or misuse, 2 bad input, a clean run\n"
+      "that failed, or a sweep that was too incomplete to judge by.\n\n"
       "Examples:\n"
       "  verbsim explore -- ./app\n"
       "  verbsim explore --budget 5min --shard 2/4 --junit shard.xml -- mpirun -np 2 ./app");

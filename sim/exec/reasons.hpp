@@ -15,21 +15,30 @@ namespace verbsim::exec {
 /// nothing here takes a lock.
 class Reasons {
  public:
+  enum class Severity : std::uint8_t {
+    probe,    // A call that is not simulated, with which libraries look for optional features.
+    handled,  // A refusal, drop or event. Healthy programs meet these as they start and end.
+    failure,
+  };
+
   struct Entry {
     std::atomic<std::uint64_t> likeness;
     std::atomic<std::uint64_t> count;
     std::atomic<std::uint64_t> reporters;  // A bit for each member of the roster, modulo 64.
     std::atomic<bool> written;
+    std::atomic<Severity> severity;
     StoredText<640> first;
   };
 
   template <class Describe>
-  void add(std::string_view text, Describe describe, std::uint32_t reporter = 0) {
+  void add(std::string_view text, Describe describe, Severity severity,
+           std::uint32_t reporter = 0) {
     const std::uint64_t likeness = likeness_of(text);
     for (Entry& entry : entries) {
       std::uint64_t held = 0;
       if (entry.likeness.compare_exchange_strong(held, likeness)) {
         entry.first.assign(describe());
+        entry.severity = severity;
         entry.written = true;
       } else if (held != likeness) {
         continue;

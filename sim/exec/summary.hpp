@@ -5,11 +5,11 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -37,6 +37,11 @@ inline void add_traffic(const RunSettings& settings, const Ledger& ledger, Summa
   if (!settings.simulated()) {
     device = settings.device.view();
     if (settings.has_profile) device += fmt::format(" (passing for {})", profile.name);
+  }
+  // Tools such as ibstat only look, but ranks that look and pass on have chosen another transport.
+  if (ledger.processes == 0 && ledger.was_looked_at && !ledger.has_ranks) {
+    summary.lines.push_back(device + " was only queried, and carried 0 packets");
+    return;
   }
   if (ledger.processes == 0) {
     summary.warning = summary.lines.emplace_back("warning: the command never opened " + device);
@@ -71,15 +76,32 @@ inline void add_rule(const RunSettings& settings, const Ledger::Rule& rule,
   summary.lines.push_back(fmt::format("the fault {} {}", detail::rule_text(spec), outcome));
 }
 
-inline void add_reasons(const Reasons& reasons, std::string_view prefix, Summary& summary) {
+inline std::vector<std::string> lines_of(const Reasons& reasons, std::string_view prefix,
+                                         Reasons::Severity least = Reasons::Severity::probe) {
+  std::vector<std::string> lines;
   for (const Reasons::Entry& reason : reasons.entries) {
-    if (!reason.written) continue;
-    summary.lines.push_back(fmt::format(
+    if (!reason.written || reason.severity < least) continue;
+    lines.push_back(fmt::format(
         "{}{}{}", prefix, reason.first.view(),
         reason.count > 1 ? fmt::format(" (and {} more like it)", reason.count - 1) : ""));
   }
-  if (reasons.left_out != 0)
-    summary.lines.push_back(fmt::format("  and {} more", reasons.left_out.load()));
+  if (reasons.left_out != 0) lines.push_back(fmt::format("  and {} more", reasons.left_out.load()));
+  return lines;
+}
+
+/// Leaves out what can explain nothing, given how the command ended.
+inline std::vector<std::string> telling_reasons(const Ledger& ledger, bool succeeded,
+                                                const Summary& summary) {
+  const auto from = [&](Reasons::Severity least) { return lines_of(ledger.reasons, "  ", least); };
+  const bool had_faults =
+      std::ranges::any_of(ledger.rules, [](const Ledger::Rule& rule) { return rule.fired != 0; });
+  std::vector<std::string> lines = from(Reasons::Severity::handled);
+  if (!succeeded) return lines.empty() && !had_faults ? from(Reasons::Severity::probe) : lines;
+  if (lines.size() <= 1 || had_faults || summary.warning ||
+      !from(Reasons::Severity::failure).empty())
+    return lines;
+  return {fmt::format("{}; --verbose lists {}", lines.front(),
+                      counted(lines.size() - 1, "other reason", "other reasons"))};
 }
 
 inline std::string signal_name(int number) {
@@ -98,16 +120,21 @@ inline void add_crashes(const Roster& roster, Summary& summary) {
   }
 }
 
-inline Summary summarise(const Session& session, const std::vector<detail::RuleSpec>& rules) {
+/// Every reason is listed unless `succeeded` says how the command ended.
+inline Summary summarise(const Session& session, const std::vector<detail::RuleSpec>& rules,
+                         std::optional<bool> succeeded = std::nullopt) {
   const Ledger& ledger = session.ledger();
   Summary summary;
+  const auto add = [&](const std::vector<std::string>& lines) {
+    summary.lines.insert(summary.lines.end(), lines.begin(), lines.end());
+  };
   add_traffic(session.settings(), ledger, summary);
   for (std::size_t i = 0; i < rules.size(); ++i)
     add_rule(session.settings(), ledger.rules.at(i), rules[i], summary);
-  const std::size_t first_reason = summary.lines.size();
-  add_reasons(ledger.reasons, "  ", summary);
-  summary.reasons = fmt::to_string(fmt::join(std::span{summary.lines}.subspan(first_reason), "\n"));
-  add_reasons(ledger.misuse, "misuse, ", summary);
+  const std::vector<std::string> reasons = lines_of(ledger.reasons, "  ");
+  summary.reasons = fmt::to_string(fmt::join(reasons, "\n"));
+  add(succeeded ? telling_reasons(ledger, *succeeded, summary) : reasons);
+  add(lines_of(ledger.misuse, "misuse, "));
   if (const Roster* roster = session.roster()) add_crashes(*roster, summary);
   summary.found_misuse = ledger.misuse.entries.front().count != 0;
   return summary;

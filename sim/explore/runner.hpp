@@ -44,7 +44,7 @@ class Runner {
   }
 
   /// Runs a trial alone. If it passes the limit, a clean run tells whether the machine is to blame.
-  /// Nothing if it is, and the limit cannot be raised to suit it.
+  /// Nothing if it stays so, and the limit cannot be raised to suit it.
   std::optional<Outcome> judge_alone(const Trial& trial) {
     for (int tries = 0; tries < 3; ++tries) {
       const Outcome outcome = alone(trial, {.moves_ports = moves_ports}).outcome();
@@ -52,9 +52,10 @@ class Runner {
       const Duration limit = std::exchange(standard.limit, timeout_.value_or(longest_clean_run));
       const Outcome control = alone({}, {.moves_ports = moves_ports}).outcome();
       standard.limit = limit;
+      const Duration tolerable = std::max(2 * usual_, timeout_ ? limit / 2 : limit / 4);
+      if (!control.timed_out && control.elapsed < tolerable) return outcome;
+      if (timeout_) continue;
       if (control.timed_out) break;
-      if (control.elapsed < std::max(2 * usual_, limit / 4)) return outcome;
-      if (timeout_) return control.elapsed < limit / 2 ? std::optional{outcome} : std::nullopt;
       set_limits(control.elapsed);
     }
     return std::nullopt;

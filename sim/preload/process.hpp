@@ -235,18 +235,27 @@ class Process {
 
   void report(const detail::TraceEvent& event) const {
     const std::string text = detail::event_text(event);
-    ledger_.reasons.add(text, [&] {
-      return fmt::format("{}{}{}", who(),
-                         event.qp != 0 ? fmt::format(", QP {:#x}", event.qp) : ", the adapter",
-                         text);
-    });
+    ledger_.reasons.add(
+        text,
+        [&] {
+          return fmt::format("{}{}{}", who(),
+                             event.qp != 0 ? fmt::format(", QP {:#x}", event.qp) : ", the adapter",
+                             text);
+        },
+        severity_of(event));
+  }
+
+  static exec::Reasons::Severity severity_of(const detail::TraceEvent& event) {
+    using enum exec::Reasons::Severity;
+    if (event.type == detail::Traced::completion) return failure;
+    return event.reason == detail::not_simulated ? probe : handled;
   }
 
   void report(const MisuseReport& found) const {
     ledger_.misuse.add(
         found.text,
         [&] { return fmt::format("{}: in {}, {}", name(found.kind), who(), found.text); },
-        member_ != nullptr ? index_of(*member_) : 0);
+        exec::Reasons::Severity::failure, member_ != nullptr ? index_of(*member_) : 0);
   }
 
   const exec::RunSettings& settings_ = settings();

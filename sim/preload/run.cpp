@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+#include <unwind.h>
 
 #include <fmt/format.h>
 #include <atomic>
@@ -55,6 +56,12 @@ class RunFolder {
 RunFolder& folder() {
   static RunFolder instance;
   return instance;
+}
+
+/// A thread that is cancelled inside verbsim is unwound by the program's libgcc, with help from our
+/// copy. That copy sets up its tables only when it first unwinds.
+[[gnu::constructor]] void prepare_unwinder() {
+  _Unwind_Backtrace([](_Unwind_Context*, void*) { return _URC_END_OF_STACK; }, nullptr);
 }
 
 [[gnu::constructor]] void find_run() {

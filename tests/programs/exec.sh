@@ -27,3 +27,29 @@ also() {
   cp "$scratch/output" "$scratch/last"
   check 0 "$1" cat "$scratch/last"
 }
+
+# never TEXT: the last check's command must not have printed this.
+never() {
+  cp "$scratch/output" "$scratch/last"
+  check 1 "" grep -F -- "$1" "$scratch/last"
+  cp "$scratch/last" "$scratch/output"
+}
+
+# summary_lines MOST: the last check's summary must be no longer.
+summary_lines() {
+  cp "$scratch/output" "$scratch/last"
+  check 0 "" awk -v most="$1" '/^verbsim: / { print; ++lines } END { exit !(lines > 0 && lines <= most) }' "$scratch/last"
+}
+
+# reports TEXT ARGUMENT...: the command must print this, and is then ended. Some libraries only log
+# a failed completion, and wait for ever.
+reports() {
+  : >"$scratch/reported"
+  timeout -k 2 "${limit:-120}" "$verbsim" exec "${@:2}" >>"$scratch/reported" 2>&1 &
+  while kill -0 $! 2>/dev/null && ! grep -qF -- "$1" "$scratch/reported"; do sleep 0.1; done
+  kill $! 2>/dev/null
+  wait $!
+  local status=$?
+  cat "$scratch/reported"
+  ((status != 0)) && grep -qF -- "$1" "$scratch/reported"
+}

@@ -73,7 +73,8 @@ BOOST_AUTO_TEST_CASE(negotiation_finds_each_limit_exactly) {
   const Negotiated result =
       negotiate_queue_pair(side.pd, side.cq, types, {{5000, 10, 9, 2, 300}}, journal);
   BOOST_TEST(std::holds_alternative<QueuePair<Rc>>(result.qp));
-  BOOST_TEST((result.accepted == QpCapacity{895, 10, 3, 2, 48}));
+  // The ring has 1790 free quanta, and a WQE takes one only with 1 SGE and 16 inline bytes.
+  BOOST_TEST((result.accepted == QpCapacity{1790, 10, 1, 2, 16}));
   BOOST_TEST(journal.actions.size() == 4U);
   BOOST_TEST(journal.actions.back().what == "fell back from UD to RC");
 }

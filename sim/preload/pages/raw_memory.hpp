@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory_resource>
@@ -33,11 +34,22 @@ struct Range {
   }
 };
 
+/// The kernel would choose the hole that the program has just made, where the program may next map
+/// with MAP_FIXED. These addresses are far from its choices, yet valid under ThreadSanitizer and,
+/// where libraries lie low, under valgrind.
+inline std::uint64_t distant_address(std::uint64_t size) {
+  constexpr std::uint64_t gib = 1U << 30U;
+  static constinit std::atomic<std::uint64_t> used = 0;
+  const std::uint64_t libraries = reinterpret_cast<std::uintptr_t>(&used) / gib * gib;
+  const std::uint64_t first = libraries > 1024 * gib ? libraries - 256 * gib : 16 * gib;
+  return first + used.fetch_add(detail::round_up(size, page_bytes())) % (32 * gib);
+}
+
 /// Zeroed pages, at `address` unless that is 0. Returns 0 on failure.
 inline std::uint64_t map_pages(std::uint64_t size, std::uint64_t address = 0) {
-  const long mapped =
-      syscall(SYS_mmap, address, size, PROT_READ | PROT_WRITE,
-              MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (address != 0 ? MAP_FIXED : 0), -1, 0L);
+  const long mapped = syscall(
+      SYS_mmap, address != 0 ? address : distant_address(size), size, PROT_READ | PROT_WRITE,
+      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (address != 0 ? MAP_FIXED : 0), -1, 0L);
   return mapped == -1 ? 0 : static_cast<std::uint64_t>(mapped);
 }
 

@@ -9,6 +9,8 @@
 
 namespace verbsim::detail {
 
+inline constexpr const char* not_simulated = "EOPNOTSUPP, it is not simulated";
+
 /// What stands behind one process's `ibv_*` and `rdma_*` calls, where verbsim defines them.
 struct CProcess {
   std::shared_ptr<Backend> backend;
