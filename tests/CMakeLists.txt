@@ -21,6 +21,7 @@ verbsim_test_program(verbsim_tests
   check/checker_test.cpp
   device/features_test.cpp
   device/adapter_test.cpp
+  device/cqe_ring_test.cpp
   docs/samples_test.cpp
   fabric/fabric_test.cpp
   fabric/shortcuts_test.cpp
@@ -33,6 +34,7 @@ verbsim_test_program(verbsim_tests
   diagnose/diagnosis_test.cpp
   profile/import_test.cpp
   profile/layout_test.cpp
+  programs/cpu_quota_test.cpp
   scenario/explore_test.cpp
   scenario/file_test.cpp
   scenario/property_test.cpp
@@ -40,10 +42,10 @@ verbsim_test_program(verbsim_tests
   transport/pieces_test.cpp)
 target_compile_definitions(verbsim_tests PRIVATE VERBSIM_FUZZ_INPUTS="${CMAKE_CURRENT_SOURCE_DIR}/fuzz/inputs")
 # Most of the time goes into the headers, so files share a compilation.
-set_target_properties(verbsim_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 14)
+set_target_properties(verbsim_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 15)
 
-foreach(suite adapter checker diagnosis endpoint exploration fabric features fuzz_inputs injector kinds layout manual parsing pieces
-              profile_files properties rules scenario_files shortcuts wrapper)
+foreach(suite adapter cgroups checker cqe_ring diagnosis endpoint exploration fabric features fuzz_inputs injector kinds layout
+              manual parsing pieces profile_files properties rules scenario_files shortcuts wrapper)
   add_test(NAME ${suite} COMMAND verbsim_tests --run_test=${suite})
 endforeach()
 foreach(profile connectx-3 connectx-5 connectx-6 connectx-6-roce x722 e810 qle7340 rxe)

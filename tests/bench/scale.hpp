@@ -53,6 +53,25 @@ inline double idle_qp(std::uint64_t ranks) {
   return (peak_kib() - before) / static_cast<double>(ranks * (ranks - 1));
 }
 
+/// Seconds to destroy that many QPs, each of which has left a completion in their one CQ.
+inline double teardown(std::uint64_t count) {
+  const Testbed testbed{{.check = false}};
+  const Device device = testbed.open(Host{0});
+  const ProtectionDomain pd{device};
+  const CompletionQueue cq{device, static_cast<std::uint32_t>(count)};
+  std::vector<QueuePair<Rc>> qps;
+  qps.reserve(count);
+  while (qps.size() < count) {
+    QueuePair<Rc>& qp = qps.emplace_back(pd, cq);
+    qp.connect(qp.address());
+    ibv_qp_attr failed{};
+    failed.qp_state = IBV_QPS_ERR;
+    require(qp.post(Receive{}) &&
+            device.backend().modify_qp(qp.native(), &failed, IBV_QP_STATE) == 0);
+  }
+  return seconds_for([&] { qps.clear(); });
+}
+
 /// That many messages wait in the pool, and are then received by tag, the latest first.
 inline void drain_and_match(std::uint64_t descriptors) {
   const Testbed testbed{{.check = false}};

@@ -63,6 +63,7 @@ Figures measure(std::string_view name, std::uint64_t count) {
   if (name == "timeout") return {long_timeout() * 1e3};
   if (name == "all-to-all") return {all_to_all(count) * 1e6};
   if (name == "idle-qp") return {idle_qp(count)};
+  if (name == "teardown") return {teardown(count) * 1e3};
   if (name == "pool") return pool(count);
   if (name == "sweep") return {exploring(sweep)};
   if (name == "search") return {exploring(search)};
