@@ -58,7 +58,7 @@ inline double teardown(std::uint64_t count) {
   const Testbed testbed{{.check = false}};
   const Device device = testbed.open(Host{0});
   const ProtectionDomain pd{device};
-  const CompletionQueue cq{device, static_cast<std::uint32_t>(count)};
+  const CompletionQueue cq{device, static_cast<int>(count)};
   std::vector<QueuePair<Rc>> qps;
   qps.reserve(count);
   while (qps.size() < count) {
