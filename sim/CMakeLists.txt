@@ -35,8 +35,8 @@ foreach(target verbsim_c_api verbsim_c_archive verbsim_preload)
     ${VERBSIM_IBVERBS_INCLUDE_DIRS} ${VERBSIM_RDMACM_INCLUDE_DIRS})
   target_compile_features(${target} PRIVATE cxx_std_20)
   target_link_libraries(${target} PRIVATE $<BUILD_INTERFACE:fmt::fmt-header-only>)
-  # Both are loaded with their program, never later.
-  target_compile_options(${target} PRIVATE -ftls-model=initial-exec)
+  # Both are loaded with their program, never later. Each message makes several calls to libc.
+  target_compile_options(${target} PRIVATE -ftls-model=initial-exec -fno-plt -fno-semantic-interposition)
   set_target_properties(${target} PROPERTIES
     POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 endforeach()

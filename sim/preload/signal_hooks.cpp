@@ -5,7 +5,6 @@
 
 #include <array>
 #include <atomic>
-#include <csetjmp>
 #include <csignal>
 #include <utility>
 #include <verbsim/core/detail/dma.hpp>
@@ -26,10 +25,9 @@ int real_sigaction(int number, const Action* action, Action* old);
 
 void on_fault(int number, siginfo_t* info, void* context) {
   const bool was_sent = info->si_code <= 0;
-  if (verbsim::detail::dma_in_progress != nullptr && !was_sent) {
+  if (!was_sent && std::exchange(verbsim::detail::dma_in_progress, false)) {
     pthread_sigmask(SIG_SETMASK, &static_cast<ucontext_t*>(context)->uc_sigmask, nullptr);
-    // NOLINTNEXTLINE(modernize-avoid-setjmp-longjmp): nothing else can leave a faulting copy.
-    siglongjmp(*std::exchange(verbsim::detail::dma_in_progress, nullptr), 1);
+    throw verbsim::detail::DmaFault{};
   }
   const Action wanted = programs_action(number);
   if (wanted.sa_handler == SIG_IGN && was_sent) return;

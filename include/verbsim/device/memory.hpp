@@ -94,7 +94,7 @@ class Memory {
                 });
   }
 
-  /// `bytes` holds until the next call, and is to be read only by `dma_copy`.
+  /// `bytes` holds until the next call, and is to be read only by `dma_copy` or `dma_read`.
   Violation gather(Reach reach, std::span<const ibv_sge> list, std::uint64_t offset,
                    std::uint64_t length, std::span<const std::byte>& bytes) {
     joined_.clear();

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <csetjmp>
 #include <cstddef>
 #include <cstring>
 #include <span>
@@ -12,19 +11,25 @@
 // How the adapter touches a program's memory. Under `verbsim exec` that never crashes.
 namespace verbsim::detail {
 
-/// Where the preload library's handler of SIGSEGV and SIGBUS resumes an access that has faulted.
-inline thread_local sigjmp_buf* dma_in_progress = nullptr;
+/// The preload library's handler of SIGSEGV and SIGBUS throws this while `dma_in_progress` is set.
+/// sigsetjmp would do too, but its stores add a tenth to a message's latency.
+struct DmaFault {};
+inline thread_local bool dma_in_progress = false;
 
-/// False if `access` faulted. It must own nothing, as it may be left by a jump.
-template <class Access>
-[[gnu::noinline]] bool attempt_dma(Access access) {
-  sigjmp_buf resume;
-  if (sigsetjmp(resume, 0) != 0) return false;
-  dma_in_progress = &resume;
-  std::atomic_signal_fence(std::memory_order_seq_cst);
-  access();
-  std::atomic_signal_fence(std::memory_order_seq_cst);
-  dma_in_progress = nullptr;
+/// False if `access` faulted. It must own nothing, as it has no cleanups for a fault.
+template <class Access, class... Arguments>
+bool attempt_dma(Access access, Arguments... arguments) {
+  // The compiler must not see that the call never throws.
+  static void (*const volatile opaque)(Access, Arguments...) = [](Access call, Arguments... all) {
+    call(all...);
+  };
+  dma_in_progress = true;
+  try {
+    opaque(access, arguments...);
+  } catch (const DmaFault&) {
+    return false;
+  }
+  dma_in_progress = false;
   return true;
 }
 
@@ -50,13 +55,19 @@ inline void copy_in_order(std::span<std::byte> to, const std::byte* from) {
   PageKeeper::active->copy_restricted(to, from);
 }
 
-/// For a copy to or from registered memory.
+/// Into or out of registered memory. The last bytes land last.
 inline void dma_copy(std::span<std::byte> to, const std::byte* from) {
   if (PageKeeper::active == nullptr) {
     copy_in_order(to, from);
-  } else if (!to.empty() && !attempt_dma([to, from] { copy_in_order(to, from); })) {
+  } else if (!to.empty() && !attempt_dma([](auto... both) { copy_in_order(both...); }, to, from)) {
     copy_after_fault(to, from);
   }
+}
+
+/// Out of registered memory, into a buffer that nobody reads meanwhile.
+inline void dma_read(std::span<std::byte> to, const std::byte* from) {
+  const auto copy = [](auto... all) { std::memcpy(all...); };
+  if (!to.empty() && !attempt_dma(copy, to.data(), from, to.size())) copy_after_fault(to, from);
 }
 
 }  // namespace verbsim::detail

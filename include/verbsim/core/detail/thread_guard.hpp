@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include <atomic>
 #include <ctime>
 #include <mutex>
 #include <verbsim/core/detail/debugging_tools.hpp>
@@ -24,10 +25,11 @@ class ThreadGuard {
     });
   }
   void unlock() {
-    if (!has_threads) return;
-    --depth_;
+    if (!has_threads || --depth_ != 0) return;
+    owner_.store(nullptr, std::memory_order_relaxed);
     mutex_.unlock();
-    if (DebuggingTools::active != nullptr) DebuggingTools::active->reveal();
+    if (DebuggingTools::active != nullptr) [[unlikely]]
+      DebuggingTools::active->reveal();
   }
 
   /// How many times its holder has locked it.
@@ -40,15 +42,23 @@ class ThreadGuard {
  private:
   template <class Take>
   bool take(Take take_mutex) {
-    DebuggingTools* const tools = DebuggingTools::active;
-    if (tools != nullptr) tools->hide();
-    const bool taken = take_mutex(mutex_.native_handle()) == 0;
-    if (taken) ++depth_;
-    if (!taken && tools != nullptr) tools->reveal();
-    return taken;
+    const void* const self = __builtin_thread_pointer();
+    if (owner_.load(std::memory_order_relaxed) != self) {
+      if (DebuggingTools::active != nullptr) [[unlikely]]
+        DebuggingTools::active->hide();
+      if (take_mutex(mutex_.native_handle()) != 0) [[unlikely]] {
+        if (DebuggingTools::active != nullptr) DebuggingTools::active->reveal();
+        return false;
+      }
+      owner_.store(self, std::memory_order_relaxed);
+    }
+    ++depth_;
+    return true;
   }
 
-  std::recursive_mutex mutex_;
+  // std::recursive_mutex is slower, and does not tell its depth.
+  std::mutex mutex_;
+  std::atomic<const void*> owner_ = nullptr;
   int depth_ = 0;
 };
 

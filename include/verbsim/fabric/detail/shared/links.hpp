@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cerrno>
 #include <cstddef>
 #include <cstdint>
@@ -62,6 +63,7 @@ class OutboundLink {
     return ring_->position();
   }
 
+  /// After a full fence.
   void ring_doorbell(Duration now) {
     const char token = 0;
     last_used_ = now;
@@ -88,6 +90,7 @@ class OutboundLink {
     consumed_ = ring_->position();
     ring_->release();
     one_sided_ = true;
+    std::atomic_thread_fence(std::memory_order_seq_cst);
     ring_doorbell(last_used_);
     ring_.reset();
   }

@@ -69,7 +69,7 @@ inline void write_record(const Packet& packet, Condition condition, std::byte* t
   });
   const std::uint8_t annex = annex_size(packet);
   // The payload goes first, as the reader keeps taking the header's cache line back.
-  dma_copy({to + sizeof(RecordHeader) + annex, packet.payload.size()}, packet.payload.data());
+  dma_read({to + sizeof(RecordHeader) + annex, packet.payload.size()}, packet.payload.data());
   if (annex != 0) {
     new (to + sizeof(RecordHeader))
         RecordAnnex{packet.operand, packet.compare, route.group, packet.srq};

@@ -93,9 +93,8 @@ class PacketRing {
   /// The link has no ring until it is next used.
   void release() { header_->closed.store(salt_, std::memory_order_release); }
 
-  /// True once for each time that the reader asks.
+  /// True once for each time that the reader asks. A full fence must follow the last write first.
   bool claim_doorbell(bool one_sided) {
-    std::atomic_thread_fence(std::memory_order_seq_cst);
     const Attention wanted = header_->attention.load(std::memory_order_relaxed);
     if (wanted == Attention::never || (wanted == Attention::for_one_sided && !one_sided))
       return false;

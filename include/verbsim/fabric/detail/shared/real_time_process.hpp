@@ -138,7 +138,7 @@ class RealTimeProcess final : public sim::SimulatedBackend {
     --contenders_;
   }
 
-  int poll(sim::Cq& cq, int wanted, ibv_wc* into) override {
+  [[gnu::hot, gnu::flatten]] int poll(sim::Cq& cq, int wanted, ibv_wc* into) override {
     bool idle = false;
     int count = 0;
     {
@@ -157,7 +157,7 @@ class RealTimeProcess final : public sim::SimulatedBackend {
   }
 
   /// Peers need not ring meanwhile.
-  void linger() {
+  [[gnu::noinline]] void linger() {
     if (wire_.peers() == nullptr) return;
     sim::Adapter& adapter = wire_.node().adapter;
     const Duration until = adapter.state().now + Lingering::longest;

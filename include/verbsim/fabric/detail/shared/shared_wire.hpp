@@ -37,7 +37,7 @@ struct WireOptions {
   /// How much sooner waits end when a rule took the packet, or the peer is dead.
   double time_scale = 1;
   std::shared_ptr<PacketFilter> filter{};
-  std::atomic<std::uint64_t>* packets_carried = nullptr;
+  std::atomic<std::uint64_t>* packets_carried = nullptr;  // It must be set.
 };
 
 /// Between processes, timing decides how QPs' packets interleave, and a QP's requests with its
@@ -103,15 +103,18 @@ class SharedWire final : private sim::Wire {
   }
 
   [[nodiscard]] Duration next_deadline() const {
-    return std::min(
-        {node_.next_deadline(), held_.empty() ? forever : held_.begin()->first, trim_at_});
+    const Duration next = std::min(node_.next_deadline(), trim_at_);
+    return held_.empty() ? next : std::min(next, held_.begin()->first);
   }
 
   /// Call after anything that may have sent packets.
   void finish() {
     if (!own_.empty() || !unreached_.empty()) loop_back();
-    if (carried_ != 0 && options_.packets_carried != nullptr)
-      options_.packets_carried->fetch_add(std::exchange(carried_, 0), std::memory_order_relaxed);
+    if (carried_ == 0 && touched_.empty()) return;
+    options_.packets_carried->fetch_add(std::exchange(carried_, 0));
+#ifndef __x86_64__  // There the addition is the fence that the doorbells need.
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+#endif
     bool grown = false;
     for (OutboundLink* link : touched_) {
       link->ring_doorbell(now());
@@ -130,7 +133,7 @@ class SharedWire final : private sim::Wire {
     void assign(const Packet& original, Condition state) {
       packet = original;
       payload.resize(original.payload.size());
-      dma_copy(payload, original.payload.data());
+      dma_read(payload, original.payload.data());
       condition = state;
     }
     const Packet& view() {
