@@ -24,9 +24,8 @@ class ChildEnvironment {
   /// Make it at load, before the program can change its own environment.
   ChildEnvironment() {
     Dl_info self{};
-    if (exec::variable(exec::run_variable).empty() || dladdr(&preload_name, &self) == 0) return;
-    library_.assign(self.dli_fname);
-    library_.append({"", 1});
+    if (exec::variable(exec::run_variable).empty() || dladdr(preload_name, &self) == 0) return;
+    library_ = self.dli_fname;
     run_.assign(exec::variable(exec::run_variable));
     host_.assign(exec::variable(exec::host_variable));
   }
@@ -93,7 +92,7 @@ class ChildEnvironment {
     return found;
   }
 
-  [[nodiscard]] std::string_view library() const { return library_.view().data(); }
+  [[nodiscard]] std::string_view library() const { return library_; }
 
   [[nodiscard]] Lack lack_in(std::span<char* const> variables) const {
     const char* run = find(variables, exec::run_variable);
@@ -105,7 +104,7 @@ class ChildEnvironment {
     const std::string_view file = library().substr(library().rfind('/') + 1);
     lack.library = lack.preloads.find(file) == std::string_view::npos;
     // After chroot, or as another user, the loader would only complain.
-    return (lack.run || lack.library) && access(library_.view().data(), R_OK) == 0 ? lack : Lack{};
+    return (lack.run || lack.library) && access(library_, R_OK) == 0 ? lack : Lack{};
   }
 
   template <class Add>
@@ -120,7 +119,7 @@ class ChildEnvironment {
       add(exec::host_variable, {host});
   }
 
-  exec::StoredText<PATH_MAX> library_;  // With its terminator.
+  const char* library_ = "";  // The loader's own copy of the path.
   exec::StoredText<PATH_MAX> run_;
   exec::StoredText<64> host_;
 };

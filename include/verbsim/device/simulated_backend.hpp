@@ -22,6 +22,7 @@
 #include <verbsim/device/event_counts.hpp>
 #include <verbsim/device/extended.hpp>
 #include <verbsim/device/registration.hpp>
+#include <verbsim/device/thread_order.hpp>
 
 namespace verbsim::detail::sim {
 
@@ -415,23 +416,6 @@ class SimulatedBackend : public Backend, public Owner, private EventSink {
     const int count = owner_of(cq->context).poll(as<Cq>(cq), wanted, into);
     if (DebuggingTools::active != nullptr && count > 0) note_poll(*cq);
     return count;
-  }
-
-  /// A provider's lock orders the threads that share a queue, and a completion follows its request.
-  [[gnu::noinline]] static void pass_through_queue(const void* queue, const void* completes_in) {
-    DebuggingTools::active->acquire(queue);
-    DebuggingTools::active->release(queue);
-    if (completes_in != nullptr) DebuggingTools::active->release(completes_in);
-  }
-  static void note_post(ibv_qp& qp, ibv_send_wr* /*list*/) { pass_through_queue(&qp, qp.send_cq); }
-  static void note_post(ibv_qp& qp, ibv_recv_wr* /*list*/) { pass_through_queue(&qp, qp.recv_cq); }
-  /// An SRQ's receives may complete in any CQ of its context.
-  static void note_post(ibv_srq& srq, ibv_recv_wr* /*list*/) {
-    pass_through_queue(&srq, srq.context);
-  }
-  [[gnu::noinline]] static void note_poll(const ibv_cq& cq) {
-    DebuggingTools::active->acquire(cq.context);
-    pass_through_queue(&cq, nullptr);
   }
 
   static std::uint64_t read_timestamp(ibv_cq_ex* cq) {

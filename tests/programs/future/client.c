@@ -4,12 +4,7 @@
 #include <errno.h>
 #include <stdio.h>
 
-void** ibv_get_device_list(int* count);
-void* ibv_open_device(void* device);
-int ibv_query_weather(const void* context);
-void* ibv_create_widget(const void* context);
-int ibv_frobnicate(const void* context);
-const char* ibv_weather_str(int weather);
+#include "library.h"
 
 int main(int argc, char** argv) {
   void** devices = ibv_get_device_list(NULL);

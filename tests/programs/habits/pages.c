@@ -144,18 +144,22 @@ static struct views reallocate(char* block) {
   char* now = realloc(block, 512 << 20);
   return (struct views){now, large_block()};
 }
+static struct views allocated_again(void) {
+  char* block = malloc(heap_lead + size);
+  return (struct views){.other_pages = block + heap_lead};
+}
 static struct views trim_by_free(char* pages) {
   free(pages - heap_lead);
-  return (struct views){.other_pages = (char*)malloc(heap_lead + size) + heap_lead};
+  return allocated_again();
 }
 static struct views trim_on_request(char* pages) {
   mallopt(M_TRIM_THRESHOLD, 16 * heap_lead);
   free(pages - heap_lead);
   malloc_trim(0);
-  return (struct views){.other_pages = (char*)malloc(heap_lead + size) + heap_lead};
+  return allocated_again();
 }
 static struct views lower_break(char* pages) {
-  REQUIRE(sbrk(-size) == pages + size);
+  REQUIRE(brk(pages) == 0);
   return (struct views){0};
 }
 static struct views fork_child(char* pages) {
