@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <chrono>
 #include <csignal>
+#include <filesystem>
+#include <fstream>
 #include <string>
 #include <thread>
 #include <utility>
@@ -37,6 +39,7 @@ class Attempt {
         [this](Duration spent) { return may_go_on(spent); });
     outcome_ = Judge{trial, standard_, session_, ending_}.outcome();
     outcome_.elapsed = Clock::now() - session_.settings().start;
+    outcome_.starved = starved_;
     outcome_.output.assign(exec::end_of(ending_.run.output));
     if (outcome_.verdict != Verdict::crash && outcome_.verdict != Verdict::not_run && !reached())
       outcome_.verdict = Verdict::not_reached;
@@ -67,6 +70,7 @@ class Attempt {
 
   bool may_go_on(Duration spent) {
     if (spent >= standard_.limit) {
+      starved_ = 5 * longest_wait_for_cpu() > 3 * spent;
       find_hung_process();
       return false;
     }
@@ -91,6 +95,22 @@ class Attempt {
       any |= waits;
     }
     return any && std::ranges::any_of(roster_.members(), &exec::Member::struck);
+  }
+
+  [[nodiscard]] Duration longest_wait_for_cpu() const {
+    Duration longest{};
+    for (const exec::Member& member : roster_.members()) {
+      std::error_code gone;
+      const std::string threads = fmt::format("/proc/{}/task", member.alive().value_or(0));
+      for (std::filesystem::directory_iterator thread{threads, gone}, end; thread != end;
+           thread.increment(gone)) {
+        Duration::rep running = 0;
+        Duration::rep waiting = 0;
+        std::ifstream{thread->path() / "schedstat"} >> running >> waiting;
+        longest = std::max<Duration>(longest, std::chrono::nanoseconds{waiting});
+      }
+    }
+    return longest;
   }
 
   void find_hung_process() {
@@ -121,6 +141,7 @@ class Attempt {
   const exec::Roster& roster_;
   Ending ending_;
   Outcome outcome_;
+  bool starved_ = false;
   Clock::time_point next_look_{};
 };
 

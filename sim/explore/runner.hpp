@@ -46,15 +46,17 @@ class Runner {
   /// Runs a trial alone. If it passes the limit, a clean run tells whether the machine is to blame.
   /// Nothing if it stays so, and the limit cannot be raised to suit it.
   std::optional<Outcome> judge_alone(const Trial& trial) {
-    for (int tries = 0; tries < 3; ++tries) {
+    for (int tries_left = 3; tries_left-- > 0;) {
       const Outcome outcome = alone(trial, {.moves_ports = moves_ports}).outcome();
       if (!outcome.timed_out) return outcome;
       const Duration limit = std::exchange(standard.limit, timeout_.value_or(longest_clean_run));
       const Outcome control = alone({}, {.moves_ports = moves_ports}).outcome();
       standard.limit = limit;
       const Duration tolerable = std::max(2 * usual_, timeout_ ? limit / 2 : limit / 4);
-      if (!control.timed_out && control.elapsed < tolerable) return outcome;
-      if (timeout_) continue;
+      const bool fast = !control.timed_out && control.elapsed < tolerable;
+      // The load may have ended just now. But threads that spin can also starve each other.
+      if (fast && (!outcome.starved || tries_left == 0)) return outcome;
+      if (fast || timeout_) continue;
       if (control.timed_out) break;
       set_limits(control.elapsed);
     }

@@ -243,7 +243,7 @@ class Sweep {
       if (doubted_.empty()) run_waiting(progress);
     }
     if (cleared != 0) {
-      notes.push_back(fmt::format("{} passed the hang limit beside other runs, but not alone",
+      notes.push_back(fmt::format("{} passed the hang limit, but not when run again alone",
                                   exec::counted(cleared, "run", "runs")));
     }
     waiting_.insert(waiting_.end(), doubted_.begin(), doubted_.end());

@@ -40,6 +40,7 @@ struct Outcome {
   exec::StoredStack stack{};  // Of the process that crashed or hung.
   exec::StoredText<2048> output{};
   bool timed_out = false;  // A busy machine may be to blame.
+  bool starved = false;    // It timed out, and a thread spent most of the run waiting for a CPU.
   bool broken = false;     // It could not be run, and `detail` says why.
 };
 

@@ -16,6 +16,10 @@ struct SystemCallArguments {
 bool may_change_memory(long number);
 long change_memory(const SystemCallArguments& call, const void* site);
 
+/// Regions on the calling thread's stack will keep their pages when it ends.
+void watch_own_stack();
+void before_opening(int folder, const char* path, bool truncates);
+
 bool may_close_descriptors(long number);
 long close_descriptors(const SystemCallArguments& call);
 

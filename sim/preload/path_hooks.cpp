@@ -1,5 +1,6 @@
 // The C library's calls that take a path.
 #include <dirent.h>
+#include <fcntl.h>
 #include <glob.h>
 #include <linux/limits.h>
 #include <cstdio>
@@ -7,38 +8,52 @@
 #include <array>
 #include <cstring>
 #include "c_api/interpose.hpp"
+#include "preload/hooks.hpp"
 #include "preload/view.hpp"
 
 using verbsim::c_api::variadic;
+using verbsim::preload::before_opening;
 using verbsim::preload::Redirected;
 
+static bool truncates(int flags) { return (flags & (O_TRUNC | O_EXCL)) == O_TRUNC; }
+static bool truncates(const char* mode) {
+  return *mode == 'w' && std::strchr(mode, 'x') == nullptr;
+}
+
 VERBSIM_INTERPOSE(int, open, const char* path, int flags, mode_t mode) {
+  before_opening(AT_FDCWD, path, truncates(flags));
   return variadic<const char*, int>(VERBSIM_NEXT(open))(Redirected{path}.path(), flags, mode);
 }
 
 VERBSIM_INTERPOSE(int, openat, int at, const char* path, int flags, mode_t mode) {
+  before_opening(at, path, truncates(flags));
   return variadic<int, const char*, int>(VERBSIM_NEXT(openat))(at, Redirected{path}.path(), flags,
                                                                mode);
 }
 
 VERBSIM_INTERPOSE(int, open64, const char* path, int flags, mode_t mode) {
+  before_opening(AT_FDCWD, path, truncates(flags));
   return variadic<const char*, int>(VERBSIM_NEXT(open64))(Redirected{path}.path(), flags, mode);
 }
 
 VERBSIM_INTERPOSE(int, openat64, int at, const char* path, int flags, mode_t mode) {
+  before_opening(at, path, truncates(flags));
   return variadic<int, const char*, int>(VERBSIM_NEXT(openat64))(at, Redirected{path}.path(), flags,
                                                                  mode);
 }
 
 VERBSIM_INTERPOSE(FILE*, fopen, const char* path, const char* mode) {
+  before_opening(AT_FDCWD, path, truncates(mode));
   return VERBSIM_NEXT(fopen)(Redirected{path}.path(), mode);
 }
 
 VERBSIM_INTERPOSE(int, __open_2, const char* path, int flags) {
+  before_opening(AT_FDCWD, path, truncates(flags));
   return VERBSIM_NEXT(__open_2)(Redirected{path}.path(), flags);
 }
 
 VERBSIM_INTERPOSE(int, __openat_2, int at, const char* path, int flags) {
+  before_opening(at, path, truncates(flags));
   return VERBSIM_NEXT(__openat_2)(at, Redirected{path}.path(), flags);
 }
 
@@ -59,14 +74,17 @@ VERBSIM_INTERPOSE(int, scandir, const char* path, void* into, void* filter, void
 }
 
 VERBSIM_INTERPOSE(FILE*, fopen64, const char* path, const char* mode) {
+  before_opening(AT_FDCWD, path, truncates(mode));
   return VERBSIM_NEXT(fopen64)(Redirected{path}.path(), mode);
 }
 
 VERBSIM_INTERPOSE(int, __open64_2, const char* path, int flags) {
+  before_opening(AT_FDCWD, path, truncates(flags));
   return VERBSIM_NEXT(__open64_2)(Redirected{path}.path(), flags);
 }
 
 VERBSIM_INTERPOSE(int, __openat64_2, int at, const char* path, int flags) {
+  before_opening(at, path, truncates(flags));
   return VERBSIM_NEXT(__openat64_2)(at, Redirected{path}.path(), flags);
 }
 

@@ -23,6 +23,7 @@ foreach(name habits pinned_pages debugging_tools rdma_core surroundings summary 
   verbsim_script_test(${name} ${name}_test.sh)
   set_tests_properties(exec.${name} PROPERTIES RESOURCE_LOCK "")
 endforeach()
+set_tests_properties(exec.overload PROPERTIES RUN_SERIAL ON)
 verbsim_script_test(stopped_peer stopped_peer_test.sh)
 set_tests_properties(exec.stopped_peer PROPERTIES RESOURCE_LOCK "" COST 100)
 

@@ -7,7 +7,7 @@ for program in daemons launcher all_pairs refusals cancellation; do
   check 0 "" cc -g "$here/habits/$program.c" -o $program -libverbs -lrdmacm
 done
 
-for habit in closefrom close_range close syscall dup2; do
+for habit in closefrom close_range close syscall dup2 stdin; do
   check 0 "both have the data" carries 2000 -- ./daemons $habit
 done
 check 0 "both have the data" carries 2000 --check --pcap closed.pcap -- ./daemons closefrom

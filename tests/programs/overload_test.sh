@@ -21,8 +21,19 @@ check 2 "did not reach their fault" explore '[ $n != 1 ] || ./twin' --junit repo
 check 0 "" xmllint --xpath '//testcase[@classname="the sweep"]/*' report.xml
 
 # One run is starved after its fault.
-check 0 "1 run passed the hang limit beside other runs, but not alone" \
+check 0 "1 run passed the hang limit, but not when run again alone" \
   explore './twin; status=$?; [ $n != 3 ] || sleep 60; exit $status' --timeout 3s
+also "Nothing was found"
+
+# A burst of load on its core starves the second run, and the third, which repeats it alone.
+echo '#include <time.h>
+__attribute__((destructor)) static void work(void) { while (clock() < CLOCKS_PER_SEC / 4) {} }' >work.c
+check 0 "" cc -DCORRECTED "$here/defects/unchecked_result.c" work.c -o busy_twin -libverbs
+core=$(taskset -cp $$ | sed 's/.*[ ,-]//')
+export core
+check 0 "not when run again alone" explore 'case $n in 2 | 3)
+  for _ in $(seq 15); do taskset -c $core timeout --foreground 5 sh -c "while :; do :; done" & done ;;
+  esac; exec taskset -c $core ./busy_twin' --timeout 3s --budget 1
 also "Nothing was found"
 
 check 1 "recurs  in 5 of 5 replays" explore ./app

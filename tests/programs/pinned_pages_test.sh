@@ -18,12 +18,19 @@ while read -r name call <&3; do
     check 0 "stayed pinned" carries 70 -- ./pages "$name"
   fi
   if [[ -n $call ]]; then
-    check 1 "while registered, by $call at " run "${device[@]}" --check -- ./pages "$name"
+    check 1 "while registered, by $call" run "${device[@]}" --check -- ./pages "$name"
   else
     check 0 "" run "${device[@]}" --check -- ./pages "$name"
   fi
   also "stayed pinned"
 done 3<cases
+
+check 0 "" cc -g "$here/habits/released.c" -o released -libverbs
+check 0 "" cc -shared -fPIC -DPLUGIN "$here/habits/released.c" -o plugin.so
+for way in stack:pthread_exit heaps:free library:dlclose; do
+  check 1 "while registered, by ${way#*:}" run "${device[@]}" --check -- ./released "${way%:*}"
+  also "stayed pinned"
+done
 
 check 42 "" run "${device[@]}" -- ./unseen_change
 finish

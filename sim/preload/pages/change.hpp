@@ -56,11 +56,27 @@ class Change {
         found |= pin.freed || !only_if_freed;
       });
     }
-    // The lock's holder may be waiting for an allocator that our caller has locked. The adapter
-    // survives a change under its feet, so going on without the lock is the lesser harm.
-    if (found && !std::exchange(engaged_, true))
-      has_lock_ = keeper_.adapter_lock.try_lock_for_a_second();
-    return found;
+    return found && engage();
+  }
+
+  /// The same for the pages that regions share with any file, seen by the program or not.
+  bool may_concern_files() {
+    if (concerns({0, UINT64_MAX})) return true;
+    std::unique_lock lock{table_};
+    const bool has_aliases = table_.has_aliases();
+    lock.unlock();
+    return has_aliases && engage();
+  }
+
+  /// Lets the adapter and the hooks go on during a call that runs the program's own code.
+  template <class Call>
+  auto meanwhile(Call call) {
+    if (has_lock_) keeper_.adapter_lock.unlock();
+    --nesting;
+    const auto result = call();
+    ++nesting;
+    if (has_lock_) keeper_.adapter_lock.lock();
+    return result;
   }
 
   template <class Visit>
@@ -77,6 +93,8 @@ class Change {
         if (!mapping.shared || !alias(mapping.range, retained)) return;
         copy({done, mapping.range.start}, retained);
         done = mapping.range.end;
+        const std::scoped_lock lock{table_};
+        table_.note_alias(retained);
       });
       copy({done, retained.original.end}, retained);
     });
@@ -87,6 +105,30 @@ class Change {
     if (!concerns(range, only_if_freed)) return;
     each_pinned_run(range, only_if_freed,
                     [&](Retained& retained) { copy(retained.original, retained); });
+  }
+
+  /// For a mapping whose pages are about to leave their file. It may be one of our own.
+  void save_from_file(Range range) {
+    std::unique_lock lock{table_};
+    const bool ours = table_.is_alias(range.start);
+    lock.unlock();
+    if (!ours) {
+      save_copy(range);
+      return;
+    }
+    const Retained own{range, map_pages(range.size())};
+    if (own.address == 0) return;
+    copy(range, own);
+    syscall(SYS_mremap, own.address, range.size(), range.size(), MREMAP_MAYMOVE | MREMAP_FIXED,
+            range.start);
+  }
+
+  /// The kernel never reclaims a pinned page, and a write takes back MADV_FREE.
+  void keep_resident(Range range) {
+    const std::scoped_lock lock{table_};
+    table_.each_visible(range, [](PageTable::Pin& /*pin*/, Range part) {
+      detail::populates(part.start, part.size(), MADV_POPULATE_WRITE);
+    });
   }
 
   /// What has been saved of this range is now the adapter's alone.
@@ -134,6 +176,13 @@ class Change {
   }
 
  private:
+  /// The lock's holder may be waiting for an allocator that our caller has locked. The adapter
+  /// survives a change under its feet, so going on without the lock is the lesser harm.
+  bool engage() {
+    if (!std::exchange(engaged_, true)) has_lock_ = keeper_.adapter_lock.try_lock_for_a_second();
+    return true;
+  }
+
   /// Regions that overlap go on sharing their pages.
   template <class Fill>
   void each_pinned_run(Range range, bool only_if_freed, Fill fill) {

@@ -48,7 +48,30 @@ class Chunk {
   std::uint64_t start_;
 };
 
-/// The most free memory that has been seen to stay at the end of the main heap. Only mallopt lowers
+/// The header of a heap of any arena but the main one.
+struct ThreadHeap {
+  static constexpr std::uint64_t alignment = 64U << 20U;
+
+  /// Null if heaps are laid out in another way, as they are on huge pages.
+  static const ThreadHeap* holding(std::uint64_t address) {
+    const std::uint64_t start = address - address % alignment;
+    const auto* heap = reinterpret_cast<const ThreadHeap*>(detail::memory_at(start));
+    return detail::populates(start, 1, MADV_POPULATE_READ) && heap->size <= alignment &&
+                   address < start + heap->size
+               ? heap
+               : nullptr;
+  }
+
+  [[nodiscard]] Range pages() const {
+    return Range::around(reinterpret_cast<std::uintptr_t>(this), size);
+  }
+
+  const void* arena;
+  const ThreadHeap* previous;
+  std::uint64_t size;
+};
+
+/// The most free memory that has been seen to stay at the end of a heap. Only mallopt lowers
 /// the threshold for trimming, and knowing it spares a copy each time that a cached buffer is
 /// freed.
 inline std::atomic<std::uint64_t> largest_untrimmed = 0;
@@ -73,7 +96,8 @@ class HeapCall {
     top_ = chunk.top_of_heap();
     in_main_heap_ = chunk.is_in_main_heap();
     teaches_ = frees_ && chunk.size() >= smallest_chunk;
-    saved_ = !in_main_heap_ || top_.size() > largest_untrimmed.load(std::memory_order_relaxed);
+    saved_ = top_.size() > largest_untrimmed.load(std::memory_order_relaxed);
+    if (!in_main_heap_ && !top_.empty()) prepare_in_thread_heap();
     if (saved_) change.save_copy(top_, true);
   }
 
@@ -93,8 +117,24 @@ class HeapCall {
   }
 
  private:
+  /// A heap that falls empty is unmapped whatever its size, and those before it are trimmed.
+  void prepare_in_thread_heap() {
+    const bool falls_empty = top_.start % ThreadHeap::alignment == 0;
+    const ThreadHeap* heap = saved_ || falls_empty ? ThreadHeap::holding(top_.start) : nullptr;
+    if (heap == nullptr) return;
+    if (!falls_empty || heap->previous == nullptr) {
+      if (heap->pages().end == top_.end) lasting_heap_ = heap;
+      return;
+    }
+    saved_ = true;
+    for (heap = heap->previous; heap != nullptr; heap = heap->previous)
+      change_.save_copy(heap->pages(), true);
+  }
+
   void finish_in_heap() {
     if (!in_main_heap_) {
+      if (saved_ && teaches_ && lasting_heap_ != nullptr && lasting_heap_->pages().end == top_.end)
+        largest_untrimmed = top_.size();
       change_.lose_released();
       return;
     }
@@ -110,6 +150,7 @@ class HeapCall {
   bool frees_;
   Range mapping_;
   Range top_;
+  const ThreadHeap* lasting_heap_ = nullptr;
   bool in_main_heap_ = false;
   bool teaches_ = false;
   bool saved_ = false;

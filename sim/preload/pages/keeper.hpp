@@ -11,6 +11,7 @@
 #include <verbsim/core/detail/pinned_pages.hpp>
 #include <verbsim/core/detail/thread_guard.hpp>
 
+#include "preload/hooks.hpp"
 #include "preload/pages/address_space.hpp"
 #include "preload/pages/page_table.hpp"
 
@@ -27,6 +28,7 @@ class Keeper final : public detail::PageKeeper {
       : adapter_lock(lock), keeps_contents(simulated) {}
 
   std::shared_ptr<detail::PinnedPages> pin(std::uint64_t address, std::uint64_t length) override {
+    watch_own_stack();
     return std::make_shared<PageTable::Pin>(table, Range::around(address, length));
   }
 

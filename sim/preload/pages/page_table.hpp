@@ -139,8 +139,20 @@ class PageTable {
         Retained{original, map_pages(original.size())});
   }
 
+  /// It holds a second mapping of shared pages, which their file may yet lose.
+  void note_alias(const Retained& retained) {
+    aliases_[retained.address] = retained.original.size();
+  }
+  [[nodiscard]] bool has_aliases() const { return !aliases_.empty(); }
+  [[nodiscard]] bool is_alias(std::uint64_t address) const {
+    const auto after = aliases_.upper_bound(address);
+    return after != aliases_.begin() &&
+           address - std::prev(after)->first < std::prev(after)->second;
+  }
+
   void release(Retained& retained) {
     if (--retained.users != 0) return;
+    aliases_.erase(retained.address);
     if (retained.address != 0) syscall(SYS_munmap, retained.address, retained.original.size());
     std::pmr::polymorphic_allocator<>{&pool_}.delete_object(&retained);
   }
@@ -194,6 +206,7 @@ class PageTable {
   RawMemory raw_;
   std::pmr::unsynchronized_pool_resource pool_{&raw_};
   std::pmr::set<Place> visible_{&pool_};
+  std::pmr::map<std::uint64_t, std::uint64_t> aliases_{&pool_};  // Sizes, by address.
 };
 
 }  // namespace verbsim::preload::pages

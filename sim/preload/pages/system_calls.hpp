@@ -35,6 +35,17 @@ constexpr const char* name_of_change(long number) {
   }
 }
 
+/// The pages at these offsets are about to leave the file.
+inline void save_file(Change& change, detail::FileId file, Range offsets) {
+  if (file.inode == 0 || !change.may_concern_files()) return;
+  change.each_mapping({0, UINT64_MAX}, [&](const Mapping& mapping) {
+    const Range part = offsets.within({mapping.offset, mapping.offset + mapping.range.size()});
+    const std::uint64_t shift = mapping.range.start - mapping.offset;
+    if (mapping.file == file && !part.empty())
+      change.save_from_file({part.start + shift, part.end + shift});
+  });
+}
+
 class SystemCall {
  public:
   /// Make it before the call.
@@ -56,12 +67,13 @@ class SystemCall {
       case SYS_shmat: prepare_to_attach(); break;
       case SYS_shmdt: prepare_to_detach(); break;
       case SYS_ftruncate:
-        save_file(detail::file_id(static_cast<int>(first)), {page_after(second), UINT64_MAX});
+        save_file(change, detail::file_id(static_cast<int>(first)),
+                  {page_after(second), UINT64_MAX});
         break;
-      case SYS_truncate: save_file(file_at(first), {page_after(second), UINT64_MAX}); break;
+      case SYS_truncate: save_file(change, file_at(first), {page_after(second), UINT64_MAX}); break;
       default:
         if ((second & FALLOC_FL_PUNCH_HOLE) == 0) break;
-        save_file(detail::file_id(static_cast<int>(first)),
+        save_file(change, detail::file_id(static_cast<int>(first)),
                   {page_after(third), Range::around(third + fourth, 0).start});
     }
   }
@@ -75,6 +87,8 @@ class SystemCall {
       if (number_ == SYS_madvise && errno == ENOMEM) change_.lose();
     } else {
       change_.lose();
+      if (number_ == SYS_madvise && static_cast<int>(arguments_[2]) == MADV_FREE)
+        change_.keep_resident(pages());
       if (number_ == SYS_mremap) change_.move(kept_by_remap(), static_cast<std::uint64_t>(result));
     }
   }
@@ -136,18 +150,6 @@ class SystemCall {
         attached.end = mapping.range.end;
     });
     change_.save(attached);
-  }
-
-  /// The pages at these offsets are about to leave the file.
-  void save_file(detail::FileId file, Range offsets) {
-    constexpr Range everything{0, UINT64_MAX};
-    if (file.inode == 0 || !change_.concerns(everything)) return;
-    change_.each_mapping(everything, [&](const Mapping& mapping) {
-      const Range part = offsets.within({mapping.offset, mapping.offset + mapping.range.size()});
-      const std::uint64_t shift = mapping.range.start - mapping.offset;
-      if (mapping.file == file && !part.empty())
-        change_.save_copy({part.start + shift, part.end + shift});
-    });
   }
 
   Change& change_;

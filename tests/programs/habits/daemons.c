@@ -40,15 +40,17 @@ static void reuse_descriptors(struct rank* self) {
 }
 
 static void body(struct rank* self) {
-  if (self->number == 1 && !is("chroot")) {
+  if (self->number == 1 && !is("chroot") && !is("stdin")) {
     reuse_descriptors(self);
     return;
   }
   make_objects(self);
   if (is("chroot")) REQUIRE(chroot(".") == 0 && chdir("/") == 0);
+  if (is("stdin")) REQUIRE(close(STDIN_FILENO) == 0);
   connect_all(self);
   exchange(self);
   destroy_objects(self);
+  if (is("stdin")) REQUIRE(open("/dev/null", O_RDONLY) == STDIN_FILENO);
 }
 
 int main(int argc, char** argv) {

@@ -136,6 +136,20 @@ static struct views punch_hole(char* pages) {
   REQUIRE(fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, size) == 0);
   return (struct views){.other_pages = pages};
 }
+static struct views unmap_and_truncate(char* pages) {
+  REQUIRE(munmap(pages, size) == 0 && ftruncate(file, 0) == 0);
+  return (struct views){0};
+}
+static struct views open_and_truncate(char* pages) {
+  char path[32];
+  REQUIRE(snprintf(path, sizeof path, "/proc/self/fd/%d", file) > 0);
+  REQUIRE(ftruncate(open(path, O_RDWR | O_TRUNC), size) == 0);
+  return (struct views){.other_pages = pages};
+}
+static struct views free_lazily(char* pages) {
+  REQUIRE(madvise(pages, size, MADV_FREE) == 0 && madvise(pages, size, MADV_PAGEOUT) == 0);
+  return (struct views){.same_pages = pages};
+}
 static struct views free_and_allocate(char* block) {
   free(block);
   return (struct views){.other_pages = large_block()};
@@ -197,6 +211,9 @@ static const struct change {
     {"detach-one-of-two", "shmdt", segment_pages, detach_one_of_two},
     {"truncate", "ftruncate", file_pages, truncate_file},
     {"punch-hole", "fallocate", file_pages, punch_hole},
+    {"unmap-and-truncate", "munmap", file_pages, unmap_and_truncate},
+    {"open-and-truncate", "open with O_TRUNC", file_pages, open_and_truncate},
+    {"free-lazily", "", private_pages, free_lazily},
     {"free", "free", large_block, free_and_allocate},
     {"realloc", "realloc", large_block, reallocate},
     {"trim-by-free", "free", heap_block, trim_by_free},

@@ -126,11 +126,12 @@ class RegionWatch {
   void report_unmapped(const Region& region) {
     inventory_.report(Misuse::region_unmapped, region.mr, [&] {
       const PageLoss loss = region.loss();
+      std::string cause = loss ? fmt::format(", by {}", loss.call) : "";
+      if (loss.site != nullptr) cause += " at " + site_text(loss.site);
       return fmt::format(
           "of {} was unmapped or freed while registered{}. The adapter keeps the old pages, and "
           "would never see new ones at that address. Deregister it first",
-          size_text(region.length),
-          loss ? fmt::format(", by {} at {}", loss.call, site_text(loss.site)) : "");
+          size_text(region.length), cause);
     });
   }
 

@@ -18,7 +18,13 @@ namespace verbsim::detail {
 class KeptFile {
  public:
   KeptFile() = default;
-  explicit KeptFile(File file) : id_(file_id(file.fd())) { hold(file.release()); }
+  explicit KeptFile(File file) : id_(file_id(file.fd())) {
+    // A daemon that has closed its standard streams expects to get those numbers next.
+    if (file.fd() >= 0 && file.fd() <= STDERR_FILENO) {
+      if (const int moved = copy_of(file.fd()); moved >= 0) file = File{moved};
+    }
+    hold(file.release());
+  }
   KeptFile(KeptFile&& other) noexcept : id_(other.id_) { hold(other.let_go()); }
   KeptFile& operator=(KeptFile&& other) noexcept {
     close();
@@ -50,12 +56,15 @@ class KeptFile {
     KeptFile* file = holder_of(number);
     // A child of vfork shares this memory, but has descriptors of its own.
     if (file == nullptr || file->process_ != getpid()) return;
-    const auto moved = static_cast<int>(syscall(SYS_fcntl, number, F_DUPFD_CLOEXEC, 3));
-    file->hold(moved);
+    file->hold(copy_of(number));
     holders.at(static_cast<std::size_t>(number)) = nullptr;
   }
 
  private:
+  static int copy_of(int number) {
+    return static_cast<int>(syscall(SYS_fcntl, number, F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
+  }
+
   static KeptFile* holder_of(int number) {
     KeptFile* file = static_cast<unsigned>(number) < numbers_used
                          ? holders.at(static_cast<std::size_t>(number)).load()
