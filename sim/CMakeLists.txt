@@ -78,7 +78,7 @@ set_source_files_properties(preload/descriptor_hooks.cpp preload/exec_hooks.cpp
   preload/implicit_unmapping.cpp preload/memory_hooks.cpp preload/path_hooks.cpp
   preload/signal_hooks.cpp preload/socket_hooks.cpp preload/syscall_hook.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # These run before a sanitizer has started, and their tail calls need the optimiser in any build.
-set_source_files_properties(preload/loaded_object.cpp preload/loader_hooks.cpp
+set_source_files_properties(preload/loaded_object.cpp preload/loader_hooks.cpp preload/signal_hooks.cpp
   PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=all")
 
 add_executable(verbsim_cli
