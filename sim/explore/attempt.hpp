@@ -39,7 +39,7 @@ class Attempt {
         [this](Duration spent) { return may_go_on(spent); });
     outcome_ = Judge{trial, standard_, session_, ending_}.outcome();
     outcome_.elapsed = Clock::now() - session_.settings().start;
-    outcome_.starved = starved_;
+    outcome_.neediest = neediest_;
     outcome_.output.assign(exec::end_of(ending_.run.output));
     if (outcome_.verdict != Verdict::crash && outcome_.verdict != Verdict::not_run && !reached())
       outcome_.verdict = Verdict::not_reached;
@@ -70,7 +70,7 @@ class Attempt {
 
   bool may_go_on(Duration spent) {
     if (spent >= standard_.limit) {
-      starved_ = 5 * longest_wait_for_cpu() > 3 * spent;
+      neediest_ = longest_wait_for_cpu();
       find_hung_process();
       return false;
     }
@@ -97,8 +97,8 @@ class Attempt {
     return any && std::ranges::any_of(roster_.members(), &exec::Member::struck);
   }
 
-  [[nodiscard]] Duration longest_wait_for_cpu() const {
-    Duration longest{};
+  [[nodiscard]] CpuTimes longest_wait_for_cpu() const {
+    CpuTimes longest;
     for (const exec::Member& member : roster_.members()) {
       std::error_code gone;
       const std::string threads = fmt::format("/proc/{}/task", member.alive().value_or(0));
@@ -107,7 +107,9 @@ class Attempt {
         Duration::rep running = 0;
         Duration::rep waiting = 0;
         std::ifstream{thread->path() / "schedstat"} >> running >> waiting;
-        longest = std::max<Duration>(longest, std::chrono::nanoseconds{waiting});
+        using std::chrono::nanoseconds;
+        if (nanoseconds{waiting} > longest.waiting)
+          longest = {nanoseconds{running}, nanoseconds{waiting}};
       }
     }
     return longest;
@@ -141,7 +143,7 @@ class Attempt {
   const exec::Roster& roster_;
   Ending ending_;
   Outcome outcome_;
-  bool starved_ = false;
+  CpuTimes neediest_;
   Clock::time_point next_look_{};
 };
 

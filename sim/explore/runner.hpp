@@ -55,7 +55,8 @@ class Runner {
       const Duration tolerable = std::max(2 * usual_, timeout_ ? limit / 2 : limit / 4);
       const bool fast = !control.timed_out && control.elapsed < tolerable;
       // The load may have ended just now. But threads that spin can also starve each other.
-      if (fast && (!outcome.starved || tries_left == 0)) return outcome;
+      const bool starved = 5 * outcome.neediest.waiting > 3 * outcome.elapsed;
+      if (fast && (!starved || tries_left == 0)) return outcome;
       if (fast || timeout_) continue;
       if (control.timed_out) break;
       set_limits(control.elapsed);

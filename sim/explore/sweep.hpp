@@ -224,17 +224,32 @@ class Sweep {
                   findings_);
   }
 
+  /// Each run alone takes the whole limit. That is spared where the call site is known to hang, and
+  /// this run too had the CPU time to end.
+  [[nodiscard]] bool repeats_known_hang(const Trial& trial) const {
+    const Outcome& outcome = trial.outcome;
+    const bool had_time = outcome.elapsed - outcome.neediest.waiting > runner_.standard.overdue ||
+                          outcome.neediest.running > 4 * cpu_time_;
+    if (outcome.verdict != Verdict::hang || !had_time) return false;
+    return std::ranges::any_of(done, [&](const Trial& other) {
+      return other.outcome.verdict == Verdict::hang && other.outcome.timed_out &&
+             other.call == trial.call && other.frames == trial.frames;
+    });
+  }
+
   /// Runs that passed the limit may only have been starved by the others.
   void settle_doubts(const ProgressBar& progress) {
     std::size_t cleared = 0;
     // A real hang must not be lost to the budget, unless the sweep has failed anyway.
     while (!doubted_.empty() && !overloaded_ && (runner_.has_time() || findings_ == 0)) {
-      const std::optional<Outcome> outcome = runner_.judge_alone(doubted_.front());
+      const bool known = repeats_known_hang(doubted_.front());
+      const std::optional<Outcome> outcome =
+          known ? doubted_.front().outcome : runner_.judge_alone(doubted_.front());
       overloaded_ = !outcome;
       if (!outcome) break;
       Trial trial = std::move(doubted_.front());
       doubted_.pop_front();
-      if (trial.outcome.verdict == Verdict::hang && outcome->verdict == Verdict::hang)
+      if (!known && trial.outcome.verdict == Verdict::hang && outcome->verdict == Verdict::hang)
         trial.replays = trial.recurrences = 1;
       cleared += trial.outcome.timed_out && !outcome->timed_out ? 1U : 0U;
       trial.outcome = *outcome;

@@ -32,15 +32,20 @@ constexpr std::string_view verdict_name(Verdict verdict) {
 }
 constexpr bool is_finding(Verdict verdict) { return verdict <= Verdict::misuse; }
 
+struct CpuTimes {
+  Duration running{};
+  Duration waiting{};
+};
+
 /// It has no pointers, as it comes from another process.
 struct Outcome {
   Verdict verdict = Verdict::not_run;
   Duration elapsed{};
+  CpuTimes neediest{};  // Of the thread that waited longest, if the run passed the limit.
   exec::StoredText<768> detail{};
   exec::StoredStack stack{};  // Of the process that crashed or hung.
   exec::StoredText<2048> output{};
   bool timed_out = false;  // A busy machine may be to blame.
-  bool starved = false;    // It timed out, and a thread spent most of the run waiting for a CPU.
   bool broken = false;     // It could not be run, and `detail` says why.
 };
 
