@@ -8,6 +8,7 @@
 #include <climits>
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 #include "c_api/interpose.hpp"
 #include "preload/hooks.hpp"
@@ -69,7 +70,10 @@ Range pages_of_library(void* handle) {
 }  // namespace
 
 void watch_own_stack() {
-  if (gettid() != getpid()) pthread_setspecific(stack_key(), &Keeper::current);
+  // Registrations can be frequent, and telling the main thread takes two system calls.
+  static thread_local bool asked = false;
+  if (!std::exchange(asked, true) && gettid() != getpid())
+    pthread_setspecific(stack_key(), &Keeper::current);
 }
 
 void before_opening(int folder, const char* path, bool truncates) {

@@ -22,23 +22,22 @@ carries() {
   [[ $status == 0 && $(<"$scratch/carried") =~ carried\ ([0-9]+) ]] && ((BASH_REMATCH[1] >= least))
 }
 
-# also TEXT: the last check's command must have printed this too.
-also() {
+# check_output STATUS TEXT COMMAND...: a check that is given the last one's output as a file, and keeps it.
+check_output() {
   cp "$scratch/output" "$scratch/last"
-  check 0 "$1" cat "$scratch/last"
-}
-
-# never TEXT: the last check's command must not have printed this.
-never() {
-  cp "$scratch/output" "$scratch/last"
-  check 1 "" grep -F -- "$1" "$scratch/last"
+  check "$@" "$scratch/last"
   cp "$scratch/last" "$scratch/output"
 }
 
-# summary_lines MOST: the last check's summary must be no longer.
+# also TEXT: the last check's command must have printed this too.
+also() { check_output 0 "$1" cat; }
+
+# never TEXT: it must not have printed this.
+never() { check_output 1 "" grep -F -- "$1"; }
+
+# summary_lines MOST: its summary must be no longer.
 summary_lines() {
-  cp "$scratch/output" "$scratch/last"
-  check 0 "" awk -v most="$1" '/^verbsim: / { print; ++lines } END { exit !(lines > 0 && lines <= most) }' "$scratch/last"
+  check_output 0 "" awk -v most="$1" '/^verbsim: / { print; ++lines } END { exit !(lines > 0 && lines <= most) }'
 }
 
 # reports TEXT ARGUMENT...: the command must print this, and is then ended. Some libraries only log

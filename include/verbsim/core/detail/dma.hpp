@@ -8,7 +8,7 @@
 #include <span>
 #include <verbsim/core/detail/pinned_pages.hpp>
 
-// How the adapter touches a program's memory. Under `verbsim exec` that never crashes.
+// How the adapter touches a program's memory. Under `verbsim exec` it survives a fault there.
 namespace verbsim::detail {
 
 /// The preload library's handler of SIGSEGV and SIGBUS throws this while `dma_in_progress` is set.

@@ -10,12 +10,23 @@
 
 namespace verbsim::detail {
 
+/// These never block. They are raw system calls, as those are not cancellation points and a lock
+/// may be held.
+inline void send_token(int socket) {
+  const char token = 0;
+  syscall(SYS_sendto, socket, &token, 1, MSG_DONTWAIT | MSG_NOSIGNAL, nullptr, 0);
+}
+
+inline void take_token(int socket) {
+  char token = 0;
+  syscall(SYS_recvfrom, socket, &token, 1, MSG_DONTWAIT, nullptr, nullptr);
+}
+
 /// A descriptor that is readable while a queue of events is not empty. It is a socket connected to
 /// itself: unlike an eventfd it can be waited on without being drained, with the same answers to
 /// O_NONBLOCK, SA_RESTART and thread cancellation as a read of the kernel's event files.
 ///
-/// The program knows its number and may close it, after which the number is left alone. Raw system
-/// calls are used where a lock is held, as they are not cancellation points.
+/// The program knows its number and may close it, after which the number is left alone.
 class ReadySignal {
  public:
   /// Its descriptor is -1, with errno set, on failure.
@@ -45,15 +56,14 @@ class ReadySignal {
   }
 
   void lower() const {
-    if (is_ours()) take_token();
+    if (is_ours()) take_token(fd_);
   }
 
   /// Every event makes an edge for epoll, but only one token stays.
   void raise(bool already_raised) const {
-    const char token = 0;
     if (!is_ours()) return;
-    syscall(SYS_sendto, fd_, &token, 1, MSG_DONTWAIT | MSG_NOSIGNAL, nullptr, 0);
-    if (already_raised) take_token();
+    send_token(fd_);
+    if (already_raised) take_token(fd_);
   }
 
   /// False if a signal interrupted the wait. It returns at once under O_NONBLOCK.
@@ -64,11 +74,6 @@ class ReadySignal {
 
  private:
   [[nodiscard]] bool is_ours() const { return fd_ >= 0 && file_id(fd_) == file_; }
-
-  void take_token() const {
-    char token = 0;
-    syscall(SYS_recvfrom, fd_, &token, 1, MSG_DONTWAIT, nullptr, nullptr);
-  }
 
   int fd_ = -1;
   FileId file_;

@@ -14,6 +14,7 @@
 #include <system_error>
 #include <utility>
 #include <verbsim/core/detail/kept_file.hpp>
+#include <verbsim/core/detail/ready_signal.hpp>
 #include <verbsim/core/units.hpp>
 #include <verbsim/fabric/detail/shared/packet_ring.hpp>
 
@@ -65,10 +66,8 @@ class OutboundLink {
 
   /// After a full fence.
   void ring_doorbell(Duration now) {
-    const char token = 0;
     last_used_ = now;
-    if (ring_ && ring_->claim_doorbell(std::exchange(one_sided_, false)))
-      syscall(SYS_sendto, fd(), &token, 1, MSG_DONTWAIT | MSG_NOSIGNAL, nullptr, 0);
+    if (ring_ && ring_->claim_doorbell(std::exchange(one_sided_, false))) send_token(fd());
   }
 
   void note_progress() {

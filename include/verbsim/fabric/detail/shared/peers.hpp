@@ -76,7 +76,8 @@ class Peers {
       const auto key = static_cast<std::uint32_t>(event.data.u64);
       const auto inbound = inbound_.find(key);
       switch (static_cast<Source>(event.data.u64 >> 32U)) {
-        case Source::alarm: silence_alarm(); break;
+        // It stays readable if it has been rung again.
+        case Source::alarm: take_token(alarm_.fd()); break;
         case Source::listener: accept_all(); break;
         // A link whose descriptor has had to move cannot be unwatched, and may still be heard of.
         case Source::inbound:
@@ -145,10 +146,7 @@ class Peers {
     return fd >= 0 || intact();
   }
 
-  void wake() const {
-    const char token = 0;
-    syscall(SYS_sendto, alarm_.fd(), &token, 1, MSG_DONTWAIT | MSG_NOSIGNAL, nullptr, 0);
-  }
+  void wake() const { send_token(alarm_.fd()); }
 
   /// The errno of the latest link that could not be taken in, or 0.
   int take_failure() { return std::exchange(failure_, 0); }
@@ -158,12 +156,6 @@ class Peers {
 
   /// All epoll files share an inode, so the listener vouches for this one.
   [[nodiscard]] int events_fd() const { return listener_.fd() >= 0 ? events_.fd() : -1; }
-
-  /// It stays readable if it has been rung again.
-  void silence_alarm() const {
-    char token = 0;
-    syscall(SYS_recvfrom, alarm_.fd(), &token, 1, MSG_DONTWAIT, nullptr, nullptr);
-  }
 
   static KeptFile spare_descriptor() {
     return KeptFile{File{socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0)}};
