@@ -54,9 +54,10 @@ if(VERBSIM_BUILD_CLI)
   find_package(nlohmann_json 3 REQUIRED)
   find_package(range-v3 REQUIRED)
   find_package(tomlplusplus 3 REQUIRED)
-  # What the headers in scenario/detail need besides.
-  add_library(verbsim_scenario_files INTERFACE)
-  target_link_libraries(verbsim_scenario_files INTERFACE
+  # The headers in sim/, for the command and the tests.
+  add_library(verbsim_internals INTERFACE)
+  target_include_directories(verbsim_internals INTERFACE sim)
+  target_link_libraries(verbsim_internals INTERFACE
     verbsim_cm nlohmann_json::nlohmann_json range-v3::range-v3 tomlplusplus::tomlplusplus)
   add_subdirectory(sim)
 endif()

@@ -7,7 +7,7 @@ function(verbsim_test_program name)
   add_executable(${name} ${ARGN})
   target_compile_options(${name} PRIVATE -O0)
   target_include_directories(${name} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-  target_link_libraries(${name} PRIVATE verbsim_scenario_files verbsim::cm Boost::unit_test_framework)
+  target_link_libraries(${name} PRIVATE verbsim_internals verbsim::cm Boost::unit_test_framework)
 endfunction()
 
 verbsim_test_program(verbsim_tests
@@ -95,7 +95,7 @@ add_test(NAME differential
 # For long searches. The suite `exploration` does a short one.
 add_executable(search EXCLUDE_FROM_ALL search/main.cpp)
 target_include_directories(search PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(search PRIVATE verbsim)
+target_link_libraries(search PRIVATE verbsim_internals)
 
 # The same over a transport whose duplicate check has been taken out.
 set(filter verbsim/transport/duplicate_filter.hpp)
@@ -146,4 +146,4 @@ endforeach()
 
 add_executable(workloads EXCLUDE_FROM_ALL bench/workloads.cpp)
 target_include_directories(workloads PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(workloads PRIVATE verbsim)
+target_link_libraries(workloads PRIVATE verbsim_internals)

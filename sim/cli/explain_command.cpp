@@ -10,9 +10,9 @@
 #include <string>
 #include <vector>
 #include <verbsim/core/detail/file.hpp>
-#include <verbsim/diagnose/detail/log/log_reader.hpp>
-#include <verbsim/scenario/detail/explain_report.hpp>
-#include <verbsim/scenario/detail/reproduction/writer.hpp>
+#include "log/log_reader.hpp"
+#include "report/explain_report.hpp"
+#include "reproduction/writer.hpp"
 
 #include "cli/messages.hpp"
 #include "cli/output_file.hpp"

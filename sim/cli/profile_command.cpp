@@ -7,8 +7,8 @@
 #include <verbsim/profile/detail/admission.hpp>
 #include <verbsim/scenario/detail/profile_file.hpp>
 
-#include <verbsim/scenario/detail/profile_writer.hpp>
 #include "cli/messages.hpp"
+#include "report/profile_writer.hpp"
 
 namespace verbsim::cli {
 namespace {

@@ -9,13 +9,13 @@
 #include <iterator>
 #include <stdexcept>
 #include <verbsim/core/detail/printable.hpp>
-#include <verbsim/scenario/detail/json_report.hpp>
-#include <verbsim/scenario/detail/junit_report.hpp>
-#include <verbsim/scenario/detail/scenario_file.hpp>
-#include <verbsim/scenario/detail/text_report.hpp>
-#include <verbsim/scenario/detail/verdict.hpp>
 #include "cli/messages.hpp"
 #include "exec/observed_command.hpp"
+#include "report/json_report.hpp"
+#include "report/junit_report.hpp"
+#include "report/text_report.hpp"
+#include "scenario/scenario_file.hpp"
+#include "scenario/verdict.hpp"
 
 namespace verbsim::cli {
 namespace {

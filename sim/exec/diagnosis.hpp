@@ -6,9 +6,9 @@
 #include <string>
 #include <string_view>
 #include <utility>
-#include <verbsim/diagnose/detail/log/log_reader.hpp>
-#include <verbsim/diagnose/detail/log/ranking.hpp>
 #include <verbsim/diagnose/diagnosis.hpp>
+#include "log/log_reader.hpp"
+#include "log/ranking.hpp"
 
 namespace verbsim::exec {
 

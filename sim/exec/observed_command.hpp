@@ -10,8 +10,8 @@
 #include <stdexcept>
 #include <string>
 #include <utility>
-#include <verbsim/scenario/detail/limits.hpp>
-#include <verbsim/scenario/detail/observation.hpp>
+#include "scenario/limits.hpp"
+#include "scenario/observation.hpp"
 
 #include "exec/captured_child.hpp"
 #include "exec/diagnosis.hpp"

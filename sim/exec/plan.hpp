@@ -3,8 +3,8 @@
 
 #include <verbsim/inject/detail/rule_flag.hpp>
 #include <verbsim/profile.hpp>
-#include <verbsim/scenario/detail/scenario_file.hpp>
 #include <verbsim/verbs/device.hpp>
+#include "scenario/scenario_file.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>

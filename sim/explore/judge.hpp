@@ -12,7 +12,7 @@
 #include <string>
 #include <string_view>
 #include <verbsim/check/misuse.hpp>
-#include <verbsim/scenario/detail/limits.hpp>
+#include "scenario/limits.hpp"
 
 #include "exec/captured_child.hpp"
 #include "exec/summary.hpp"

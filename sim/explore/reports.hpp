@@ -13,8 +13,8 @@
 #include <string>
 #include <string_view>
 #include <vector>
-#include <verbsim/scenario/detail/json_report.hpp>
-#include <verbsim/scenario/detail/junit_document.hpp>
+#include "report/json_report.hpp"
+#include "report/junit_document.hpp"
 
 #include "exec/summary.hpp"
 #include "explore/findings.hpp"

@@ -2,7 +2,7 @@
 #include <sys/time.h>
 #include <ctime>
 #include <verbsim/core/detail/below_seam.hpp>
-#include <verbsim/scenario/detail/c_routing.hpp>
+#include <verbsim/testbed/detail/c_routing.hpp>
 
 #include <algorithm>
 #include "c_api/interpose.hpp"

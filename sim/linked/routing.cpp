@@ -2,7 +2,7 @@
 #include "c_api/routing.hpp"
 
 #include <rdma/rdma_cma.h>
-#include <verbsim/scenario/detail/c_routing.hpp>
+#include <verbsim/testbed/detail/c_routing.hpp>
 
 namespace verbsim::c_api {
 namespace {

@@ -4,7 +4,7 @@
 #include <sys/select.h>
 #include <sys/socket.h>
 #include <unistd.h>
-#include <verbsim/scenario/detail/c_routing.hpp>
+#include <verbsim/testbed/detail/c_routing.hpp>
 
 #include <array>
 #include <chrono>

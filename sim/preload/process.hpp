@@ -1,11 +1,11 @@
 #pragma once
 
 #include <verbsim/core/detail/c_process.hpp>
-#include <verbsim/fabric/detail/shared/real_time_process.hpp>
 #include <verbsim/inject/detail/refusing_backend.hpp>
 #include <verbsim/inject/detail/rule_flag.hpp>
 #include <verbsim/inject/detail/wire_faults.hpp>
 #include <verbsim/verbs/system_backend.hpp>
+#include "wire/real_time_process.hpp"
 
 #include <fmt/format.h>
 #include <atomic>

@@ -9,7 +9,7 @@
 #include <fstream>
 #include <string>
 #include <thread>
-#include <verbsim/fabric/detail/shared/real_time_process.hpp>
+#include "wire/real_time_process.hpp"
 
 #include "c_api/interpose.hpp"
 

@@ -12,8 +12,8 @@
 #include <variant>
 #include <vector>
 
-#include <verbsim/core/detail/markup.hpp>
 #include "record/timeline.hpp"
+#include "report/markup.hpp"
 
 namespace verbsim::record {
 

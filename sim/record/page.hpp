@@ -8,8 +8,8 @@
 #include <string_view>
 #include <utility>
 #include <vector>
-#include <verbsim/core/detail/markup.hpp>
 #include <verbsim/diagnose/diagnosis.hpp>
+#include "report/markup.hpp"
 
 namespace verbsim::record {
 

@@ -8,7 +8,7 @@
 #include <string>
 #include <utility>
 #include <vector>
-#include <verbsim/fabric/detail/shared/meeting_place.hpp>
+#include "wire/meeting_place.hpp"
 
 #include "cli/output_file.hpp"
 #include "record/diagram.hpp"

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <deque>
 #include <vector>
-#include <verbsim/scenario/detail/observation.hpp>
+#include "scenario/observation.hpp"
 
 #include "bench/measuring.hpp"
 #include "search/transport_body.hpp"

@@ -10,8 +10,8 @@
 #include <vector>
 #include <verbsim/cm.hpp>
 #include <verbsim/fabric.hpp>
-#include <verbsim/fabric/detail/shared/packet_record.hpp>
 #include <verbsim/verbs.hpp>
+#include "wire/packet_record.hpp"
 
 #include "fuzz/text_targets.hpp"
 

@@ -6,10 +6,10 @@
 #include <string>
 #include <string_view>
 #include <verbsim/core/detail/parse.hpp>
-#include <verbsim/diagnose/detail/log/log_reader.hpp>
-#include <verbsim/diagnose/detail/log/ranking.hpp>
 #include <verbsim/inject/detail/rule_flag.hpp>
 #include <verbsim/profile/detail/import.hpp>
+#include "log/log_reader.hpp"
+#include "log/ranking.hpp"
 
 namespace fuzz {
 

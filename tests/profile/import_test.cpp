@@ -1,7 +1,7 @@
 #include <boost/algorithm/string/replace.hpp>
 #include <verbsim/scenario/load_profile.hpp>
 
-#include <verbsim/scenario/detail/profile_writer.hpp>
+#include "report/profile_writer.hpp"
 #include "support.hpp"
 
 BOOST_AUTO_TEST_SUITE(profile_files)

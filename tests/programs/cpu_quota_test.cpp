@@ -1,4 +1,4 @@
-#include "../../sim/explore/cpu_quota.hpp"
+#include "explore/cpu_quota.hpp"
 
 #include <unistd.h>
 

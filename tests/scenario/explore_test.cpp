@@ -1,7 +1,7 @@
-#include <verbsim/scenario/explore.hpp>
+#include <verbsim/testbed/explore.hpp>
 
 #include <set>
-#include <verbsim/scenario/detail/scenario_file.hpp>
+#include "scenario/scenario_file.hpp"
 
 #include "search/transport_body.hpp"
 #include "support.hpp"

@@ -1,7 +1,7 @@
-#include <verbsim/scenario/detail/scenario_file.hpp>
+#include "scenario/scenario_file.hpp"
 
 #include <fmt/ranges.h>
-#include <verbsim/scenario/detail/verdict.hpp>
+#include "scenario/verdict.hpp"
 
 #include "support.hpp"
 

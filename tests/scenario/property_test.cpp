@@ -1,4 +1,4 @@
-#include <verbsim/scenario/detail/observation.hpp>
+#include "scenario/observation.hpp"
 
 #include <random>
 #include <set>

@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <random>
 #include <stdexcept>
-#include <verbsim/scenario/detail/workload.hpp>
-#include <verbsim/scenario/explore.hpp>
+#include <verbsim/testbed/explore.hpp>
+#include "scenario/workload.hpp"
 
 namespace support {
 

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <verbsim/core/detail/parse.hpp>
 #include <verbsim/profile/lookup.hpp>
-#include <verbsim/scenario/testbed.hpp>
+#include <verbsim/testbed/testbed.hpp>
 
 namespace verbsim {
 namespace detail {

@@ -14,7 +14,7 @@
 #include <utility>
 #include <verbsim/core/detail/take_until.hpp>
 #include <verbsim/inject/detail/rule_flag.hpp>
-#include <verbsim/scenario/explore.hpp>
+#include <verbsim/testbed/explore.hpp>
 #include <verbsim/testing/environment.hpp>
 
 namespace verbsim {

@@ -12,7 +12,7 @@
 #include <string>
 #include <utility>
 #include <vector>
-#include <verbsim/scenario/testbed.hpp>
+#include <verbsim/testbed/testbed.hpp>
 #include <verbsim/testing/environment.hpp>
 
 namespace verbsim::testing {

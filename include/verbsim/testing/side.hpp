@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <utility>
-#include <verbsim/scenario/testbed.hpp>
+#include <verbsim/testbed/testbed.hpp>
 #include <verbsim/verbs.hpp>
 
 namespace verbsim::testing {

@@ -1,0 +1,129 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <functional>
+#include <set>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+#include <verbsim/inject/detail/failures.hpp>
+#include <verbsim/testbed/detail/observed_testbed.hpp>
+#include <verbsim/testbed/detail/schedule_file.hpp>
+#include <verbsim/testbed/exploration.hpp>
+
+namespace verbsim::detail {
+
+/// Runs a body under one schedule after another, and keeps the score.
+class Runner {
+ public:
+  struct HostOpening {
+    Opening opening;
+    Host host;
+  };
+
+  struct Run {
+    std::string defect;  // Empty if there was none.
+    bool failed_cleanly = false;
+    /// Those that came after the last fault had fired.
+    std::vector<HostOpening> openings;
+  };
+
+  Runner(TestBody body, ExploreOptions options)
+      : body_(std::move(body)), options_(std::move(options)) {}
+
+  Run run(std::uint64_t seed, const Schedule& schedule, bool surveys = false) {
+    if (before_run) before_run(seed, schedule);
+    Run run;
+    TestbedOptions wanted = options_.testbed;
+    wanted.seed = seed;
+    ObservedTestbed testbed{std::move(wanted), nullptr};
+    if (surveys) survey(testbed, run);
+    std::vector<Fault> faults;
+    faults.reserve(schedule.size());
+    for (const RuleSpec& rule : schedule) faults.push_back(testbed.inject(rule_from(rule)));
+    perform(testbed, schedule.empty() || options_.must_recover, run);
+    testbed.book().survey.reset();
+    testbed.book().on_fire = {};
+    ++score.runs;
+    score.failed_cleanly += run.failed_cleanly ? 1 : 0;
+    for (const Fault& fault : faults) score.faults_fired += fault.fired() != 0 ? 1U : 0U;
+    return run;
+  }
+
+  /// The rules for that opening which the options allow.
+  [[nodiscard]] Schedule rules_at(const HostOpening& where) const {
+    using namespace std::chrono_literals;
+    Schedule rules;
+    for (RuleSpec& rule : failures_at(where.opening)) {
+      if (!options_.kinds.empty() && std::ranges::count(options_.kinds, rule.kind) == 0) continue;
+      rule.host = where.host;
+      const bool outage = rule.kind == Kind::port_down || rule.kind == Kind::partition;
+      if (!options_.must_recover || (!outage && rule.kind != Kind::device_fatal))
+        rules.push_back(rule);
+      if (!outage) continue;
+      // One that the usual retries outlast, and one that they do not.
+      for (const Duration span : {Duration{1ms}, Duration{8s}})
+        rules.emplace_back(rule).duration = span;
+    }
+    return rules;
+  }
+
+  void report(std::string what, std::uint64_t seed, const Schedule& schedule) {
+    Defect& defect = score.defects.emplace_back(
+        Defect{std::move(what), seed, {}, schedule_file(options_.testbed, seed, schedule)});
+    for (const RuleSpec& rule : schedule) defect.faults.push_back(rule_text(rule));
+  }
+
+  [[nodiscard]] const ExploreOptions& options() const { return options_; }
+
+  Exploration score;
+  std::function<void(std::uint64_t seed, const Schedule&)> before_run;
+
+ private:
+  void survey(const ObservedTestbed& testbed, Run& run) {
+    RuleBook& book = testbed.book();
+    const auto note = [this, &testbed, &run](const Site& site, std::span<const Opening> openings) {
+      if (testbed.prepares_an_actor()) return;
+      for (Opening opening : openings) {
+        if (opening.kind == Kind::call_error && !can_fail(opening.call)) continue;
+        if (opening.kind == Kind::descriptor_exhaustion)
+          opening.call = *pools_.emplace(opening.call).first;
+        run.openings.push_back({opening, site.host});
+      }
+    };
+    book.survey.emplace(note).wants_packets = true;
+    book.on_fire = [&run](const ArmedRule& rule) {
+      if (rule.fired == 1) run.openings.clear();
+    };
+  }
+
+  void perform(ObservedTestbed& testbed, bool must_finish, Run& run) const {
+    try {
+      body_(testbed);
+      testbed.end_own_process();
+      if (testbed.misuse().empty()) return;
+      const MisuseReport& first = testbed.misuse().front();
+      run.defect = fmt::format("misuse, {}: {}", name(first.kind), first.text);
+    } catch (const Error& error) {
+      run.failed_cleanly = !must_finish;
+      if (must_finish) run.defect = fmt::format("failure, {}", error.what());
+    } catch (const Stalled& stall) {
+      run.defect = fmt::format("hang, {}", stall.what());
+    } catch (const std::exception& failure) {
+      run.defect = fmt::format("exception, {}", failure.what());
+    }
+  }
+
+  TestBody body_;
+  ExploreOptions options_;
+  std::set<std::string> pools_;  // Their names outlive the runs.
+};
+
+}  // namespace verbsim::detail

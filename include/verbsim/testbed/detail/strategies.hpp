@@ -1,0 +1,120 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <random>
+#include <set>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+#include <verbsim/testbed/detail/runner.hpp>
+
+// Which schedules a sweep and a search try.
+namespace verbsim::detail {
+
+inline Exploration sweep_with(Runner& runner) {
+  const std::uint64_t seed = runner.options().testbed.seed;
+  const auto attempt = [&](const Schedule& schedule, bool surveys) {
+    Runner::Run run = runner.run(seed, schedule, surveys);
+    if (!run.defect.empty()) runner.report(run.defect, seed, schedule);
+    return run;
+  };
+  const Runner::Run clean = attempt({}, true);
+  if (!clean.defect.empty()) return runner.score;
+  std::set<std::string> tried;
+  for (const Runner::HostOpening& opening : clean.openings) {
+    for (RuleSpec& rule : runner.rules_at(opening)) {
+      if (runner.score.defects.size() >= most_defects) return runner.score;
+      if (!tried.insert(rule_text(rule)).second) continue;
+      const Runner::Run run = attempt({rule}, false);
+      if (!run.defect.empty() || run.failed_cleanly || !can_persist(rule.kind) ||
+          runner.options().must_recover)
+        continue;
+      rule.every = 1;
+      attempt({rule}, false);
+    }
+  }
+  return runner.score;
+}
+
+/// Each kind is as likely as another, however many openings it has.
+inline std::optional<RuleSpec> pick_rule(const Runner& runner, const Runner::Run& last, bool soon,
+                                         std::mt19937_64& random) {
+  // Just after a fault come the paths that handle it.
+  constexpr std::size_t near = 8;
+  std::map<Kind, std::vector<const Runner::HostOpening*>> by_kind;
+  for (const Runner::HostOpening& one : last.openings) by_kind[one.opening.kind].push_back(&one);
+  Schedule choices;
+  for (const auto& [kind, openings] : by_kind) {
+    const Schedule rules = runner.rules_at(
+        *openings[random() % (soon ? std::min(near, openings.size()) : openings.size())]);
+    choices.insert(choices.end(), rules.begin(), rules.end());
+  }
+  if (choices.empty()) return std::nullopt;
+  return choices[random() % choices.size()];
+}
+
+/// Drops faults, and moves them earlier, for as long as a defect of the same sort remains.
+inline void shrink(Runner& runner, std::uint64_t seed, Schedule& schedule, std::string& defect) {
+  const auto sort_of = [](std::string_view text) { return text.substr(0, text.find(',')); };
+  const auto adopt = [&](const Schedule& simpler) {
+    std::string found = runner.run(seed, simpler).defect;
+    if (sort_of(found) != sort_of(defect)) return false;
+    schedule = simpler;
+    defect = std::move(found);
+    return true;
+  };
+  const auto simplify = [&](std::size_t index) {
+    Schedule fewer = schedule;
+    fewer.erase(fewer.begin() + static_cast<std::ptrdiff_t>(index));
+    if (adopt(fewer)) return true;
+    // It may only have shifted the count at which the last fault strikes.
+    constexpr std::uint64_t reach = 32;
+    const std::uint64_t aim = fewer.empty() ? 0 : fewer.back().after;
+    for (std::uint64_t after = aim - std::min(aim, reach) + 1;
+         !fewer.empty() && after <= aim + reach; ++after) {
+      fewer.back().after = after;
+      if (adopt(fewer)) return true;
+    }
+    // An incident with `after` 0 would become one that the clock starts.
+    const std::uint64_t least = contains(incident_kinds, schedule[index].kind) ? 1 : 0;
+    for (std::uint64_t step = schedule[index].after - std::min(least, schedule[index].after);
+         step > 0; step /= 2) {
+      Schedule earlier = schedule;
+      earlier[index].after -= step;
+      if (adopt(earlier)) return true;
+    }
+    return false;
+  };
+  for (std::size_t index = 0; index < schedule.size();) index = simplify(index) ? 0 : index + 1;
+}
+
+/// Each fault is put into the run that the ones before it led to, so recovery is tested too.
+inline Exploration search_with(Runner& runner) {
+  const ExploreOptions& options = runner.options();
+  for (std::uint64_t seed = options.testbed.seed; seed - options.testbed.seed < options.seeds;
+       ++seed) {
+    std::mt19937_64 random{seed};
+    for (Schedule schedule;;) {
+      const bool goes_on = schedule.size() < options.most_faults;
+      Runner::Run run = runner.run(seed, schedule, goes_on);
+      if (!run.defect.empty()) {
+        shrink(runner, seed, schedule, run.defect);
+        runner.report(std::move(run.defect), seed, schedule);
+        return runner.score;
+      }
+      const auto next = goes_on
+                            ? pick_rule(runner, run, !schedule.empty() && random() % 2 == 0, random)
+                            : std::nullopt;
+      if (!next) break;
+      schedule.push_back(*next);
+    }
+  }
+  return runner.score;
+}
+
+}  // namespace verbsim::detail

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <set>
+#include <string>
+#include "log/term.hpp"
+
+namespace verbsim::detail::log {
+
+/// A failure as a log reports it.
+struct Sighting {
+  Role role = Role::none;
+  std::uint16_t value = 0;
+  /// A call's errno; 0 if the log says "Success".
+  std::optional<int> code{};
+  bool quiet = false;
+
+  auto operator<=>(const Sighting&) const = default;
+};
+
+/// Every sighting of one failure, from however many ranks.
+struct Finding {
+  Sighting what;
+  std::uint64_t first_line = 0;
+  std::uint64_t last_line = 0;
+  std::uint64_t times = 0;
+  std::uint64_t last_offset = 0;
+  /// The rest is of the first sighting.
+  std::string quote{};
+  std::array<std::optional<std::uint64_t>, label_count> figures{};
+  /// Whether the log gave only a number for it.
+  bool by_number = false;
+  /// Another status, if a vendor code was all there was and can be read in two bases.
+  std::optional<std::uint16_t> other_reading{};
+  /// An rdma_cm event's.
+  std::optional<std::int64_t> cm_status{};
+  std::optional<Mention> qp_type{};
+
+  [[nodiscard]] std::optional<std::uint64_t> figure(Label label) const {
+    return figures.at(static_cast<std::size_t>(label));
+  }
+};
+
+/// All that is kept of a log. Its size is bounded by the vocabulary, not by the log.
+struct Findings {
+  /// In the order of their first sighting.
+  std::deque<Finding> list;
+  std::set<Mention> mentions;
+  std::optional<std::uint64_t> memlock_limit;
+  std::optional<std::uint64_t> part_id;
+  std::optional<std::size_t> adapter;  // A row of `adapter_words`.
+  std::uint64_t lines = 0;
+
+  [[nodiscard]] bool has(Mention mention) const { return mentions.contains(mention); }
+};
+
+}  // namespace verbsim::detail::log

@@ -1,0 +1,154 @@
+#pragma once
+
+#include <fmt/format.h>
+#include <algorithm>
+#include <bit>
+#include <cerrno>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+#include <verbsim/diagnose/detail/readings.hpp>
+#include "log/findings.hpp"
+#include "log/vocabulary.hpp"
+
+namespace verbsim::detail::log {
+
+// How one finding reads. A log says less than a live program knows, so several readings may stand.
+
+struct Judgement {
+  const Finding* finding = nullptr;
+  Standing standing = Standing::aftermath;
+  /// The likeliest first. Empty for a failure that fits no kind.
+  std::vector<const Explanation*> readings{};
+};
+
+inline std::string_view call_of(const Finding& finding) {
+  return finding.what.role == Role::call ? call_words.at(finding.what.value).call : "";
+}
+
+inline Judgement judge_lack_of_memory(const Finding& finding, const Findings& log) {
+  using namespace explanations;
+  const bool firmware_says_so = std::ranges::any_of(log.list, [](const Finding& other) {
+    return other.what.role == Role::sign &&
+           signs.at(other.what.value).explanation == &out_of_resources;
+  });
+  if (firmware_says_so || log.has(Mention::no_memlock_limit))
+    return {&finding, Standing::direct, {&out_of_resources}};
+  if (log.has(Mention::memlock)) return {&finding, Standing::direct, {&memlock_too_low}};
+  // Regions and CQs are made first and are the largest, so a low limit rarely lasts until a QP.
+  if (call_of(finding) == "ibv_create_qp")
+    return {&finding, Standing::direct, {&out_of_resources, &memlock_too_low}};
+  return {&finding, Standing::direct, {&memlock_too_low, &out_of_resources}};
+}
+
+/// For a call that failed with no errno worth the name.
+inline std::vector<const Explanation*> guesses_for(std::string_view call, const Findings& log) {
+  using namespace explanations;
+  if (call == "ibv_reg_mr") return {&memlock_too_low, &cannot_register};
+  if (call == "ibv_create_cq") return {&memlock_too_low, &excessive_capacity};
+  if (call == "ibv_create_qp" || call == "ibv_create_srq") {
+    if (log.has(Mention::memlock)) return {&memlock_too_low, &out_of_resources};
+    return {&excessive_capacity, &memlock_too_low, &out_of_resources};
+  }
+  if (call == "ibv_modify_qp" || call == "ibv_create_ah") return {&bad_transition};
+  if (call.starts_with("ibv_post")) return {&queue_full, &bad_transition};
+  if (call.starts_with("rdma_")) return {read_cm_call(call, 0).explanation};
+  return {&out_of_resources};
+}
+
+inline Judgement judge_call(const Finding& finding, const Findings& log) {
+  const std::string_view call = call_of(finding);
+  const int code = finding.what.code.value_or(0);
+  const bool pins = call == "ibv_reg_mr" || call == "ibv_create_cq" || call == "ibv_create_qp" ||
+                    call == "ibv_create_srq";
+  if (pins && (code == ENOMEM || code == EAGAIN)) return judge_lack_of_memory(finding, log);
+  if (pins && code == EPERM) return {&finding, Standing::direct, {&explanations::memlock_zero}};
+  const Reading live =
+      code != 0 ? read_symptom(FailedCall{std::string{call}, code}, nullptr) : Reading{};
+  if (live.explanation == nullptr) return {&finding, Standing::hint, guesses_for(call, log)};
+  if (call == "ibv_reg_mr" && code != EFAULT && code != EINVAL &&
+      live.explanation == &explanations::cannot_register)
+    return {&finding, Standing::hint, {live.explanation, &explanations::memlock_too_low}};
+  return {&finding, Standing::direct, {live.explanation}};
+}
+
+inline Judgement judge_status(const Finding& finding) {
+  const auto read = [](std::uint16_t status) {
+    return read_symptom(FailedCompletion{static_cast<ibv_wc_status>(status)}, nullptr);
+  };
+  const Reading live = read(finding.what.value);
+  if (live.explanation == nullptr) return {&finding, Standing::hint};
+  Judgement judged{&finding,
+                   live.weight == Weight::echo ? Standing::echo : Standing::direct,
+                   {live.explanation}};
+  if (live.weight == Weight::aftermath) judged.standing = Standing::aftermath;
+  if (finding.what.value == IBV_WC_RETRY_EXC_ERR) judged.standing = Standing::silence;
+  if (finding.what.value == IBV_WC_REM_OP_ERR || finding.what.value == IBV_WC_LOC_QP_OP_ERR)
+    judged.readings.push_back(&explanations::short_receive_or_bad_key);
+  if (finding.other_reading) judged.readings.push_back(read(*finding.other_reading).explanation);
+  return judged;
+}
+
+inline Judgement judge_event(const Finding& finding) {
+  const auto event = static_cast<ibv_event_type>(finding.what.value);
+  const Explanation* live = read_symptom(event, nullptr).explanation;
+  switch (event) {
+    case IBV_EVENT_DEVICE_FATAL: return {&finding, Standing::adapter, {live}};
+    case IBV_EVENT_PORT_ERR: return {&finding, Standing::port, {live}};
+    case IBV_EVENT_GID_CHANGE: return {&finding, Standing::change, {live}};
+    case IBV_EVENT_CQ_ERR: return {&finding, Standing::direct, {live}};
+    case IBV_EVENT_QP_REQ_ERR: return {&finding, Standing::echo, {live}};
+    case IBV_EVENT_QP_ACCESS_ERR:
+      return {&finding, Standing::access, {live, &explanations::bad_length}};
+    default: return {&finding, Standing::aftermath, {live}};
+  }
+}
+
+inline Judgement judge_cm_event(const Finding& finding) {
+  using namespace explanations;
+  const std::string_view event = cm_event_names.at(finding.what.value);
+  if (event == "DEVICE_REMOVAL") return {&finding, Standing::adapter, {&device_fatal}};
+  if (event == "REJECTED") return {&finding, Standing::direct, {&rejected}};
+  return {&finding,
+          Standing::direct,
+          {event == "ADDR_ERROR" || event == "ROUTE_ERROR" ? &unresolved : &unanswered}};
+}
+
+inline Judgement judge_sign(const Finding& finding) {
+  const Sign& sign = signs.at(finding.what.value);
+  const auto limit = finding.figure(Label::descriptors);
+  if (sign.explanation == &explanations::pool_drained && sign.standing == Standing::hint && limit &&
+      !std::has_single_bit(*limit))
+    return {&finding, Standing::direct, {&explanations::pool_refused}};
+  return {&finding, sign.standing, {sign.explanation}};
+}
+
+inline Judgement judge(const Finding& finding, const Findings& log) {
+  switch (finding.what.role) {
+    case Role::call: return judge_call(finding, log);
+    case Role::status: return judge_status(finding);
+    case Role::event: return judge_event(finding);
+    case Role::cm_event: return judge_cm_event(finding);
+    default: return judge_sign(finding);
+  }
+}
+
+/// What the log reported, in verbs' own names.
+inline std::string symptom_text(const Finding& finding) {
+  const Sighting& what = finding.what;
+  switch (what.role) {
+    case Role::call:
+      return fmt::format("{} failed{}", call_of(finding),
+                         what.code.value_or(0) != 0 ? " with " + errno_name(*what.code) : "");
+    case Role::status:
+      return fmt::format("completion status {} ({})", name_at(status_names, what.value),
+                         what.value);
+    case Role::event: return fmt::format("event {}", name_at(event_names, what.value));
+    case Role::cm_event:
+      return fmt::format("rdma_cm event {}", name_at(cm_event_names, what.value));
+    default: return "a message that names the failure";
+  }
+}
+
+}  // namespace verbsim::detail::log

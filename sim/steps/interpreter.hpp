@@ -1,0 +1,144 @@
+#pragma once
+
+#include <fmt/format.h>
+#include <algorithm>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+#include <verbsim/diagnose/evidence.hpp>
+#include "scenario/scenario.hpp"
+#include "steps/connecting.hpp"
+#include "steps/making.hpp"
+#include "steps/traffic.hpp"
+
+namespace verbsim::detail {
+
+/// Carries out actions one by one, and says what each saw. It never reads their expectations.
+class Stage {
+ public:
+  /// Throws CannotInject.
+  Stage(const Scenario& scenario, const Testbed& testbed, Evidence& evidence)
+      : scenario_(scenario), testbed_(testbed), evidence_(evidence), cast_(testbed) {
+    while (faults.size() < scenario.faults_at_start)
+      faults.push_back(testbed.inject(rule_from(scenario.faults[faults.size()])));
+  }
+
+  StepOutcome perform(const Action& action) {
+    where_ = fmt::format("host {}", index_of(action.host));
+    outcome_ = {{"errno", "none"}};
+    try {
+      act(action);
+    } catch (const ConnectionError& failure) {
+      outcome_["event"] = cm_event_name(failure.event());
+      outcome_["reason"] = failure.status() > 0 ? fmt::to_string(failure.status()) : "none";
+      note(failure);
+    } catch (const Error& failure) {
+      note(failure);
+    }
+    return outcome_;
+  }
+
+  std::vector<Fault> faults;
+
+ private:
+  void note(const Error& failure) {
+    evidence_.add(failure, where_);
+    outcome_["errno"] = errno_name(failure.code());
+    outcome_["error"] = failure.what();
+  }
+
+  /// The default outlasts the longest usual retries, which only the simulator has time for.
+  [[nodiscard]] Duration patience(const Action& action) const {
+    return action.span.value_or(std::chrono::seconds{testbed_.simulated() ? 600 : 30});
+  }
+
+  void act(const Action& action) {
+    switch (action.verb) {
+      case Verb::create_channel: steps::create_channel(cast_, action); break;
+      case Verb::create_cq:
+        steps::create_cq(cast_, action.subject, action.host, action.entries);
+        break;
+      case Verb::create_srq: steps::create_srq(cast_, action); break;
+      case Verb::create_qp: steps::create_qp(cast_, action); break;
+      case Verb::register_memory: steps::register_memory(cast_, action); break;
+      case Verb::listen: steps::listen(cast_, action, testbed_.address(action.host)); break;
+      case Verb::modify: steps::modify(cast_, action.subject, action.state); break;
+      case Verb::connect: steps::connect(cast_, action); break;
+      case Verb::dial:
+        steps::dial(cast_, action, patience(action));
+        outcome_["event"] = "ESTABLISHED";
+        break;
+      case Verb::post: steps::post(cast_, action); break;
+      case Verb::poll: poll(action); break;
+      case Verb::await_event: await_event(action); break;
+      case Verb::query: query(action); break;
+      case Verb::query_port: query_port(action); break;
+      case Verb::inspect: inspect(action); break;
+      case Verb::deregister:
+      case Verb::destroy: cast_.destroy(cast_[action.subject]); break;
+      case Verb::wait: cast_.process(action.host).device.sleep_for(*action.span); break;
+      case Verb::inject:
+        faults.push_back(testbed_.inject(rule_from(scenario_.faults[action.fault])));
+        break;
+    }
+  }
+
+  void poll(const Action& action) {
+    const auto wc = steps::poll(cast_, action, patience(action));
+    outcome_["status"] = wc ? name(wc->status) : "none";
+    if (!wc) return;
+    evidence_.add(*wc, Queue::unknown, where_);
+    outcome_["id"] = fmt::to_string(wc->wr_id);
+    outcome_["vendor_error"] = fmt::format("{:#x}", wc->vendor_err);
+    if (wc->status == IBV_WC_SUCCESS) outcome_["bytes"] = fmt::to_string(wc->byte_len);
+  }
+
+  void await_event(const Action& action) {
+    const auto event = cast_.process(action.host).device.next_event(patience(action));
+    outcome_["event"] = event ? name(event->type) : "none";
+    if (event) evidence_.add(event->type, where_);
+  }
+
+  void query(const Action& action) {
+    const Cast::Process& process = cast_.process(action.host);
+    ibv_qp_attr attr{};
+    ibv_qp_init_attr init{};
+    process.check("ibv_query_qp",
+                  process.device.backend().query_qp(cast_.live(action.subject, &Prop::qp), &attr,
+                                                    IBV_QP_STATE, &init));
+    outcome_["state"] = name(attr.qp_state);
+  }
+
+  void query_port(const Action& action) {
+    const Cast::Process& process = cast_.process(action.host);
+    ibv_port_attr attr{};
+    process.check("ibv_query_port",
+                  process.device.backend().query_port(process.device.native(),
+                                                      cast_[action.subject].port.number, &attr));
+    outcome_["state"] = attr.state == IBV_PORT_ACTIVE ? "ACTIVE" : "DOWN";
+  }
+
+  void inspect(const Action& action) {
+    const std::span<std::byte> all = cast_[action.subject].bytes;
+    const std::span<std::byte> rest =
+        all.subspan(std::min<std::uint64_t>(action.offset, all.size()));
+    const std::span<std::byte> bytes =
+        rest.first(std::min<std::uint64_t>(action.size.value_or(unlimited), rest.size()));
+    if (bytes.empty()) return;
+    const bool uniform = std::ranges::count(bytes, bytes.front()) == std::ssize(bytes);
+    outcome_["holds"] =
+        uniform ? fmt::to_string(static_cast<int>(bytes.front())) : "different bytes";
+  }
+
+  const Scenario& scenario_;
+  const Testbed& testbed_;
+  Evidence& evidence_;
+  Cast cast_;
+  std::string where_;
+  StepOutcome outcome_;
+};
+
+}  // namespace verbsim::detail

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+#include <algorithm>
+#include <cerrno>
+#include <cstdint>
+#include <optional>
+#include "steps/objects.hpp"
+
+namespace verbsim::detail::steps {
+
+// The steps that post and poll.
+
+/// It may reach past its region, which is for the adapter to notice.
+inline ibv_sge local_range(Cast& cast, const Action& action) {
+  const Prop& buffer = cast[action.buffer];
+  const std::uint64_t rest =
+      buffer.bytes.size() - std::min<std::uint64_t>(action.offset, buffer.bytes.size());
+  const bool atomic = action.opcode && opcode_of(*action.opcode) == Opcode::atomic;
+  const std::uint64_t length = action.size.value_or(atomic ? 8 : rest);
+  if (rest == 0 && !action.size) {
+    throw Error{
+        {.call = "step", .code = EFAULT, .request = "past its buffer, a request needs a size"}};
+  }
+  // The provider copies inline data with no key, so nothing would catch that.
+  if (action.inlined && length > rest) {
+    throw Error{
+        {.call = "step", .code = EFAULT, .request = "inline data must lie within its buffer"}};
+  }
+  return {reinterpret_cast<std::uintptr_t>(buffer.bytes.data()) + action.offset,
+          static_cast<std::uint32_t>(length), buffer.lkey};
+}
+
+inline void address_datagram(Cast& cast, const Action& action, ibv_send_wr& wr) {
+  const Prop& sender = cast[action.subject];
+  const Cast::Process& process = cast.process(sender.host);
+  const QpAddress& peer = cast[action.peer].address;
+  ibv_ah_attr path = path_to(sender.port, peer);
+  ibv_ah* ah = process.device.backend().create_ah(process.pd.native(), &path);
+  if (ah == nullptr) throw process.failed("ibv_create_ah", errno).plain();
+  cast.add({}, {sender.host}, "ibv_destroy_ah", &Backend::destroy_ah, ah);
+  wr.wr.ud = {ah, peer.number, peer.qkey};
+}
+
+inline void post(Cast& cast, const Action& action) {
+  const Prop& queue = cast[action.subject];
+  const Cast::Process& process = cast.process(queue.host);
+  const int sges = action.buffer.empty() ? 0 : 1;
+  ibv_sge range = sges != 0 ? local_range(cast, action) : ibv_sge{};
+  if (!action.opcode) {
+    ibv_recv_wr wr{action.id, nullptr, &range, sges};
+    ibv_recv_wr* bad = nullptr;
+    if (queue.srq != nullptr) {
+      process.check("ibv_post_srq_recv", ibv_post_srq_recv(queue.srq, &wr, &bad));
+    } else {
+      process.check("ibv_post_recv",
+                    ibv_post_recv(cast.live(action.subject, &Prop::qp), &wr, &bad));
+    }
+    return;
+  }
+  ibv_qp* qp = cast.live(action.subject, &Prop::qp);
+  ibv_send_wr wr{};
+  wr.wr_id = action.id;
+  wr.sg_list = &range;
+  wr.num_sge = sges;
+  wr.opcode = *action.opcode;
+  wr.send_flags = (action.signalled ? unsigned{IBV_SEND_SIGNALED} : 0U) |
+                  (action.inlined ? unsigned{IBV_SEND_INLINE} : 0U);
+  if (qp->qp_type == IBV_QPT_UD) {
+    address_datagram(cast, action, wr);
+  } else if (!action.remote.empty()) {
+    const Prop& remote = cast[action.remote];
+    const std::uint64_t address =
+        reinterpret_cast<std::uintptr_t>(remote.bytes.data()) + action.remote_offset;
+    if (opcode_of(wr.opcode) == Opcode::atomic) {
+      wr.wr.atomic = {address, 1, 0, remote.rkey};
+    } else {
+      wr.wr.rdma = {address, remote.rkey};
+    }
+  }
+  ibv_send_wr* bad = nullptr;
+  process.check("ibv_post_send", ibv_post_send(qp, &wr, &bad));
+}
+
+inline std::optional<ibv_wc> poll(Cast& cast, const Action& action, Duration patience) {
+  ibv_cq* cq = cast.live(action.subject, &Prop::cq);
+  const Cast::Process& process = cast.process(cast[action.subject].host);
+  Backend& backend = process.device.backend();
+  const Duration deadline = later_by(backend.now(), patience);
+  for (ibv_wc wc{};; backend.wait({.completion = cq}, deadline)) {
+    const int count = ibv_poll_cq(cq, 1, &wc);
+    if (count < 0) process.check("ibv_poll_cq", count == -1 ? EIO : -count);
+    if (count > 0) return wc;
+    if (backend.now() >= deadline) return std::nullopt;
+  }
+}
+
+}  // namespace verbsim::detail::steps

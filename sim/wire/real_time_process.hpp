@@ -1,0 +1,286 @@
+#pragma once
+
+#include <poll.h>
+#include <pthread.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <csignal>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <string_view>
+#include <system_error>
+#include <utility>
+#include <verbsim/cm/detail/simulated_manager.hpp>
+#include <verbsim/core/detail/thread_guard.hpp>
+#include <verbsim/device/simulated_backend.hpp>
+#include "wire/busy_polling.hpp"
+#include "wire/run_clock.hpp"
+#include "wire/shared_wire.hpp"
+
+namespace verbsim::detail::shared {
+
+/// A process on the shared-memory wire. The adapter makes progress inside the program's polls, and
+/// otherwise on a thread that sleeps until a peer rings. It must never be destroyed, as programs
+/// make verbs calls until their last instruction.
+class RealTimeProcess final : public sim::SimulatedBackend {
+ public:
+  static constexpr const char* thread_name = "verbsim-adapter";
+
+  /// `mutex` is the injector's too, since each calls into the other.
+  RealTimeProcess(WireOptions options, TraceLog& trace, ThreadGuard& mutex,
+                  RunClock::Clock::time_point start)
+      : SimulatedBackend(true),
+        mutex_(mutex),
+        clock_(start),
+        wire_(std::move(options), trace),
+        manager_(*this, wire_.node().handshake) {}
+
+  /// Call it before opening the device. Throws std::system_error.
+  void join(File meeting_place) {
+    const Turn turn{*this};
+    if (wire_.peers() == nullptr) wire_.join(std::move(meeting_place));
+    // The program's signals are for its own threads.
+    sigset_t all{};
+    sigset_t before{};
+    sigfillset(&all);
+    // A fault in `dma_copy` must reach its handler.
+    sigdelset(&all, SIGSEGV);
+    sigdelset(&all, SIGBUS);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    const int code = pthread_create(&thread_, nullptr, run_thread, this);
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
+    if (code != 0)
+      throw std::system_error(code, std::generic_category(), "starting the adapter's thread");
+  }
+
+  /// After `join`. False if the program has closed the adapter's descriptors.
+  bool reaches_the_fabric() { return wire_.peers()->intact(); }
+
+  /// After `join`, at exit. The adapter then makes progress only inside the program's calls.
+  void end_thread() {
+    stopping_ = true;
+    wire_.peers()->wake();
+    timespec deadline{};
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    ++deadline.tv_sec;
+    pthread_timedjoin_np(thread_, nullptr, &deadline);
+  }
+
+  /// In a forked child, whose copies of its parent's objects then reach nobody.
+  void abandon() {
+    stop_signalling();
+    wire_.abandon();
+    contenders_ = 0;
+  }
+
+  ConnectionManager* connection_manager() override { return &manager_; }
+  Duration now() override { return clock_.now(); }
+
+  Readable wait(const WaitFor& what, Duration deadline) override {
+    bool interrupted = false;
+    if (what.completion != nullptr) {
+      yield();
+    } else {
+      interrupted = !await({what.event != nullptr ? what.event->async_fd : -1,
+                            what.channel != nullptr ? what.channel->fd : -1},
+                           deadline);
+    }
+    const Turn turn{*this};
+    Readable ready = readable(what);
+    ready.interrupted = interrupted;
+    return ready;
+  }
+
+  bool await_events(int fd, const std::function<bool()>& /*has_events*/,
+                    Duration deadline) override {
+    return await({fd, -1}, deadline);
+  }
+
+  void yield() override {
+    const Turn turn{*this};
+    wire_.receive(batch);
+  }
+
+ private:
+  // Small enough that a program reposts its receives about as soon as it would on hardware.
+  static constexpr std::size_t batch = 32;
+  // Ranks often outnumber cores, and then spinning only keeps the peer from running.
+  static constexpr std::uint64_t polls_before_yielding = 64;
+
+  sim::Adapter& enter() override {
+    lock();
+    ++depth_;
+    wire_.node().adapter.set_time(clock_.recent());
+    return wire_.node().adapter;
+  }
+
+  void leave() override {
+    if (depth_ == 1) {
+      wire_.finish();
+      if (wire_.next_deadline() < thread_wakes_at_ && wire_.peers() != nullptr) {
+        thread_wakes_at_ = {};
+        wire_.peers()->wake();
+      }
+    }
+    --depth_;
+    mutex_.unlock();
+  }
+
+  void lock() {
+    if (mutex_.try_lock()) return;
+    ++contenders_;
+    mutex_.lock();
+    --contenders_;
+  }
+
+  [[gnu::hot, gnu::flatten]] int poll(sim::Cq& cq, int wanted, ibv_wc* into) override {
+    bool idle = false;
+    int count = 0;
+    {
+      const Turn turn{*this};
+      polled_ = true;
+      if (lingering_.pays() && wire_.wrote_last()) linger();
+      if (cq.entries.empty() && wire_.receive(batch) != 0) empty_polls_ = 0;
+      if (wire_.next_deadline() <= turn->state().now) wire_.attend();
+      count = sim::poll(cq, wanted, into);
+      if (count != 0) lingering_.poll_found_something(turn->state().now);
+      empty_polls_ = count == 0 ? empty_polls_ + 1 : 0;
+      idle = count == 0 && (empty_polls_ % polls_before_yielding == 0 || contenders_ > 0);
+    }
+    if (idle) sched_yield();
+    return count;
+  }
+
+  /// Peers need not ring meanwhile.
+  [[gnu::noinline]] void linger() {
+    if (wire_.peers() == nullptr) return;
+    sim::Adapter& adapter = wire_.node().adapter;
+    const Duration until = adapter.state().now + Lingering::longest;
+    wire_.peers()->ask(Attention::never);
+    std::size_t found = 0;
+    for (std::uint64_t polls = 1; wire_.wrote_last() && contenders_ == 0; ++polls) {
+      // Other traffic may need the program to post receives.
+      if (found >= batch / 4 || adapter.state().now >= until) {
+        lingering_.was_in_vain(adapter.state().now);
+        break;
+      }
+      found += wire_.receive(batch / 4);
+      wire_.finish();
+      if (polls % (4 * polls_before_yielding) != 0) continue;
+      sched_yield();
+      adapter.set_time(clock_.recent());
+    }
+    // What came before the doorbell was back has rung none.
+    if (!wire_.peers()->ask(asked_) && wire_.receive(batch) >= batch) wire_.peers()->wake();
+  }
+
+  /// True if there is nothing to read.
+  bool ask(Attention attention) { return wire_.peers()->ask(asked_ = attention); }
+
+  void armed() override {
+    last_armed_ = now();
+    if (wire_.peers() != nullptr && !ask(Attention::always)) wire_.receive(PacketRing::everything);
+  }
+
+  void notify() override {}
+
+  /// Only destroying an object with unacknowledged events comes here, so napping will do.
+  void await_notice(std::string_view /*waiting_for*/) override {
+    const timespec nap{0, 200'000};
+    leave();
+    syscall(SYS_nanosleep, &nap, nullptr);
+    enter();
+  }
+
+  bool await(std::array<int, 2> fds, Duration deadline) {
+    if (deadline == forever && (fds[0] < 0) != (fds[1] < 0))
+      return ReadySignal::await(std::max(fds[0], fds[1]));
+    std::array<pollfd, 2> files{{{fds[0], POLLIN, 0}, {fds[1], POLLIN, 0}}};
+    const timespec limit = to_timespec(std::max(deadline - now(), Duration{}));
+    return ppoll(files.data(), files.size(), &limit, nullptr) >= 0;
+  }
+
+  static void* run_thread(void* self) {
+    pthread_setname_np(pthread_self(), thread_name);
+    if (DebuggingTools::active != nullptr) DebuggingTools::active->hide();
+    for (auto& process = *static_cast<RealTimeProcess*>(self); !process.stopping_;) {
+      const int milliseconds = process.work();
+      if (process.contenders_ > 0) sched_yield();
+      if (milliseconds != 0 && !process.stopping_ && !process.wire_.peers()->sleep(milliseconds))
+        break;
+      if (process.caught_up_) process.hang_back();
+    }
+    if (DebuggingTools::active != nullptr) DebuggingTools::active->reveal();
+    return nullptr;
+  }
+
+  /// A reader at a stream's heels takes each cache line away while it is being written.
+  void hang_back() {
+    const Duration until = now() + std::chrono::microseconds{3};
+    while (now() < until) {
+    }
+  }
+
+  /// One round of the thread. Returns how long it may sleep, as epoll takes it.
+  int work() {
+    using namespace std::chrono_literals;
+    const Turn turn{*this};
+    const Duration time = turn->state().now;
+    const std::uint64_t writes = wire_.writes_landed();
+    thread_wakes_at_ = {};
+    if (std::exchange(slept_, false) || time >= std::min(wire_.next_deadline(), attended_ + 1ms)) {
+      wire_.attend();
+      attended_ = time;
+    }
+    const std::size_t found = wire_.receive(batch);
+    wire_.finish();
+    if (wire_.writes_landed() != writes) lingering_.thread_landed_a_write(time);
+    // A stream's next packets come sooner than a doorbell would wake us.
+    if (found >= batch / 4 && !polled_) streaming_until_ = time + 50us;
+    caught_up_ = time < streaming_until_ && found < batch;
+    if (time < streaming_until_) return 0;
+
+    // While the program polls, only one-sided operations need us: it may stop, and spin on memory.
+    const bool watched = std::exchange(polled_, false) && time > last_armed_ + 100ms;
+    if (!ask(watched ? Attention::for_one_sided : Attention::always) && (!watched || found == 0)) {
+      polled_ = watched;
+      return 0;
+    }
+    thread_wakes_at_ =
+        std::max(time + 1ns, std::min(wire_.next_deadline(), watched ? time + 1ms : forever));
+    slept_ = true;
+    if (thread_wakes_at_ == forever) return -1;
+    return static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(
+                                std::min<Duration>(thread_wakes_at_ - time, 1h))
+                                .count());
+  }
+
+  ThreadGuard& mutex_;
+  std::atomic<int> contenders_ = 0;
+  int depth_ = 0;
+  pthread_t thread_{};
+  std::atomic<bool> stopping_ = false;
+  RunClock clock_;
+  SharedWire wire_;
+  sim::SimulatedManager manager_;
+
+  bool polled_ = false;  // Since the thread last slept.
+  std::uint64_t empty_polls_ = 0;
+  Duration last_armed_ = -std::chrono::seconds{1};
+
+  Lingering lingering_;
+
+  Attention asked_ = Attention::always;
+  bool slept_ = true;
+  bool caught_up_ = false;  // With a stream.
+  Duration attended_{};
+  Duration streaming_until_{};
+  Duration thread_wakes_at_{};  // Zero while it is awake.
+};
+
+}  // namespace verbsim::detail::shared

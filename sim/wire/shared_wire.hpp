@@ -1,0 +1,379 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <unordered_map>
+#include <unordered_set>
+#include <utility>
+#include <vector>
+#include <verbsim/core/detail/packet_filter.hpp>
+#include <verbsim/core/detail/ring.hpp>
+#include <verbsim/fabric/detail/limits.hpp>
+#include <verbsim/fabric/detail/node.hpp>
+#include "wire/group_folder.hpp"
+#include "wire/peers.hpp"
+#include "wire/qp_numbers.hpp"
+
+namespace verbsim::detail::shared {
+
+struct WireOptions {
+  Profile profile;
+  int host = 0;
+  int adapters = 1;
+  /// Where a new fabric starts to number its QPs.
+  std::uint32_t first_block = 0;
+  /// How much sooner waits end when a rule took the packet, or the peer is dead.
+  double time_scale = 1;
+  std::shared_ptr<PacketFilter> filter{};
+  std::atomic<std::uint64_t>* packets_carried = nullptr;  // It must be set.
+};
+
+/// Between processes, timing decides how QPs' packets interleave, and a QP's requests with its
+/// responses and retransmissions. A QP's place in its block of numbers is the same in every run.
+inline std::uint32_t stream_of(const Packet& packet) {
+  if (packet.source_qp / block_size == packet.destination_qp / block_size) return 0;
+  return packet.source_qp % block_size * 4 + (is_request(packet.operation) ? 1 : 3) +
+         (packet.retransmitted ? 1 : 0);
+}
+
+/// The wire between processes, with this process's node at its end. Each process runs the engine
+/// for its own objects and shares only packets, so none can leave another's state half changed.
+class SharedWire final : private sim::Wire {
+ public:
+  SharedWire(WireOptions options, TraceLog& trace)
+      : options_(std::move(options)),
+        place_(options_.host, options_.first_block),
+        node_(options_.profile, options_.host, options_.adapters, *this, place_, trace) {}
+
+  Node& node() { return node_; }
+  /// Null before `join`, and after `abandon`.
+  Peers* peers() { return peers_ ? &*peers_ : nullptr; }
+
+  /// Throws std::system_error.
+  void join(File meeting_place) {
+    place_.enter(std::move(meeting_place));
+    peers_.emplace(place_);
+    node_.adapter.memory().number_keys_for(place_.member());
+  }
+
+  /// For a forked child, whose copies must not keep its parent's links open.
+  void abandon() {
+    peers_.reset();
+    place_.leave();
+  }
+
+  /// Returns how many packets it found.
+  [[gnu::hot, gnu::flatten, gnu::noinline]] std::size_t receive(std::size_t most_a_link) {
+    return peers_ ? peers_->read(most_a_link, arrival()) : 0;
+  }
+
+  [[nodiscard]] std::uint64_t writes_landed() const { return writes_landed_; }
+  /// Whether a write has gone out since the last one came in.
+  [[nodiscard]] bool wrote_last() const { return wrote_last_; }
+
+  /// New links, deaths and timers.
+  [[gnu::noinline]] void attend() {
+    const bool due = next_deadline() <= now();
+    // A timer may fire only when all that its peer has answered so far is in.
+    const auto dead = peers_ ? peers_->attend(due, arrival()) : std::vector<std::uint32_t>{};
+    finish();
+    for (const std::uint32_t member : dead) peers_->forget(member);
+    for (const std::uint32_t member : dead) node_.handshake.peer_gone(member * block_size);
+    if (const int code = peers_ ? peers_->take_failure() : 0) {
+      node_.adapter.state().note(Traced::refusal, 0, "a link from another process",
+                                 std::generic_category().message(code));
+    }
+    if (!due) return;
+    if (trim_at_ <= now()) trim_rings();
+    release_held();
+    finish();
+    node_.expire();
+  }
+
+  [[nodiscard]] Duration next_deadline() const {
+    const Duration next = std::min(node_.next_deadline(), trim_at_);
+    return held_.empty() ? next : std::min(next, held_.begin()->first);
+  }
+
+  /// Call after anything that may have sent packets.
+  void finish() {
+    if (!own_.empty() || !unreached_.empty()) loop_back();
+    if (carried_ == 0 && touched_.empty()) return;
+    options_.packets_carried->fetch_add(std::exchange(carried_, 0));
+#ifndef __x86_64__  // There the addition is the fence that the doorbells need.
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+#endif
+    bool grown = false;
+    for (OutboundLink* link : touched_) {
+      link->ring_doorbell(now());
+      grown |= link->take_growth();
+    }
+    touched_.clear();
+    if (grown) trim_rings();
+  }
+
+ private:
+  struct Copy {
+    Packet packet;
+    std::vector<std::byte> payload;
+    Condition condition = Condition::intact;
+
+    void assign(const Packet& original, Condition state) {
+      packet = original;
+      payload.resize(original.payload.size());
+      dma_read(payload, original.payload.data());
+      condition = state;
+    }
+    const Packet& view() {
+      packet.payload = payload;
+      return packet;
+    }
+  };
+
+  [[gnu::noinline]] void trim_rings() {
+    constexpr Duration next_try = std::chrono::milliseconds{50};
+    trim_at_ = !peers_ || peers_->release_idle_rings(now()) ? forever : now() + next_try;
+  }
+
+  [[gnu::noinline]] void loop_back() {
+    while (!own_.empty() || !unreached_.empty()) {
+      if (own_.empty()) {
+        node_.handshake.peer_gone(unreached_.extract(unreached_.begin()).value());
+        continue;
+      }
+      std::swap(landing_, own_.front());
+      own_.pop_front();
+      land(landing_.view(), landing_.condition);
+    }
+  }
+
+  [[nodiscard]] Duration now() const { return node_.adapter.state().now; }
+  [[nodiscard]] int host_count() const override { return most_hosts; }
+
+  std::uint32_t qp_number_after(std::uint32_t previous, std::size_t in_use) override {
+    return numbers_.after(previous, in_use);
+  }
+
+  void set_membership(const GidBytes& group, sim::Member member, bool joined) override {
+    if (peers_) groups_.set_membership(group, member, joined);
+  }
+  std::vector<sim::Member> members(const GidBytes& group) override {
+    return groups_.members(group);
+  }
+
+  [[nodiscard]] Duration first_check(Duration timeout) const override {
+    return timeout == forever || options_.time_scale == 1
+               ? timeout
+               : std::chrono::duration_cast<Duration>(timeout / options_.time_scale);
+  }
+
+  Duration more_patience(const sim::Unanswered& sender) override {
+    constexpr Duration next_look = std::chrono::milliseconds{10};
+    const OutboundLink* link = peers_ ? peers_->link_to(sender.destination_qp) : nullptr;
+    const auto late = late_tickets_.find(sender.qp);
+    const std::uint64_t ticket =
+        std::max(sender.ticket, late != late_tickets_.end() ? late->second : 0);
+    if (link != nullptr && !link->has_acted_on(ticket))
+      return std::max(first_check(sender.timeout), next_look);
+    late_tickets_.erase(sender.qp);
+    // A packet that a rule holds back has not yet opened its link.
+    const bool dead = link == nullptr && !numbers_.owns(sender.destination_qp) && held_.empty();
+    return robbed_.erase(sender.qp) != 0 || dead ? Duration{} : sender.timeout - sender.waited;
+  }
+
+  [[nodiscard]] bool is_filtered(const Packet& packet) const {
+    return options_.filter && options_.filter->cares(packet, now());
+  }
+
+  static bool ends_silent_write(const Packet& packet) {
+    return packet.operation == Operation::write && packet.last && !packet.has_immediate;
+  }
+
+  [[gnu::hot, gnu::flatten]] std::uint64_t transmit(const Packet& packet) override {
+    wrote_last_ |= ends_silent_write(packet);
+    const bool carefree = held_.empty() && stalled_until_ <= now() &&
+                          packet.route.host != no_host && !is_filtered(packet);
+    return carefree ? carry(packet, Condition::intact) : transmit_judged(packet);
+  }
+
+  [[gnu::noinline]] std::uint64_t transmit_judged(const Packet& packet) {
+    const PacketFate fate =
+        is_filtered(packet) ? options_.filter->judge(packet, now()) : PacketFate{};
+    if (!fate.starved) return transmit(packet, fate);
+    Packet marked = packet;
+    marked.starved = true;
+    return transmit(marked, fate);
+  }
+
+  std::uint64_t transmit(const Packet& packet, const PacketFate& fate) {
+    stalled_until_ = later_by(std::max(stalled_until_, now()), fate.stall);
+    if (packet.route.host == no_host) return lose(packet, "no port has its destination LID or GID");
+    if (!fate.dropped_by.empty()) {
+      robbed_.insert(packet.source_qp);
+      lose(packet, std::string{fate.dropped_by});
+      return report_loss(packet);
+    }
+    if (fate.corrupted) robbed_.insert(packet.source_qp);
+    const Duration departure = later_by(stalled_until_, detour_for(packet, fate.detour));
+    const std::uint64_t ticket =
+        launch(packet, fate.corrupted ? Condition::corrupted : Condition::intact, departure);
+    return fate.duplicated ? launch(packet, Condition::intact, departure) : ticket;
+  }
+
+  /// To its peer, an overtaken packet is as good as lost, so the waits that follow are scaled. The
+  /// detour keeps its proportion to them, but stays long enough for the packet to be overtaken.
+  Duration detour_for(const Packet& packet, Duration detour) {
+    constexpr Duration shortest = std::chrono::microseconds{5};
+    if (detour == Duration{} || options_.time_scale == 1) return detour;
+    robbed_.insert(packet.source_qp);
+    report_loss(packet);
+    return std::max(first_check(detour), std::min(detour, shortest));
+  }
+
+  std::uint64_t launch(const Packet& packet, Condition condition, Duration departure) {
+    release_held();
+    if (departure <= now()) return carry(packet, condition);
+    held_.emplace(departure, Copy{})->second.assign(packet, condition);
+    return 0;
+  }
+
+  void release_held() {
+    for (; !held_.empty() && held_.begin()->first <= now(); held_.erase(held_.begin())) {
+      Copy& late = held_.begin()->second;
+      const std::uint64_t ticket = carry(late.view(), late.condition);
+      if (is_request(late.packet.operation)) late_tickets_[late.packet.source_qp] = ticket;
+    }
+  }
+
+  std::uint64_t report_loss(Packet packet) {
+    packet.payload = {};
+    return is_reliable(packet.transport) || packet.operation == Operation::management
+               ? carry(packet, Condition::lost)
+               : 0;
+  }
+
+  std::uint64_t carry(const Packet& packet, Condition condition) {
+    const bool away = peers_ && !numbers_.owns(packet.destination_qp);
+    OutboundLink* link = away ? peers_->link_to(packet.destination_qp) : nullptr;
+    try {
+      return link != nullptr ? carry_on(*link, packet, condition) : find_way(packet, condition);
+    } catch (const std::system_error& error) {
+      return lose(packet, error.what());
+    }
+  }
+
+  std::uint64_t carry_on(OutboundLink& link, const Packet& packet, Condition condition) {
+    if (std::ranges::find(touched_, &link) == touched_.end()) touched_.push_back(&link);
+    const std::uint64_t ticket = link.write(packet, condition);
+    carried_ += condition != Condition::lost ? 1 : 0;
+    return ticket;
+  }
+
+  [[gnu::noinline]] std::uint64_t find_way(const Packet& packet, Condition condition) {
+    if (!peers_)
+      return lose(packet, "its QP is the parent process's, and does not work in a forked child");
+    if (numbers_.owns(packet.destination_qp)) {
+      own_.extend().assign(packet, condition);
+      carried_ += condition != Condition::lost ? 1 : 0;
+      return 0;
+    }
+    if (OutboundLink* link = peers_->connect_to(packet.destination_qp))
+      return carry_on(*link, packet, condition);
+    if (packet.operation == Operation::management) {
+      unreached_.insert(packet.destination_qp);
+      return 0;
+    }
+    return lose(packet, fmt::format("no live process on this --fabric has QP {:#x}",
+                                    packet.destination_qp));
+  }
+
+  [[gnu::noinline]] std::uint64_t lose(Packet packet, std::string reason) const {
+    // The trace names the QP that drops it.
+    packet.destination_qp = packet.source_qp;
+    node_.adapter.state().drop(packet, std::move(reason));
+    return 0;
+  }
+
+  struct Arrival {
+    SharedWire& wire;
+    void operator()(const Packet& packet, Condition condition) const {
+      wire.arrive(packet, condition);
+    }
+  };
+  Arrival arrival() { return {*this}; }
+
+  /// From another process, which knows nothing of this one's rules.
+  void arrive(const Packet& packet, Condition condition) {
+    if (ends_silent_write(packet)) {
+      ++writes_landed_;
+      wrote_last_ = false;
+    }
+    if (condition == Condition::intact && packet.route.host == options_.host &&
+        !is_filtered(packet)) {
+      node_.receive(packet);
+    } else {
+      arrive_judged(packet, condition);
+    }
+  }
+
+  [[gnu::noinline]] void arrive_judged(const Packet& packet, Condition condition) {
+    const std::string_view barred = condition != Condition::lost && is_filtered(packet)
+                                        ? options_.filter->bars(packet, now())
+                                        : "";
+    if (barred.empty()) {
+      land(packet, condition);
+      return;
+    }
+    node_.adapter.state().drop(packet, std::string{barred});
+    robbed_.insert(packet.destination_qp);
+    Packet back = packet;
+    std::swap(back.source_qp, back.destination_qp);
+    report_loss(back);
+  }
+
+  void land(const Packet& packet, Condition condition) {
+    const sim::AdapterState& adapter = node_.adapter.state();
+    if (condition != Condition::intact) {
+      robbed_.insert(packet.destination_qp);
+      if (condition == Condition::corrupted) adapter.drop(packet, "its ICRC is wrong");
+    } else if (packet.route.host != options_.host) {
+      adapter.drop(packet,
+                   fmt::format("no QP {:#x} on host {}", packet.destination_qp, packet.route.host));
+    } else {
+      node_.receive(packet);
+    }
+  }
+
+  WireOptions options_;
+  MeetingPlace place_;
+  QpNumbers numbers_{place_};
+  GroupFolder groups_{place_};
+  Node node_;
+  std::optional<Peers> peers_;
+  Ring<Copy> own_;  // To this process's own QPs.
+  Copy landing_;
+  std::multimap<Duration, Copy> held_;
+  std::unordered_map<std::uint32_t, std::uint64_t> late_tickets_;  // Of each QP's held packets.
+  Duration stalled_until_{};
+  Duration trim_at_ = forever;
+  std::unordered_set<std::uint32_t> robbed_;  // QPs that lost a packet to a rule.
+  std::set<std::uint32_t> unreached_;         // Connection managers that turned out to be dead.
+  std::vector<OutboundLink*> touched_;
+  std::uint64_t carried_ = 0;
+  std::uint64_t writes_landed_ = 0;
+  bool wrote_last_ = false;
+};
+
+}  // namespace verbsim::detail::shared
