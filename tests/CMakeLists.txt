@@ -24,7 +24,7 @@ verbsim_test_program(verbsim_tests
   device/cqe_ring_test.cpp
   docs/samples_test.cpp
   fabric/fabric_test.cpp
-  fabric/shortcuts_test.cpp
+  fabric/fast_paths_test.cpp
   fuzz/inputs_test.cpp
   inject/injector_test.cpp
   inject/kinds_test.cpp

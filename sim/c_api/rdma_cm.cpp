@@ -187,7 +187,7 @@ int rdma_set_option(rdma_cm_id* id, int level, int optname, void* optval, std::s
 int rdma_init_qp_attr(rdma_cm_id* id, ibv_qp_attr* qp_attr, int* qp_attr_mask) {
   const int result =
       forward<rdma_init_qp_attr, &Manager::init_qp_attr>(__func__, id, qp_attr, qp_attr_mask);
-  detail::InjectionPoints* points = injection_points();
+  detail::CallHooks* points = call_hooks();
   if (result == 0 && points != nullptr && (*qp_attr_mask & IBV_QP_AV) != 0)
     points->follow_gid(qp_attr->ah_attr);
   return result;

@@ -11,8 +11,8 @@
 #include <cerrno>
 #include <string_view>
 #include <type_traits>
+#include <verbsim/core/detail/call_hooks.hpp>
 #include <verbsim/core/detail/call_site.hpp>
-#include <verbsim/core/detail/injection_points.hpp>
 #include "c_api/next_symbol.hpp"
 
 namespace verbsim::c_api {
@@ -55,16 +55,16 @@ inline int as_code(int code) {
 inline int as_minus_one(int code) { return as_code(code) != 0 ? -1 : 0; }
 
 /// Null where no injector stands behind the calls.
-inline detail::InjectionPoints* injection_points() {
+inline detail::CallHooks* call_hooks() {
   const detail::CProcess* process = current_process();
   if (process == nullptr || (process->needs_rules_early && process->before_open() != 0))
     return nullptr;
-  return process->backend->injection_points();
+  return process->backend->call_hooks();
 }
 
 /// For a call that does not pass through Backend: whether a rule refuses it. That sets errno.
 inline bool refused(std::string_view call) {
-  detail::InjectionPoints* points = injection_points();
+  detail::CallHooks* points = call_hooks();
   for (const std::string_view form : {"_ex", "_ece"}) {
     if (call.ends_with(form)) call.remove_suffix(form.size());
   }

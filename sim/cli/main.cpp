@@ -175,8 +175,8 @@ CLI::App& add_profile(CLI::App& app, ProfileArguments& arguments) {
   profile.add_subcommand("list", "List the built-in profiles")
       ->callback(cli::list_profiles)
       ->footer("Examples:\n  verbsim profile list");
-  CLI::App& show =
-      *profile.add_subcommand("show", "Print a profile as a file, with what each figure rests on");
+  CLI::App& show = *profile.add_subcommand(
+      "show", "Print a profile as a file, with what each parameter rests on");
   show.add_option("profile", arguments.input, "A built-in profile or a file")
       ->required()
       ->type_name("NAME_OR_FILE");

@@ -53,7 +53,7 @@ inline detail::Observation observe_command(const detail::Scenario& scenario,
         fs::current_path(fs::absolute(scenario.file).parent_path());
       },
       [&](Duration spent) { return spent < scenario.command.timeout; });
-  const Ledger& ledger = session.ledger();
+  const Counters& counters = session.counters();
   detail::Observation seen;
   seen.elapsed = std::chrono::steady_clock::now() - session.settings().start;
   seen.exit = exit_text(run);
@@ -62,13 +62,13 @@ inline detail::Observation observe_command(const detail::Scenario& scenario,
   // All that a command's user can go by is what it prints.
   seen.diagnosis = diagnose_text(seen.output);
   for (std::size_t i = 0; i < scenario.faults.size(); ++i) {
-    seen.faults.push_back({detail::rule_text(scenario.faults[i]), ledger.rules.at(i).fired,
-                           ledger.rules.at(i).emulated});
+    seen.faults.push_back({detail::rule_text(scenario.faults[i]), counters.rules.at(i).fired,
+                           counters.rules.at(i).emulated});
   }
   const Summary summary = summarise(session, plan->rules());
   seen.reasons = summary.lines;
   if (summary.found_misuse)
-    seen.error = fmt::format("misuse, {}", ledger.misuse.entries.front().first.view());
+    seen.error = fmt::format("misuse, {}", counters.misuse.entries.front().first.view());
   if (run.printed_too_much)
     seen.error = "it printed more than " + detail::size_text(detail::most_output);
   return seen;

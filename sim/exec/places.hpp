@@ -18,7 +18,7 @@ namespace verbsim::exec {
 
 inline constexpr const char* places_name = "places";
 
-/// The openings of one kind at one place, each as a rule's `after`.
+/// The points of one kind at one place, each as a rule's `after`.
 struct Series {
   void add(std::uint64_t after) {
     if (count == 0) first = after;

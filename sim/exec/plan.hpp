@@ -54,7 +54,7 @@ class Plan {
     });
     cli::read_option("--adapters", arguments.adapters, [&](const std::string& text) {
       need_simulator();
-      adapters_ = static_cast<int>(detail::parse_count(text, 1, detail::sim::most_outlets));
+      adapters_ = static_cast<int>(detail::parse_count(text, 1, detail::sim::most_ports));
       detail::check_adapter_count(*profile_, adapters_);
     });
     checks_ = arguments.check;

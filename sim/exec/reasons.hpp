@@ -24,7 +24,7 @@ class Reasons {
   struct Entry {
     std::atomic<std::uint64_t> likeness;
     std::atomic<std::uint64_t> count;
-    std::atomic<std::uint64_t> reporters;  // A bit for each member of the roster, modulo 64.
+    std::atomic<std::uint64_t> reporters;  // A bit for each member of the process_table, modulo 64.
     std::atomic<bool> written;
     std::atomic<Severity> severity;
     StoredText<640> first;

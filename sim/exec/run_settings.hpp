@@ -20,7 +20,7 @@ inline constexpr std::size_t most_rules = 64;
 class StoredProfile {
  public:
   void assign(const Profile& profile) {
-    figures_ = profile;
+    parameters_ = profile;
     name_.assign(profile.name);
     device_name_.assign(profile.device_name);
     firmware_.assign(profile.firmware);
@@ -28,7 +28,7 @@ class StoredProfile {
   }
 
   [[nodiscard]] Profile view() const {
-    Profile profile = figures_;
+    Profile profile = parameters_;
     profile.name = name_.view();
     profile.device_name = device_name_.view();
     profile.firmware = firmware_.view();
@@ -37,7 +37,7 @@ class StoredProfile {
   }
 
  private:
-  Profile figures_;
+  Profile parameters_;
   StoredText<64> name_;
   StoredText<64> device_name_;
   StoredText<64> firmware_;
@@ -61,7 +61,7 @@ struct RunSettings {  // NOLINT(clang-analyzer-optin.performance.Padding): there
   std::array<std::uint16_t, detail::most_hosts> mtus{};  // 0 is the profile's.
   int adapters = 1;
   bool checks = false;
-  bool surveys = false;
+  bool discovers = false;
   bool moves_ports = false;
   bool records = false;
   bool records_payloads = false;

@@ -12,12 +12,12 @@
 #include <string>
 #include <verbsim/core/detail/file.hpp>
 
-#include "exec/janitor.hpp"
-#include "exec/ledger.hpp"
+#include "exec/cleanup_process.hpp"
+#include "exec/counters.hpp"
 #include "exec/places.hpp"
 #include "exec/plan.hpp"
 #include "exec/preloading.hpp"
-#include "exec/roster.hpp"
+#include "exec/process_table.hpp"
 #include "record/recording.hpp"
 
 namespace verbsim::exec {
@@ -38,7 +38,7 @@ std::shared_ptr<Content> create_shared(const std::string& path, mode_t mode = 06
 /// What a run does besides carrying out its plan.
 struct Extras {
   record::Recording* recording = nullptr;
-  bool surveys = false;
+  bool discovers = false;
   bool moves_ports = false;
 };
 
@@ -50,26 +50,27 @@ class Session {
       // Containers may share /dev/shm, and so a process id would not be unique.
       : run_(fmt::format("run-{:08x}{:08x}", std::random_device{}(), std::random_device{}())),
         settings_(create_shared<RunSettings>(run_.inside() / settings_name, 0444)),
-        ledger_(create_shared<Ledger>(run_.inside() / ledger_name)) {
+        counters_(create_shared<Counters>(run_.inside() / counters_name)) {
     if (fabric) named_.emplace("fabric-" + *fabric);
     fs::create_directory_symlink(named_ ? named_->inside() : ".", run_.inside() / fabric_name);
     plan.write(*settings_);
-    settings_->surveys = extras.surveys;
+    settings_->discovers = extras.discovers;
     settings_->moves_ports = extras.moves_ports;
-    if (settings_->checks) roster_ = create_shared<Roster>(run_.inside() / roster_name);
-    if (extras.surveys) places_ = create_shared<Places>(run_.inside() / places_name);
+    if (settings_->checks)
+      process_table_ = create_shared<ProcessTable>(run_.inside() / process_table_name);
+    if (extras.discovers) places_ = create_shared<Places>(run_.inside() / places_name);
     if (extras.recording != nullptr && extras.recording->wanted()) open_spool(*extras.recording);
   }
 
   /// Every program that this process starts from now on belongs to the run.
   void enter() const { prepare_environment(run_.inside()); }
   /// Call it in the process that is about to become the command.
-  void note_command() const { ledger_->command = getpid(); }
+  void note_command() const { counters_->command = getpid(); }
 
   /// When the command has ended. Throws std::system_error.
   void hand_over_events() const {
     if (recording_ == nullptr) return;
-    errno = ledger_->recording_failure;
+    errno = counters_->recording_failure;
     if (errno != 0) detail::throw_errno("cannot record in " + fs::temp_directory_path().string());
     std::ifstream spool{run_.inside() / record::spool_name, std::ios::binary};
     if (!spool) detail::throw_errno("cannot read the recording");
@@ -77,9 +78,9 @@ class Session {
   }
 
   [[nodiscard]] const RunSettings& settings() const { return *settings_; }
-  [[nodiscard]] const Ledger& ledger() const { return *ledger_; }
-  /// Null unless the run checks, or surveys.
-  [[nodiscard]] const Roster* roster() const { return roster_.get(); }
+  [[nodiscard]] const Counters& counters() const { return *counters_; }
+  /// Null unless the run checks, or discovers.
+  [[nodiscard]] const ProcessTable* process_table() const { return process_table_.get(); }
   [[nodiscard]] const Places* places() const { return places_.get(); }
 
  private:
@@ -95,12 +96,12 @@ class Session {
     settings_->records_payloads = recording.wants_payloads();
   }
 
-  Janitor janitor_;
+  CleanupProcess cleanup_;
   SharedFolder run_;
   std::optional<SharedFolder> named_;
   std::shared_ptr<RunSettings> settings_;
-  std::shared_ptr<Ledger> ledger_;
-  std::shared_ptr<Roster> roster_;
+  std::shared_ptr<Counters> counters_;
+  std::shared_ptr<ProcessTable> process_table_;
   std::shared_ptr<Places> places_;
   detail::File spool_;
   record::Recording* recording_ = nullptr;

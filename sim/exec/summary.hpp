@@ -14,7 +14,7 @@
 #include <string_view>
 #include <vector>
 #include "exec/identity.hpp"
-#include "exec/roster.hpp"
+#include "exec/process_table.hpp"
 #include "exec/session.hpp"
 
 namespace verbsim::exec {
@@ -31,7 +31,7 @@ inline std::string counted(std::uint64_t count, std::string_view one, std::strin
   return fmt::format("{} {}", count, count == 1 ? one : many);
 }
 
-inline void add_traffic(const RunSettings& settings, const Ledger& ledger, Summary& summary) {
+inline void add_traffic(const RunSettings& settings, const Counters& counters, Summary& summary) {
   const Profile profile = settings.profile.view();
   std::string device = fmt::format("{} (simulated {})", profile.device_name, profile.name);
   if (!settings.simulated()) {
@@ -39,28 +39,28 @@ inline void add_traffic(const RunSettings& settings, const Ledger& ledger, Summa
     if (settings.has_profile) device += fmt::format(" (passing for {})", profile.name);
   }
   // Tools such as ibstat only look, but ranks that look and pass on have chosen another transport.
-  if (ledger.processes == 0 && ledger.was_looked_at && !ledger.has_ranks) {
+  if (counters.processes == 0 && counters.was_looked_at && !counters.has_ranks) {
     summary.lines.push_back(device + " was only queried, and carried 0 packets");
     return;
   }
-  if (ledger.processes == 0) {
+  if (counters.processes == 0) {
     summary.warning = summary.lines.emplace_back("warning: the command never opened " + device);
     return;
   }
   std::uint64_t traffic = 0;
-  for (const Ledger::Counter& counter : ledger.traffic) traffic += counter.value;
+  for (const Counters::Counter& counter : counters.traffic) traffic += counter.value;
   summary.lines.push_back(fmt::format("{} carried {} for {}", device,
                                       settings.simulated()
                                           ? counted(traffic, "packet", "packets")
                                           : counted(traffic, "send request", "send requests"),
-                                      counted(ledger.processes, "process", "processes")));
+                                      counted(counters.processes, "process", "processes")));
   if (traffic == 0) {
     summary.warning = summary.lines.emplace_back(
         "warning: the command opened the device, but sent nothing through it");
   }
 }
 
-inline void add_rule(const RunSettings& settings, const Ledger::Rule& rule,
+inline void add_rule(const RunSettings& settings, const Counters::Rule& rule,
                      const detail::RuleSpec& spec, Summary& summary) {
   std::string outcome = fmt::format("fired {} ({})", counted(rule.fired, "time", "times"),
                                     rule.emulated ? "emulated" : "caused");
@@ -90,11 +90,13 @@ inline std::vector<std::string> lines_of(const Reasons& reasons, std::string_vie
 }
 
 /// Leaves out what can explain nothing, given how the command ended.
-inline std::vector<std::string> telling_reasons(const Ledger& ledger, bool succeeded,
+inline std::vector<std::string> telling_reasons(const Counters& counters, bool succeeded,
                                                 const Summary& summary) {
-  const auto from = [&](Reasons::Severity least) { return lines_of(ledger.reasons, "  ", least); };
-  const bool had_faults =
-      std::ranges::any_of(ledger.rules, [](const Ledger::Rule& rule) { return rule.fired != 0; });
+  const auto from = [&](Reasons::Severity least) {
+    return lines_of(counters.reasons, "  ", least);
+  };
+  const bool had_faults = std::ranges::any_of(
+      counters.rules, [](const Counters::Rule& rule) { return rule.fired != 0; });
   std::vector<std::string> lines = from(Reasons::Severity::handled);
   if (!succeeded) return lines.empty() && !had_faults ? from(Reasons::Severity::probe) : lines;
   if (lines.size() <= 1 || had_faults || summary.warning ||
@@ -110,8 +112,8 @@ inline std::string signal_name(int number) {
 }
 
 /// A script may hide these from the exit status.
-inline void add_crashes(const Roster& roster, Summary& summary) {
-  for (const Member& member : roster.members()) {
+inline void add_crashes(const ProcessTable& process_table, Summary& summary) {
+  for (const Member& member : process_table.members()) {
     if (member.crashed_with == 0) continue;
     const std::vector<Frame> frames = frames_of(member.stack);
     summary.lines.push_back(fmt::format("{} crashed with {}{}", member.name.view(),
@@ -123,20 +125,21 @@ inline void add_crashes(const Roster& roster, Summary& summary) {
 /// Every reason is listed unless `succeeded` says how the command ended.
 inline Summary summarise(const Session& session, const std::vector<detail::RuleSpec>& rules,
                          std::optional<bool> succeeded = std::nullopt) {
-  const Ledger& ledger = session.ledger();
+  const Counters& counters = session.counters();
   Summary summary;
   const auto add = [&](const std::vector<std::string>& lines) {
     summary.lines.insert(summary.lines.end(), lines.begin(), lines.end());
   };
-  add_traffic(session.settings(), ledger, summary);
+  add_traffic(session.settings(), counters, summary);
   for (std::size_t i = 0; i < rules.size(); ++i)
-    add_rule(session.settings(), ledger.rules.at(i), rules[i], summary);
-  const std::vector<std::string> reasons = lines_of(ledger.reasons, "  ");
+    add_rule(session.settings(), counters.rules.at(i), rules[i], summary);
+  const std::vector<std::string> reasons = lines_of(counters.reasons, "  ");
   summary.reasons = fmt::to_string(fmt::join(reasons, "\n"));
-  add(succeeded ? telling_reasons(ledger, *succeeded, summary) : reasons);
-  add(lines_of(ledger.misuse, "misuse, "));
-  if (const Roster* roster = session.roster()) add_crashes(*roster, summary);
-  summary.found_misuse = ledger.misuse.entries.front().count != 0;
+  add(succeeded ? telling_reasons(counters, *succeeded, summary) : reasons);
+  add(lines_of(counters.misuse, "misuse, "));
+  if (const ProcessTable* process_table = session.process_table())
+    add_crashes(*process_table, summary);
+  summary.found_misuse = counters.misuse.entries.front().count != 0;
   return summary;
 }
 

@@ -31,7 +31,7 @@ class Attempt {
         standard_(std::move(standard)),
         plan_(with_rule(std::move(plan), trial)),
         session_(plan_, arguments.fabric, extras),
-        roster_(*session_.roster()) {
+        process_table_(*session_.process_table()) {
     // The clean run's own misuse is a finding too.
     if (!trial.rule) standard_.misuse.clear();
     ending_.run = exec::capture(
@@ -50,7 +50,7 @@ class Attempt {
   [[nodiscard]] bool exited_with_0() const { return ending_.run.status == 0; }
   [[nodiscard]] exec::Summary summary() const { return exec::summarise(session_, plan_.rules()); }
 
-  [[nodiscard]] std::ptrdiff_t failing_processes() const { return count_failures(roster_); }
+  [[nodiscard]] std::ptrdiff_t failing_processes() const { return count_failures(process_table_); }
 
  private:
   static exec::Plan with_rule(exec::Plan plan, const Trial& trial) {
@@ -77,7 +77,7 @@ class Attempt {
     ending_.out_of_budget = Clock::now() >= standard_.end_of_budget;
     if (spent < standard_.overdue || Clock::now() < next_look_) return !ending_.out_of_budget;
     next_look_ = Clock::now() + std::chrono::milliseconds{100};
-    for (const exec::Member& member : roster_.members()) {
+    for (const exec::Member& member : process_table_.members()) {
       if (const auto pid = member.alive(); pid && standard_.makes_way)
         setpriority(PRIO_PROCESS, static_cast<id_t>(*pid), 10);
     }
@@ -88,18 +88,18 @@ class Attempt {
   /// A server is right to wait for a client, though its only one has failed before calling.
   [[nodiscard]] bool only_servers_are_left() const {
     bool any = false;
-    for (const exec::Member& member : roster_.members()) {
+    for (const exec::Member& member : process_table_.members()) {
       if (!member.alive()) continue;
       const bool waits = member.server == exec::Member::Server::unvisited;
       if (member.struck || (member.uses_verbs && !waits)) return false;
       any |= waits;
     }
-    return any && std::ranges::any_of(roster_.members(), &exec::Member::struck);
+    return any && std::ranges::any_of(process_table_.members(), &exec::Member::struck);
   }
 
   [[nodiscard]] CpuTimes longest_wait_for_cpu() const {
     CpuTimes longest;
-    for (const exec::Member& member : roster_.members()) {
+    for (const exec::Member& member : process_table_.members()) {
       std::error_code gone;
       const std::string threads = fmt::format("/proc/{}/task", member.alive().value_or(0));
       for (std::filesystem::directory_iterator thread{threads, gone}, end; thread != end;
@@ -116,19 +116,19 @@ class Attempt {
   }
 
   void find_hung_process() {
-    for (const exec::Member& member : roster_.members()) {
+    for (const exec::Member& member : process_table_.members()) {
       if (member.uses_verbs && member.alive() && (ending_.hung == nullptr || member.struck))
         ending_.hung = &member;
     }
     const auto pid = ending_.hung != nullptr ? ending_.hung->alive() : std::nullopt;
     if (!pid) return;
-    kill(*pid, exec::Roster::stack_signal());
+    kill(*pid, exec::ProcessTable::stack_signal());
     for (int naps = 0; naps < 100 && !ending_.hung->has_stack; ++naps)
       std::this_thread::sleep_for(std::chrono::milliseconds{5});
   }
 
   [[nodiscard]] bool reached() const {
-    if (!trial_.rule || session_.ledger().rules.at(plan_.rules().size() - 1).fired != 0)
+    if (!trial_.rule || session_.counters().rules.at(plan_.rules().size() - 1).fired != 0)
       return true;
     // That rule fires when its receive is polled, which a program may never get to.
     return trial_.rule->kind == Kind::length_error &&
@@ -140,7 +140,7 @@ class Attempt {
   Standard standard_;
   exec::Plan plan_;
   exec::Session session_;
-  const exec::Roster& roster_;
+  const exec::ProcessTable& process_table_;
   Ending ending_;
   Outcome outcome_;
   CpuTimes neediest_;

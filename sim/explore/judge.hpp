@@ -41,8 +41,8 @@ struct Ending {
   bool deserted = false;  // Only servers were left, which no client had come to.
 };
 
-inline std::ptrdiff_t count_failures(const exec::Roster& roster) {
-  return std::ranges::count_if(roster.members(),
+inline std::ptrdiff_t count_failures(const exec::ProcessTable& process_table) {
+  return std::ranges::count_if(process_table.members(),
                                [](const exec::Member& one) { return one.exit_status != 0; });
 }
 
@@ -53,8 +53,8 @@ class Judge {
         const Ending& ending)
       : trial_(trial),
         standard_(standard),
-        roster_(*session.roster()),
-        misuse_(session.ledger().misuse),
+        process_table_(*session.process_table()),
+        misuse_(session.counters().misuse),
         ending_(ending) {}
 
   [[nodiscard]] Outcome outcome() && {
@@ -64,7 +64,8 @@ class Judge {
 
  private:
   [[nodiscard]] std::string describe(const exec::Member& member) const {
-    const bool alone = std::ranges::count_if(roster_.members(), &exec::Member::uses_verbs) == 1;
+    const bool alone =
+        std::ranges::count_if(process_table_.members(), &exec::Member::uses_verbs) == 1;
     if (alone || !trial_.rule) return std::string{member.name.view()};
     return fmt::format("{} ({})", member.name.view(),
                        member.struck ? "which had the fault" : "its peer");
@@ -84,7 +85,7 @@ class Judge {
   }
 
   Verdict decide() {
-    for (const exec::Member& member : roster_.members()) {
+    for (const exec::Member& member : process_table_.members()) {
       if (member.crashed_with == 0) continue;
       return conclude(
           Verdict::crash,
@@ -97,7 +98,7 @@ class Judge {
     if (!run_.status) return judge_hang();
     const int signal = signal_in_status();
     // One that returns -117 from main has not crashed.
-    const bool chosen = std::ranges::any_of(roster_.members(), [&](const exec::Member& one) {
+    const bool chosen = std::ranges::any_of(process_table_.members(), [&](const exec::Member& one) {
       return one.exit_status == 128 + signal;
     });
     constexpr std::array crashes{SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP, SIGSYS};
@@ -140,14 +141,14 @@ class Judge {
                           ? "it was ended by " + exec::signal_name(signal_in_status())
                           : fmt::format("it exited with {}", WEXITSTATUS(*run_.status)));
     }
-    if (trial_.rule && count_failures(roster_) > standard_.failing_processes)
+    if (trial_.rule && count_failures(process_table_) > standard_.failing_processes)
       return conclude(Verdict::failed_cleanly, "one of its processes failed");
     return Verdict::survived;
   }
 
   /// A process that gives up may leave its objects to the kernel.
   [[nodiscard]] bool any_succeeded(std::uint64_t reporters) const {
-    const auto members = roster_.members();
+    const auto members = process_table_.members();
     for (std::size_t i = 0; i < members.size(); ++i) {
       if ((reporters >> i % 64 & 1U) != 0 && members[i].exit_status == 0) return true;
     }
@@ -156,7 +157,7 @@ class Judge {
 
   const Trial& trial_;
   const Standard& standard_;
-  const exec::Roster& roster_;
+  const exec::ProcessTable& process_table_;
   const exec::Reasons& misuse_;
   const Ending& ending_;
   const exec::Captured& run_ = ending_.run;

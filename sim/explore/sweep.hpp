@@ -104,7 +104,7 @@ class Sweep {
   }
 
   bool run_clean() {
-    const Attempt attempt{arguments_, plan_, clean, runner_.standard, {.surveys = true}};
+    const Attempt attempt{arguments_, plan_, clean, runner_.standard, {.discovers = true}};
     cpu_time_ = childrens_cpu_time();
     clean.outcome = attempt.outcome();
     const exec::Session& session = attempt.session();
@@ -114,7 +114,7 @@ class Sweep {
                                   clean.outcome.detail.view()));
       return false;
     }
-    std::vector<Trial> trials = TrialList{*session.places(), *session.roster()}.take();
+    std::vector<Trial> trials = TrialList{*session.places(), *session.process_table()}.take();
     if (trials.empty()) {
       notes.emplace_back("the clean run made no verbs call, so there is nothing to explore");
       return false;
@@ -133,11 +133,11 @@ class Sweep {
   void note_gaps(const Attempt& attempt) {
     if (const auto warning = attempt.summary().warning) notes.push_back(*warning);
     const exec::Places& places = *attempt.session().places();
-    const exec::Roster& roster = *attempt.session().roster();
-    if (places.count > places.slots.size() || roster.count > roster.slots.size()) {
+    const exec::ProcessTable& process_table = *attempt.session().process_table();
+    if (places.count > places.slots.size() || process_table.count > process_table.slots.size()) {
       notes.push_back(
           fmt::format("warning: only the first {} call sites and {} processes are explored",
-                      places.slots.size(), roster.slots.size()));
+                      places.slots.size(), process_table.slots.size()));
     }
   }
 
@@ -145,7 +145,7 @@ class Sweep {
     runner_.set_limits(clean.outcome.elapsed);
     Standard& standard = runner_.standard;
     standard.failing_processes = attempt.failing_processes();
-    for (const exec::Reasons::Entry& entry : attempt.session().ledger().misuse.entries)
+    for (const exec::Reasons::Entry& entry : attempt.session().counters().misuse.entries)
       standard.misuse[entry.likeness] = entry.count;
   }
 

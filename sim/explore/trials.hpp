@@ -16,16 +16,16 @@
 
 #include "exec/identity.hpp"
 #include "exec/places.hpp"
-#include "exec/roster.hpp"
+#include "exec/process_table.hpp"
 #include "explore/trial.hpp"
 
 namespace verbsim::exploring {
 
 /// The plainest `process` that selects this member and no other. Empty if there is no other.
 inline std::optional<std::string> selector_for(const exec::Member& member,
-                                               const exec::Roster& roster) {
+                                               const exec::ProcessTable& process_table) {
   const auto alone_in = [&](auto trait) {
-    return std::ranges::none_of(roster.members(), [&](const exec::Member& other) {
+    return std::ranges::none_of(process_table.members(), [&](const exec::Member& other) {
       return &other != &member && other.uses_verbs && trait(other) == trait(member);
     });
   };
@@ -53,7 +53,8 @@ inline bool is_tried_at(const detail::RuleSpec& rule, Moment moment) {
 
 class TrialList {
  public:
-  TrialList(const exec::Places& places, const exec::Roster& roster) : roster_(roster) {
+  TrialList(const exec::Places& places, const exec::ProcessTable& process_table)
+      : process_table_(process_table) {
     for (const exec::Place& place : places.all()) {
       for (const exec::Series& series : place.series) {
         if (series.count == 0) continue;
@@ -75,8 +76,8 @@ class TrialList {
  private:
   void add(const exec::Place& place, const exec::Series& series, Moment moment,
            std::uint64_t after) {
-    const exec::Member& member = roster_.slots.at(place.member);
-    const std::optional<std::string> process = selector_for(member, roster_);
+    const exec::Member& member = process_table_.slots.at(place.member);
+    const std::optional<std::string> process = selector_for(member, process_table_);
     std::vector<detail::RuleSpec> rules =
         detail::failures_at({series.kind, after, place.call.view(), place.state});
     // A process that dies is a loss only to others, and they outlive it only if the command does.
@@ -105,7 +106,7 @@ class TrialList {
     return std::hash<std::string>{}(text);
   }
 
-  const exec::Roster& roster_;
+  const exec::ProcessTable& process_table_;
   std::set<std::string> listed_;
   std::map<const exec::Place*, int> rounds_;
   std::multimap<int, Trial> by_round_;

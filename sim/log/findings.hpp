@@ -31,7 +31,7 @@ struct Finding {
   std::uint64_t last_offset = 0;
   /// The rest is of the first sighting.
   std::string quote{};
-  std::array<std::optional<std::uint64_t>, label_count> figures{};
+  std::array<std::optional<std::uint64_t>, label_count> numbers{};
   /// Whether the log gave only a number for it.
   bool by_number = false;
   /// Another status, if a vendor code was all there was and can be read in two bases.
@@ -40,8 +40,8 @@ struct Finding {
   std::optional<std::int64_t> cm_status{};
   std::optional<Mention> qp_type{};
 
-  [[nodiscard]] std::optional<std::uint64_t> figure(Label label) const {
-    return figures.at(static_cast<std::size_t>(label));
+  [[nodiscard]] std::optional<std::uint64_t> number(Label label) const {
+    return numbers.at(static_cast<std::size_t>(label));
   }
 };
 

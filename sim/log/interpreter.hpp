@@ -75,18 +75,18 @@ class Interpreter {
     finding.last_offset = offset();
     if (!is_new) return nullptr;
     finding.quote = passage_.quote(hit().begin, end);
-    gather_figures(finding, end);
+    gather_numbers(finding, end);
     return &finding;
   }
 
-  void gather_figures(Finding& finding, std::size_t end) const {
+  void gather_numbers(Finding& finding, std::size_t end) const {
     const auto gather = [&](const Hit& other) {
       const auto mention = static_cast<Mention>(other.meaning.value);
       if (other.meaning.role == Role::mention && (mention == Mention::ud || mention == Mention::uc))
         finding.qp_type = mention;
       const Number number = other.meaning.role == Role::label ? passage_.number(other) : Number{};
-      if (number && !finding.figures.at(other.meaning.value))
-        finding.figures.at(other.meaning.value) = number.value();
+      if (number && !finding.numbers.at(other.meaning.value))
+        finding.numbers.at(other.meaning.value) = number.value();
       return false;
     };
     const std::string_view statement = passage_.text.substr(hit().begin, end - hit().begin);
@@ -95,7 +95,7 @@ class Interpreter {
     passage_.look(index_, -1, 1, gather);
     // A setting such as PSM_MQ_RECVREQS_MAX is its own label.
     if (const Number own = passage_.number(hit()); own && hit().meaning.role == Role::sign)
-      finding.figures.at(static_cast<std::size_t>(Label::descriptors)) = own.value();
+      finding.numbers.at(static_cast<std::size_t>(Label::descriptors)) = own.value();
     const std::string_view phrase = passage_.text.substr(hit().begin, hit().end - hit().begin);
     if (phrase.find(" UD ") != std::string_view::npos) finding.qp_type = Mention::ud;
   }
@@ -135,7 +135,7 @@ class Interpreter {
            other.begin > 0 && passage_.text[other.begin - 1] == '\n';
   }
 
-  /// Some programs give it at the foot of a box of figures, after a label.
+  /// Some programs give it at the foot of a box of numbers, after a label.
   [[nodiscard]] const Hit* errno_text(bool failed) const {
     const Hit* text = nullptr;
     bool labelled = false;

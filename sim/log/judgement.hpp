@@ -117,7 +117,7 @@ inline Judgement judge_cm_event(const Finding& finding) {
 
 inline Judgement judge_sign(const Finding& finding) {
   const Sign& sign = signs.at(finding.what.value);
-  const auto limit = finding.figure(Label::descriptors);
+  const auto limit = finding.number(Label::descriptors);
   if (sign.explanation == &explanations::pool_drained && sign.standing == Standing::hint && limit &&
       !std::has_single_bit(*limit))
     return {&finding, Standing::direct, {&explanations::pool_refused}};

@@ -16,9 +16,9 @@ namespace verbsim::detail::log {
 /// Open MPI's oob/ud prints its work-request counts under the SGE labels, and the reverse.
 inline bool has_swapped_labels(const Finding& finding) {
   constexpr std::uint64_t more_than_any_adapter = 129;
-  const std::uint64_t sges = finding.figure(Label::send_sges).value_or(0);
+  const std::uint64_t sges = finding.number(Label::send_sges).value_or(0);
   return sges >= more_than_any_adapter &&
-         finding.figure(Label::sends).value_or(sges) < more_than_any_adapter;
+         finding.number(Label::sends).value_or(sges) < more_than_any_adapter;
 }
 
 inline void add_traps_of_call(const Finding& finding, std::vector<std::string>& notes) {
@@ -27,7 +27,7 @@ inline void add_traps_of_call(const Finding& finding, std::vector<std::string>& 
         fmt::format("The labels are swapped, as in Open MPI's message: no adapter takes {} SGEs. "
                     "That is the number of work requests, "
                     "and the SGE count is {}. Lowering the SGEs will not help.",
-                    *finding.figure(Label::send_sges), *finding.figure(Label::sends)));
+                    *finding.number(Label::send_sges), *finding.number(Label::sends)));
   }
   if (finding.what.code == 0) {
     notes.emplace_back(
@@ -49,7 +49,7 @@ inline void add_traps_of_status(const Finding& finding, const Findings& log,
         "decimal with {}.",
         name_at(status_names, finding.what.value), name_at(status_names, *finding.other_reading)));
   }
-  if (finding.what.value == IBV_WC_LOC_PROT_ERR && finding.figure(Label::vendor_code) == 81 &&
+  if (finding.what.value == IBV_WC_LOC_PROT_ERR && finding.number(Label::vendor_code) == 81 &&
       finding.quote.find("0x51") == std::string::npos) {
     notes.emplace_back(
         "Vendor code 81 is decimal here. It is 0x51, and not the 0x81 of retry exceeded.");
@@ -78,10 +78,10 @@ inline std::vector<std::string> traps_in(const Judgement& judged, const Findings
   if (reading.kind == Kind::memlock && log.memlock_limit)
     notes.push_back(fmt::format("The log gives the limit as {}.", size_text(*log.memlock_limit)));
   if (&reading == &explanations::pool_refused) {
-    const std::uint64_t limit = std::min(*finding.figure(Label::descriptors), GiB);
+    const std::uint64_t limit = std::min(*finding.number(Label::descriptors), GiB);
     notes.push_back(fmt::format(
         "{} is not a power of two, which PSM reports as a lack of memory. The next is {}.",
-        *finding.figure(Label::descriptors), std::bit_ceil(limit)));
+        *finding.number(Label::descriptors), std::bit_ceil(limit)));
   }
   if (reading.kind == Kind::descriptor_exhaustion && log.has(Mention::psm_memory_max)) {
     notes.emplace_back(

@@ -105,7 +105,7 @@ void write_gids(const Folder& folder, const sim::AdapterState& adapter, int devi
 void write_pkeys(const Folder& folder, const Profile& profile) {
   std::map<std::uint16_t, std::string> written;
   for (std::size_t index = 0; index < profile.pkey_table_length; ++index) {
-    const std::uint16_t key = sim::partition_key(profile, index);
+    const std::uint16_t key = sim::pkey_at(profile, index);
     const auto [first, is_new] = written.emplace(key, fmt::to_string(index));
     if (is_new) {
       folder.file(first->second, fmt::format("{:#06x}", key));

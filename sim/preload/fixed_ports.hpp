@@ -1,5 +1,5 @@
 // The runs of `verbsim explore` would fight over their programs' fixed TCP ports, so each such port
-// is swapped for a free one. This acts only in a run that has a roster.
+// is swapped for a free one. This acts only in a run that has a process_table.
 #pragma once
 
 #include <sys/socket.h>
@@ -16,9 +16,9 @@ namespace verbsim::preload::ports {
 
 using detail::IpAddress;
 
-/// Empty for all but a fixed TCP port in a run with a roster.
+/// Empty for all but a fixed TCP port in a run with a process_table.
 inline std::optional<IpAddress> fixed_port(int fd, const sockaddr* native, socklen_t length) {
-  if (native == nullptr || length < sizeof(sockaddr_in) || roster() == nullptr ||
+  if (native == nullptr || length < sizeof(sockaddr_in) || process_table() == nullptr ||
       (native->sa_family == AF_INET6 && length < sizeof(sockaddr_in6)))
     return std::nullopt;
   const IpAddress address = IpAddress::of(native);
@@ -31,7 +31,7 @@ inline std::optional<IpAddress> fixed_port(int fd, const sockaddr* native, sockl
 }
 
 inline std::optional<std::uint16_t> stand_in_for(std::uint16_t port) {
-  for (const std::uint32_t entry : roster()->ports) {
+  for (const std::uint32_t entry : process_table()->ports) {
     if (entry >> 16U == port) return static_cast<std::uint16_t>(entry);
   }
   return std::nullopt;
@@ -43,7 +43,7 @@ inline void remember(std::uint16_t port, int fd) {
   getsockname(fd, reinterpret_cast<sockaddr*>(&bound), &size);
   const std::uint32_t both =
       std::uint32_t{port} << 16U | IpAddress::of(reinterpret_cast<sockaddr*>(&bound)).port;
-  for (auto& entry : roster()->ports) {
+  for (auto& entry : process_table()->ports) {
     if (std::uint32_t vacant = 0; entry.compare_exchange_strong(vacant, both)) return;
   }
 }

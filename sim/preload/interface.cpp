@@ -21,8 +21,8 @@ using detail::IpAddress;
 constexpr std::uint8_t fabric_octet = 198;
 constexpr std::uint8_t loopback_octet = 127;
 
-IpAddress address_of(int host, std::uint8_t outlet, bool ipv4) {
-  const detail::GidBytes gid = detail::sim::gid_of(host, outlet, ipv4);
+IpAddress address_of(int host, std::uint8_t port_index, bool ipv4) {
+  const detail::GidBytes gid = detail::sim::gid_of(host, port_index, ipv4);
   return ipv4 ? IpAddress{AF_INET, 0, {gid[12], gid[13], gid[14], gid[15]}}
               : IpAddress{AF_INET6, 0, gid};
 }
@@ -81,10 +81,10 @@ bool is_on_the_fabric(const IpAddress& address) {
   const bool ipv4 = address.family == AF_INET;
   const std::size_t last = ipv4 ? 3 : 15;
   const int serial = address.bytes.at(last - 1) * 256 + address.bytes.at(last) - 1;
-  const int port = serial / detail::sim::hosts_an_outlet;
-  return serial >= 0 && port < int{detail::sim::most_outlets} &&
-         address.same_as(address_of(serial % detail::sim::hosts_an_outlet,
-                                    static_cast<std::uint8_t>(port), ipv4)) &&
+  const int port = serial / detail::sim::most_hosts;
+  return serial >= 0 && port < int{detail::sim::most_ports} &&
+         address.same_as(
+             address_of(serial % detail::sim::most_hosts, static_cast<std::uint8_t>(port), ipv4)) &&
          has_interface();
 }
 

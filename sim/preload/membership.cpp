@@ -69,7 +69,7 @@ void note_stack(exec::Member& member) {
 void on_signal(int number) {
   const int code = errno;
   exec::Member* member = entered;
-  const bool asked = number == exec::Roster::stack_signal();
+  const bool asked = number == exec::ProcessTable::stack_signal();
   if (member != nullptr && (asked || member->crashed_with.exchange(number) == 0))
     note_stack(*member);
   // The default action is back, and follows when this returns.
@@ -79,11 +79,12 @@ void on_signal(int number) {
 
 }  // namespace
 
-exec::Roster* roster() {
-  static exec::Roster* const mapped = []() -> exec::Roster* {
+exec::ProcessTable* process_table() {
+  static exec::ProcessTable* const mapped = []() -> exec::ProcessTable* {
     try {
-      return in_a_run() && settings().checks ? &map_run_file<exec::Roster>(exec::roster_name)
-                                             : nullptr;
+      return in_a_run() && settings().checks
+                 ? &map_run_file<exec::ProcessTable>(exec::process_table_name)
+                 : nullptr;
     } catch (const std::system_error& failure) {
       // A process that cannot even reach its run says so when it looks for a device.
       if (failure.code() == std::errc::too_many_files_open) {
@@ -97,15 +98,15 @@ exec::Roster* roster() {
 }
 
 exec::Member* own_member() {
-  if (entered != nullptr || roster() == nullptr) return entered;
-  const std::uint32_t index = roster()->count++;
-  if (index >= roster()->slots.size()) return nullptr;
-  exec::Member& member = roster()->slots.at(index);
+  if (entered != nullptr || process_table() == nullptr) return entered;
+  const std::uint32_t index = process_table()->count++;
+  if (index >= process_table()->slots.size()) return nullptr;
+  exec::Member& member = process_table()->slots.at(index);
   member.start_time = exec::start_time_of(getpid()).value_or(0);
   member.name.assign(program_invocation_short_name);
   member.tag.assign(own_tag());
   member.rank = exec::own_rank();
-  member.is_the_command = ledger().command == getpid();
+  member.is_the_command = counters().command == getpid();
   member.pid = getpid();
   exec::Member* none = nullptr;
   // Another thread may have been first.
@@ -114,7 +115,7 @@ exec::Member* own_member() {
 }
 
 std::uint32_t index_of(const exec::Member& member) {
-  return static_cast<std::uint32_t>(&member - roster()->slots.data());
+  return static_cast<std::uint32_t>(&member - process_table()->slots.data());
 }
 
 void note_listening() {
@@ -134,7 +135,7 @@ void watch_for_crashes() {
   const stack_t own{spare.data(), 0, spare.size()};
   if (sigaltstack(nullptr, &present) == 0 && present.ss_flags == SS_DISABLE)
     sigaltstack(&own, nullptr);
-  const int asking = exec::Roster::stack_signal();
+  const int asking = exec::ProcessTable::stack_signal();
   for (const int number : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, asking}) {
     struct sigaction action{};
     if (sigaction(number, nullptr, &action) != 0 || action.sa_handler != SIG_DFL) continue;

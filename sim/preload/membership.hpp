@@ -1,17 +1,17 @@
-// This process's entry in the roster.
+// This process's entry in the process_table.
 #pragma once
 
 #include <cstdint>
 #include <string>
 
-#include "exec/roster.hpp"
+#include "exec/process_table.hpp"
 
 namespace verbsim::preload {
 
 /// Null unless the run is under --check.
-exec::Roster* roster();
+exec::ProcessTable* process_table();
 
-/// Enters this process if need be. Null with no roster, or with a full one.
+/// Enters this process if need be. Null with no process_table, or with a full one.
 exec::Member* own_member();
 
 std::uint32_t index_of(const exec::Member& member);

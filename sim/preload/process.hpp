@@ -26,8 +26,8 @@
 #include "preload/hooks.hpp"
 #include "preload/membership.hpp"
 #include "preload/pages/keeper.hpp"
+#include "preload/point_recorder.hpp"
 #include "preload/run.hpp"
-#include "preload/surveyor.hpp"
 #include "preload/tools.hpp"
 #include "preload/unknown_functions.hpp"
 #include "record/spool.hpp"
@@ -60,7 +60,7 @@ class Process {
       injected.memlock_limit = [this] { return own_memlock_limit(); };
     } else {
       injected.inner = std::make_shared<RealDevices>();
-      if (settings_.has_profile) injected.guise = profile;
+      if (settings_.has_profile) injected.emulated_profile = profile;
       book_->on_request = [this] { traffic_.fetch_add(1, std::memory_order_relaxed); };
     }
     if (settings_.checks) {
@@ -120,16 +120,16 @@ class Process {
         fmt::format("host {}: {} ({})", host_, program_invocation_short_name,
                     rank_ ? fmt::format("rank {}", *rank_) : fmt::format("pid {}", getpid())),
         settings_.records_payloads);
-    spool_->on_failure = [this](int code) { ledger_.recording_failure = code; };
+    spool_->on_failure = [this](int code) { counters_.recording_failure = code; };
     book_->own_trace.set_tap(&tap_.emplace(*spool_));
   }
 
   void enrol() {
     member_->uses_verbs = true;
     watch_for_crashes();
-    if (settings_.surveys) {
+    if (settings_.discovers) {
       book_->survey.emplace(
-          Surveyor{map_run_file<exec::Places>(exec::places_name), index_of(*member_)});
+          PointRecorder{map_run_file<exec::Places>(exec::places_name), index_of(*member_)});
     }
   }
 
@@ -159,11 +159,11 @@ class Process {
     }
     started_ = true;
     if (adapter || checker) keep_pages();
-    const std::uint64_t order = ledger_.processes++;
+    const std::uint64_t order = counters_.processes++;
     if (member_ != nullptr) member_->order = order;
     for (std::size_t i = 0; i < settings_.rule_count; ++i) arm(i, rank_.value_or(order));
     book_->on_fire = [this](const detail::ArmedRule& rule) {
-      exec::Ledger::Rule& entry = *entries_.at(&rule);
+      exec::Counters::Rule& entry = *entries_.at(&rule);
       ++entry.fired;
       if (member_ != nullptr) member_->struck = true;
       if (rule.emulated) entry.emulated = true;
@@ -183,7 +183,8 @@ class Process {
   /// What sets this process's random numbers apart from the others'. It must not depend on timing.
   [[nodiscard]] std::uint64_t seed_offset() const {
     if (rank_) return *rank_;
-    return getpid() == ledger_.command ? 0 : stable_identity() + static_cast<std::uint64_t>(host_);
+    return getpid() == counters_.command ? 0
+                                         : stable_identity() + static_cast<std::uint64_t>(host_);
   }
 
   [[nodiscard]] bool needs_rules_early() const {
@@ -197,7 +198,7 @@ class Process {
   }
 
   void arm(std::size_t index, std::uint64_t number) {
-    exec::Ledger::Rule& entry = ledger_.rules.at(index);
+    exec::Counters::Rule& entry = counters_.rules.at(index);
     detail::RuleSpec spec = detail::parse_rule(settings_.rules.at(index).view());
     const std::string program = program_invocation_short_name;
     if (spec.process && exec::as_rank(*spec.process) != number && *spec.process != program &&
@@ -211,7 +212,7 @@ class Process {
       spec.duration = std::chrono::duration_cast<Duration>(*spec.duration / settings_.time_scale);
     }
     const std::uint64_t seed =
-        settings_.seed * 0x9e3779b97f4a7c15U + seed_offset() * ledger_.rules.size() + index;
+        settings_.seed * 0x9e3779b97f4a7c15U + seed_offset() * counters_.rules.size() + index;
     entries_[&book_->rules.emplace_back(spec, seed)] = &entry;
   }
 
@@ -235,7 +236,7 @@ class Process {
 
   void report(const detail::TraceEvent& event) const {
     const std::string text = detail::event_text(event);
-    ledger_.reasons.add(
+    counters_.reasons.add(
         text,
         [&] {
           return fmt::format("{}{}{}", who(),
@@ -252,24 +253,24 @@ class Process {
   }
 
   void report(const MisuseReport& found) const {
-    ledger_.misuse.add(
+    counters_.misuse.add(
         found.text,
         [&] { return fmt::format("{}: in {}, {}", name(found.kind), who(), found.text); },
         exec::Reasons::Severity::failure, member_ != nullptr ? index_of(*member_) : 0);
   }
 
   const exec::RunSettings& settings_ = settings();
-  exec::Ledger& ledger_ = ledger();
+  exec::Counters& counters_ = counters();
   int host_ = exec::own_host();
   std::optional<std::uint64_t> rank_ = exec::own_rank();
   std::atomic<std::uint64_t>& traffic_ =
-      ledger_.traffic.at(static_cast<std::size_t>(getpid()) % ledger_.traffic.size()).value;
+      counters_.traffic.at(static_cast<std::size_t>(getpid()) % counters_.traffic.size()).value;
   exec::Member* member_ = own_member();
   std::optional<record::SpoolWriter> spool_;
   std::optional<UncheckedTap> tap_;
   std::optional<pages::Keeper> pages_;
   std::shared_ptr<detail::RuleBook> book_ = std::make_shared<detail::RuleBook>();
-  std::unordered_map<const detail::ArmedRule*, exec::Ledger::Rule*> entries_;
+  std::unordered_map<const detail::ArmedRule*, exec::Counters::Rule*> entries_;
 
   bool started_ = false;
 };

@@ -67,7 +67,7 @@ RunFolder& folder() {
 [[gnu::constructor]] void find_run() {
   const int code = errno;
   try {
-    if (in_a_run() && exec::own_rank()) ledger().has_ranks = true;
+    if (in_a_run() && exec::own_rank()) counters().has_ranks = true;
   } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch)
     // It says why when it looks for a device.
   }
@@ -98,12 +98,12 @@ const exec::RunSettings& settings() {
   return mapped;
 }
 
-exec::Ledger& ledger() {
-  static auto& mapped = map_run_file<exec::Ledger>(exec::ledger_name);
+exec::Counters& counters() {
+  static auto& mapped = map_run_file<exec::Counters>(exec::counters_name);
   return mapped;
 }
 
-void note_interest() { ledger().was_looked_at = true; }
+void note_interest() { counters().was_looked_at = true; }
 
 void give_up(const std::exception& why) {
   static constinit std::atomic_flag said;

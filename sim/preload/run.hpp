@@ -8,7 +8,7 @@
 #include <type_traits>
 #include <verbsim/core/detail/file.hpp>
 
-#include "exec/ledger.hpp"
+#include "exec/counters.hpp"
 #include "exec/run_settings.hpp"
 
 namespace verbsim::preload {
@@ -24,7 +24,7 @@ bool simulates();
 /// A descriptor that is not the caller's to close.
 int run_folder();
 const exec::RunSettings& settings();
-exec::Ledger& ledger();
+exec::Counters& counters();
 
 /// It stays mapped until the process ends.
 template <class Content>

@@ -44,7 +44,7 @@ inline void put_request(BigEndian& out, const CmMessage& message, const detail::
   out.put(8, detail::sim::guid_of(packet.source, 0)).up_to(32);
   out.put(3, asked.qp_num).put(1, asked.responder_resources).put(4, asked.initiator_depth);
   out.put(4, asked.flow_control & 1U).put(3, message.psn).put(1, asked.retry_count & 7U);
-  out.put(2, packet.partition).put(1, mtu_code << 4U | (asked.rnr_retry_count & 7U));
+  out.put(2, packet.pkey).put(1, mtu_code << 4U | (asked.rnr_retry_count & 7U));
   out.put(1, (asked.srq & 1U) << 3U).put(4, 0xffffffff);
   out.append(detail::sim::gid_of(packet.source, 0, true));
   out.append(detail::sim::gid_of(packet.route.host, 0, true));

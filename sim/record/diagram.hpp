@@ -46,7 +46,7 @@ class Diagram {
   }
 
   [[nodiscard]] const std::string& html() const { return html_; }
-  [[nodiscard]] bool shows_trouble() const { return anchor_.empty(); }
+  [[nodiscard]] bool shows_an_error() const { return anchor_.empty(); }
 
  private:
   void find_lanes(const Row& row) {
@@ -112,7 +112,8 @@ class Diagram {
         "\n",
         fold.rows, detail::duration_text(fold.until - fold.first.front().event.time), fold.packets,
         fold.completions,
-        fold.troubles == 0 ? "all healthy" : fmt::format("{} more troubles", fold.troubles));
+        fold.unhealthy == 0 ? "all healthy"
+                            : fmt::format("{} more errors or retries", fold.unhealthy));
     draw_first();
     if (fold.rows > fold.first.size())
       html_ += fmt::format(R"(<p class="rest">and {} more</p>)", fold.rows - fold.first.size());

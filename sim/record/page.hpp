@@ -72,7 +72,7 @@ inline std::string page_start(std::string_view title) {
                      detail::markup_text(title), page_style);
 }
 
-/// `anchor` leads to the first trouble in the diagram, unless it is empty.
+/// `anchor` leads to the first error or retry in the diagram, unless it is empty.
 inline std::string heading_html(const Heading& heading, std::string_view anchor) {
   std::string facts;
   std::string_view last_label;
@@ -93,7 +93,7 @@ inline std::string heading_html(const Heading& heading, std::string_view anchor)
                               detail::markup_lines(heading.output)));
   }
   if (!anchor.empty())
-    add("Diagram", fmt::format(R"(<a href="#{}">Go to the first trouble</a>)", anchor));
+    add("Diagram", fmt::format(R"(<a href="#{}">Go to the first error or retry</a>)", anchor));
   return fmt::format(R"(<h1><span class="verdict{}">{}</span> {}</h1><dl>{}</dl>)",
                      heading.good ? " good" : "", detail::markup_text(heading.verdict),
                      detail::markup_text(heading.title), facts);

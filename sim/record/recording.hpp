@@ -70,9 +70,9 @@ class Recording final : public detail::Tap {
                         if (!run.owners.contains(target)) return std::nullopt;
                         return run.owners.at(target);
                       }};
-    const std::string anchor = fmt::format("trouble-{}", ++runs_);
+    const std::string anchor = fmt::format("error-{}", ++runs_);
     const Diagram diagram{std::move(run.timeline).finish(), lanes, anchor};
-    unheaded_.emplace_back(diagram.html(), diagram.shows_trouble() ? anchor : "");
+    unheaded_.emplace_back(diagram.html(), diagram.shows_an_error() ? anchor : "");
   }
 
   /// Throws std::system_error. A run that was cut short may have no heading, and is left out.

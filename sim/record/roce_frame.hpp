@@ -74,7 +74,7 @@ inline void put_transport(BigEndian& out, const Packet& packet) {
   const bool manages = packet.operation == Operation::management;
   const std::size_t padding = manages ? 0 : -packet.payload.size() % 4;
   out.put(1, transport_bits(packet) | operation_bits(packet));
-  out.put(1, (packet.solicited ? 0x80 : 0) | migrated | padding << 4U).put(2, packet.partition);
+  out.put(1, (packet.solicited ? 0x80 : 0) | migrated | padding << 4U).put(2, packet.pkey);
   out.put(4, manages ? management_qp : packet.destination_qp);
   out.put(1, packet.ack_requested ? 0x80 : 0).put(3, packet.psn);
   if (manages) {
@@ -115,8 +115,8 @@ inline std::vector<std::uint8_t> roce_frame(const Packet& packet) {
 
   detail::Route route = packet.route;
   if (route.hop_limit == 0) route.hop_limit = 64;
-  const detail::GidBytes from = sim::gid_of(packet.source, route.source_outlet, true);
-  const detail::GidBytes to = sim::gid_of(route.host, route.destination_outlet, true);
+  const detail::GidBytes from = sim::gid_of(packet.source, route.source_port_index, true);
+  const detail::GidBytes to = sim::gid_of(route.host, route.destination_port_index, true);
   BigEndian out;
   for (const detail::GidBytes& end : {to, from}) out.put(2, 0x0200).append(std::span{end}.last(4));
   const sim::RouteHeader ip = sim::ipv4_route_header(route, from, to, udp_length);

@@ -23,7 +23,7 @@ namespace verbsim::record {
 
 using detail::Traced;
 
-enum class Weight : std::uint8_t { healthy, trouble, grave };
+enum class Weight : std::uint8_t { healthy, retry, error };
 
 struct Row {
   detail::TraceEvent event;
@@ -41,7 +41,7 @@ struct Fold {
   std::uint64_t rows = 0;
   std::uint64_t packets = 0;
   std::uint64_t completions = 0;
-  std::uint64_t troubles = 0;
+  std::uint64_t unhealthy = 0;
 };
 
 /// Keeps what went wrong in a run and what came just around it, in bounded memory.
@@ -55,7 +55,7 @@ class Timeline {
         event.number == leaving_->event.number && event.what == leaving_operation_) {
       leaving_->lost = true;
       leaving_->event.reason = "dropped: " + event.reason;
-      leaving_->weight = Weight::trouble;
+      leaving_->weight = Weight::retry;
       place_leaving();
       return;
     }
@@ -102,17 +102,17 @@ class Timeline {
       case Traced::packet:
         return row.repeated || (packet->operation > detail::Operation::ack &&
                                 packet->operation != detail::Operation::management)
-                   ? Weight::trouble
+                   ? Weight::retry
                    : Weight::healthy;
       case Traced::completion:
         if (!is_error(event)) return Weight::healthy;
-        return event.what == name(IBV_WC_WR_FLUSH_ERR) ? Weight::trouble : Weight::grave;
+        return event.what == name(IBV_WC_WR_FLUSH_ERR) ? Weight::retry : Weight::error;
       case Traced::state: return Weight::healthy;
       // Wire faults give no words, and come in floods.
-      case Traced::fault: return event.reason.empty() ? Weight::trouble : Weight::grave;
-      case Traced::event: return is_alarming(event) ? Weight::grave : Weight::healthy;
-      case Traced::misuse: return Weight::grave;
-      default: return Weight::trouble;
+      case Traced::fault: return event.reason.empty() ? Weight::retry : Weight::error;
+      case Traced::event: return is_alarming(event) ? Weight::error : Weight::healthy;
+      case Traced::misuse: return Weight::error;
+      default: return Weight::retry;
     }
   }
 
@@ -128,12 +128,12 @@ class Timeline {
     } else if (event.type == Traced::state) {
       const auto failure = failures_.extract(qp);
       event.reason = failure ? "after " + std::string{failure.mapped()} : "by ibv_modify_qp";
-      if (failure) row.weight = Weight::grave;
+      if (failure) row.weight = Weight::error;
     } else if (event.what == name(IBV_WC_WR_FLUSH_ERR)) {
       event.reason = "the QP is in error";
     } else if (is_error(event) || (event.type == Traced::event && !event.reason.empty())) {
       failures_[qp] = event.what;
-    } else if (event.type == Traced::packet && row.weight == Weight::trouble && !row.repeated) {
+    } else if (event.type == Traced::packet && row.weight == Weight::retry && !row.repeated) {
       // Not every adapter raises an event when it rejects a request.
       if (packet->operation > detail::Operation::nak_sequence) failures_[qp] = event.what;
     } else if (event.type == Traced::fault && event.reason.empty()) {
@@ -151,10 +151,10 @@ class Timeline {
       return false;
     }
     healthy_in_a_row_ = 0;
-    std::size_t& room = row.weight == Weight::grave ? room_for_grave_ : room_for_trouble_;
+    std::size_t& room = row.weight == Weight::error ? room_for_errors_ : room_for_retries_;
     const Traced type = row.event.type;
     // A window of packets, or a queue of flushes, goes the way of its first.
-    const bool in_bulk = row.weight == Weight::trouble && type != Traced::retry;
+    const bool in_bulk = row.weight == Weight::retry && type != Traced::retry;
     if (room == 0 || ++episode_[{type, row.event.what, row.repeated}] > (in_bulk ? 2U : 8U))
       return false;
     if (type == Traced::retry) {
@@ -192,7 +192,7 @@ class Timeline {
     open.until = row.event.time;
     open.packets += row.event.type == Traced::packet ? 1 : 0;
     open.completions += row.event.type == Traced::completion ? 1 : 0;
-    open.troubles += row.weight != Weight::healthy ? 1 : 0;
+    open.unhealthy += row.weight != Weight::healthy ? 1 : 0;
     if (open.first.size() == rows_in_a_fold || (room_in_folds_ == 0 && open.rows > 1)) return;
     room_in_folds_ -= std::min<std::size_t>(room_in_folds_, 1);
     open.first.push_back(std::move(row));
@@ -211,8 +211,8 @@ class Timeline {
   std::map<std::pair<int, std::uint32_t>, std::string_view> failures_;
   std::size_t healthy_in_a_row_ = 0;
   std::size_t to_show_ = context;
-  std::size_t room_for_trouble_ = 300;
-  std::size_t room_for_grave_ = 200;
+  std::size_t room_for_retries_ = 300;
+  std::size_t room_for_errors_ = 200;
   std::size_t room_in_folds_ = 1000;
 };
 

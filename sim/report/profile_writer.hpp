@@ -23,7 +23,7 @@ inline std::string quoted_text(std::string_view text) {
   return out.str();
 }
 
-/// A file that gives every figure, under the heading of what it rests on.
+/// A file that gives every parameter, under the heading of what it rests on.
 inline std::string profile_text(const DerivedProfile& derived) {
   const Profile& profile = derived.profile;
   std::string text;
@@ -44,9 +44,9 @@ inline std::string profile_text(const DerivedProfile& derived) {
   text += fmt::format("partition_keys = [{:#x}]\n", fmt::join(keys, ", "));
   for (const Basis basis : {Basis::measured, Basis::reported, Basis::driver, Basis::assumed}) {
     std::string lines;
-    each_figure(profile, [&](const FigureKey& key, const auto& figure) {
-      if (figure.basis == basis)
-        lines += fmt::format("{} = {}\n", key.name, figure_text(key, figure.value));
+    each_parameter(profile, [&](const ParameterKey& key, const auto& parameter) {
+      if (parameter.basis == basis)
+        lines += fmt::format("{} = {}\n", key.name, parameter_text(key, parameter.value));
     });
     if (!lines.empty())
       text += fmt::format("\n[{}]\n{}", basis_names.at(static_cast<std::size_t>(basis)), lines);

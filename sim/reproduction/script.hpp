@@ -18,10 +18,10 @@ struct Report {
   const Profile& adapter;
 
   [[nodiscard]] std::string_view call() const { return call_of(finding); }
-  /// A figure that the log gave, if it is one that a scenario can use.
-  [[nodiscard]] std::optional<std::uint64_t> figure(Label label, std::uint64_t least,
+  /// A number that the log gave, if it is one that a scenario can use.
+  [[nodiscard]] std::optional<std::uint64_t> number(Label label, std::uint64_t least,
                                                     std::uint64_t most) const {
-    const auto value = finding.figure(label);
+    const auto value = finding.number(label);
     return value >= least && value <= most ? value : std::nullopt;
   }
   [[nodiscard]] std::string errno_or(int otherwise) const {

@@ -19,16 +19,16 @@ namespace verbsim::detail::log {
 
 inline ibv_qp_init_attr logged_qp(const Report& report) {
   const bool swapped = has_swapped_labels(report.finding);
-  const auto figure = [&](Label label, Label if_swapped, std::uint32_t otherwise) {
+  const auto number = [&](Label label, Label if_swapped, std::uint32_t otherwise) {
     return static_cast<std::uint32_t>(
-        report.figure(swapped ? if_swapped : label, 1, most_entries).value_or(otherwise));
+        report.number(swapped ? if_swapped : label, 1, most_entries).value_or(otherwise));
   };
   ibv_qp_init_attr attr{};
-  attr.cap.max_send_wr = figure(Label::sends, Label::send_sges, 16);
-  attr.cap.max_recv_wr = figure(Label::receives, Label::receive_sges, 16);
+  attr.cap.max_send_wr = number(Label::sends, Label::send_sges, 16);
+  attr.cap.max_recv_wr = number(Label::receives, Label::receive_sges, 16);
   attr.cap.max_send_sge = attr.cap.max_recv_sge = std::max(
-      figure(Label::send_sges, Label::sends, 1), figure(Label::receive_sges, Label::receives, 1));
-  attr.cap.max_inline_data = figure(Label::inline_bytes, Label::inline_bytes, 0);
+      number(Label::send_sges, Label::sends, 1), number(Label::receive_sges, Label::receives, 1));
+  attr.cap.max_inline_data = number(Label::inline_bytes, Label::inline_bytes, 0);
   attr.qp_type = report.finding.qp_type == Mention::uc ? IBV_QPT_UC : IBV_QPT_RC;
   // Only Open MPI's UD component swaps the labels.
   if (report.finding.qp_type == Mention::ud || swapped) attr.qp_type = IBV_QPT_UD;
@@ -37,8 +37,8 @@ inline ibv_qp_init_attr logged_qp(const Report& report) {
 
 inline std::uint32_t logged_entries(const Report& report, std::uint64_t most) {
   return static_cast<std::uint32_t>(
-      report.figure(Label::entries, 1, most)
-          .value_or(report.figure(Label::size, 1, most).value_or(256)));
+      report.number(Label::entries, 1, most)
+          .value_or(report.number(Label::size, 1, most).value_or(256)));
 }
 
 /// The steps that lead to `call`, the last of which expects `error`. `as_logged` keeps sizes that
@@ -48,7 +48,7 @@ inline std::vector<std::string> steps_to(std::string_view call, const Report& re
   std::vector<std::string> steps;
   if (call == "ibv_reg_mr") {
     steps = {fmt::format("register = \"buffer\", size = {}",
-                         report.figure(Label::size, 1, 4 * GiB).value_or(MiB))};
+                         report.number(Label::size, 1, 4 * GiB).value_or(MiB))};
   } else if (call == "ibv_create_srq") {
     steps = {R"(create_srq = "srq")"};
   } else if (call == "ibv_create_comp_channel") {
@@ -130,7 +130,7 @@ inline Script over_memlock(const Report& report) {
   const std::uint64_t limit = usable ? *logged / (4 * KiB) * (4 * KiB) : 64 * KiB;
   std::string_view call = report.call();
   const Profile& adapter = report.adapter;
-  std::uint64_t pins = report.figure(Label::size, 1, 4 * GiB).value_or(MiB);
+  std::uint64_t pins = report.number(Label::size, 1, 4 * GiB).value_or(MiB);
   if (call == "ibv_create_cq")
     pins = lay_out_cq(adapter.layout, logged_entries(report, adapter.max_cqe)).pinned;
   const bool queues_pin = lay_out_cq(adapter.layout, 1).pinned != 0;

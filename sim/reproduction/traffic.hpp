@@ -17,7 +17,7 @@ namespace verbsim::detail::log {
 
 inline std::uint64_t logged_size(const Report& report, std::uint64_t least) {
   const std::uint64_t most = std::min<std::uint64_t>(16 * MiB, report.adapter.max_message / 2);
-  return report.figure(Label::size, least, most).value_or(std::min(4 * KiB, most));
+  return report.number(Label::size, least, most).value_or(std::min(4 * KiB, most));
 }
 
 /// A stream of messages of the log's size, in which host 0 meets the fault.
@@ -50,7 +50,7 @@ inline Script too_long(const Report& report) {
 }
 
 inline Script out_of_descriptors(const Report& report) {
-  const auto logged = report.figure(Label::descriptors, 2, GiB);
+  const auto logged = report.number(Label::descriptors, 2, GiB);
   if (&report.explanation == &explanations::pool_refused) {
     return {
         .how = "The pool refuses a size that is not a power of two, before any message is sent.",

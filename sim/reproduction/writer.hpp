@@ -79,7 +79,7 @@ inline std::optional<std::string_view> adapter_in(const Findings& log) {
   }
   if (log.adapter) return adapter_words.at(*log.adapter).profile;
   const bool routes_by_gid = std::ranges::any_of(log.list, [](const Finding& finding) {
-    return finding.figure(Label::gid_index) ||
+    return finding.number(Label::gid_index) ||
            (finding.what.role == Role::event && finding.what.value == IBV_EVENT_GID_CHANGE);
   });
   return routes_by_gid ? std::optional<std::string_view>{"connectx-6-roce"} : std::nullopt;

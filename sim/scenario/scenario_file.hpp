@@ -106,7 +106,7 @@ class ScenarioReader {
          scalar("ports",
                 [&](Text text) {
                   scenario_.profile.port_count = {
-                      static_cast<std::uint32_t>(parse_count(text, 1, sim::most_outlets))};
+                      static_cast<std::uint32_t>(parse_count(text, 1, sim::most_ports))};
                 }),
          scalar("gid_index", [&](Text text) { scenario_.gid_index = parse_u8(text); }),
          {"mtu", [&](const toml::node& mtus) { read_mtus(mtus); }}});

@@ -17,11 +17,11 @@
 namespace verbsim::detail {
 
 /// Carries out actions one by one, and says what each saw. It never reads their expectations.
-class Stage {
+class StepInterpreter {
  public:
   /// Throws CannotInject.
-  Stage(const Scenario& scenario, const Testbed& testbed, Evidence& evidence)
-      : scenario_(scenario), testbed_(testbed), evidence_(evidence), cast_(testbed) {
+  StepInterpreter(const Scenario& scenario, const Testbed& testbed, Evidence& evidence)
+      : scenario_(scenario), testbed_(testbed), evidence_(evidence), objects_(testbed) {
     while (faults.size() < scenario.faults_at_start)
       faults.push_back(testbed.inject(rule_from(scenario.faults[faults.size()])));
   }
@@ -57,29 +57,29 @@ class Stage {
 
   void act(const Action& action) {
     switch (action.verb) {
-      case Verb::create_channel: steps::create_channel(cast_, action); break;
+      case Verb::create_channel: steps::create_channel(objects_, action); break;
       case Verb::create_cq:
-        steps::create_cq(cast_, action.subject, action.host, action.entries);
+        steps::create_cq(objects_, action.subject, action.host, action.entries);
         break;
-      case Verb::create_srq: steps::create_srq(cast_, action); break;
-      case Verb::create_qp: steps::create_qp(cast_, action); break;
-      case Verb::register_memory: steps::register_memory(cast_, action); break;
-      case Verb::listen: steps::listen(cast_, action, testbed_.address(action.host)); break;
-      case Verb::modify: steps::modify(cast_, action.subject, action.state); break;
-      case Verb::connect: steps::connect(cast_, action); break;
+      case Verb::create_srq: steps::create_srq(objects_, action); break;
+      case Verb::create_qp: steps::create_qp(objects_, action); break;
+      case Verb::register_memory: steps::register_memory(objects_, action); break;
+      case Verb::listen: steps::listen(objects_, action, testbed_.address(action.host)); break;
+      case Verb::modify: steps::modify(objects_, action.subject, action.state); break;
+      case Verb::connect: steps::connect(objects_, action); break;
       case Verb::dial:
-        steps::dial(cast_, action, patience(action));
+        steps::dial(objects_, action, patience(action));
         outcome_["event"] = "ESTABLISHED";
         break;
-      case Verb::post: steps::post(cast_, action); break;
+      case Verb::post: steps::post(objects_, action); break;
       case Verb::poll: poll(action); break;
       case Verb::await_event: await_event(action); break;
       case Verb::query: query(action); break;
       case Verb::query_port: query_port(action); break;
       case Verb::inspect: inspect(action); break;
       case Verb::deregister:
-      case Verb::destroy: cast_.destroy(cast_[action.subject]); break;
-      case Verb::wait: cast_.process(action.host).device.sleep_for(*action.span); break;
+      case Verb::destroy: objects_.destroy(objects_[action.subject]); break;
+      case Verb::wait: objects_.process(action.host).device.sleep_for(*action.span); break;
       case Verb::inject:
         faults.push_back(testbed_.inject(rule_from(scenario_.faults[action.fault])));
         break;
@@ -87,7 +87,7 @@ class Stage {
   }
 
   void poll(const Action& action) {
-    const auto wc = steps::poll(cast_, action, patience(action));
+    const auto wc = steps::poll(objects_, action, patience(action));
     outcome_["status"] = wc ? name(wc->status) : "none";
     if (!wc) return;
     evidence_.add(*wc, Queue::unknown, where_);
@@ -97,32 +97,32 @@ class Stage {
   }
 
   void await_event(const Action& action) {
-    const auto event = cast_.process(action.host).device.next_event(patience(action));
+    const auto event = objects_.process(action.host).device.next_event(patience(action));
     outcome_["event"] = event ? name(event->type) : "none";
     if (event) evidence_.add(event->type, where_);
   }
 
   void query(const Action& action) {
-    const Cast::Process& process = cast_.process(action.host);
+    const StepObjects::Process& process = objects_.process(action.host);
     ibv_qp_attr attr{};
     ibv_qp_init_attr init{};
     process.check("ibv_query_qp",
-                  process.device.backend().query_qp(cast_.live(action.subject, &Prop::qp), &attr,
-                                                    IBV_QP_STATE, &init));
+                  process.device.backend().query_qp(objects_.live(action.subject, &StepObject::qp),
+                                                    &attr, IBV_QP_STATE, &init));
     outcome_["state"] = name(attr.qp_state);
   }
 
   void query_port(const Action& action) {
-    const Cast::Process& process = cast_.process(action.host);
+    const StepObjects::Process& process = objects_.process(action.host);
     ibv_port_attr attr{};
     process.check("ibv_query_port",
                   process.device.backend().query_port(process.device.native(),
-                                                      cast_[action.subject].port.number, &attr));
+                                                      objects_[action.subject].port.number, &attr));
     outcome_["state"] = attr.state == IBV_PORT_ACTIVE ? "ACTIVE" : "DOWN";
   }
 
   void inspect(const Action& action) {
-    const std::span<std::byte> all = cast_[action.subject].bytes;
+    const std::span<std::byte> all = objects_[action.subject].bytes;
     const std::span<std::byte> rest =
         all.subspan(std::min<std::uint64_t>(action.offset, all.size()));
     const std::span<std::byte> bytes =
@@ -136,7 +136,7 @@ class Stage {
   const Scenario& scenario_;
   const Testbed& testbed_;
   Evidence& evidence_;
-  Cast cast_;
+  StepObjects objects_;
   std::string where_;
   StepOutcome outcome_;
 };

@@ -14,48 +14,49 @@ namespace verbsim::detail::steps {
 // The steps that make objects. They go to the backend, since the wrapper would refuse their
 // mistakes.
 
-inline void create_channel(Cast& cast, const Action& action) {
-  const Cast::Process& process = cast.process(action.host);
+inline void create_channel(StepObjects& objects, const Action& action) {
+  const StepObjects::Process& process = objects.process(action.host);
   ibv_comp_channel* channel = process.device.backend().create_comp_channel(process.device.native());
   if (channel == nullptr) throw process.failed("ibv_create_comp_channel", errno).plain();
-  cast.add(action.subject, {action.host}, "ibv_destroy_comp_channel",
-           &Backend::destroy_comp_channel, channel);
+  objects.add(action.subject, {action.host}, "ibv_destroy_comp_channel",
+              &Backend::destroy_comp_channel, channel);
 }
 
-inline ibv_cq* create_cq(Cast& cast, const std::string& name, Host host, std::uint32_t entries) {
-  const Cast::Process& process = cast.process(host);
+inline ibv_cq* create_cq(StepObjects& objects, const std::string& name, Host host,
+                         std::uint32_t entries) {
+  const StepObjects::Process& process = objects.process(host);
   const auto wanted = static_cast<int>(entries);
   ibv_cq* cq =
       process.device.backend().create_cq(process.device.native(), wanted, nullptr, nullptr, 0);
   if (cq == nullptr) throw process.failed("ibv_create_cq", errno).cq(wanted);
-  return cast.add(name, {host, cq}, "ibv_destroy_cq", &Backend::destroy_cq, cq).cq;
+  return objects.add(name, {host, cq}, "ibv_destroy_cq", &Backend::destroy_cq, cq).cq;
 }
 
-inline void create_srq(Cast& cast, const Action& action) {
-  const Cast::Process& process = cast.process(action.host);
+inline void create_srq(StepObjects& objects, const Action& action) {
+  const StepObjects::Process& process = objects.process(action.host);
   const ibv_srq_attr wanted{action.capacity.receives, action.capacity.receive_sges, 0};
   ibv_srq_init_attr init{nullptr, wanted};
   ibv_srq* srq = process.device.backend().create_srq(process.pd.native(), &init);
   if (srq == nullptr) throw process.failed("ibv_create_srq", errno).srq(wanted);
-  cast.add(action.subject, {.host = action.host, .srq = srq}, "ibv_destroy_srq",
-           &Backend::destroy_srq, srq);
+  objects.add(action.subject, {.host = action.host, .srq = srq}, "ibv_destroy_srq",
+              &Backend::destroy_srq, srq);
 }
 
-inline void create_qp(Cast& cast, const Action& action) {
-  const Cast::Process& process = cast.process(action.host);
+inline void create_qp(StepObjects& objects, const Action& action) {
+  const StepObjects::Process& process = objects.process(action.host);
   const Device& device = process.device;
   const Port port =
       action.port || action.gid_index
           ? device.find_port(action.port.value_or(device.port().number), action.gid_index)
           : device.port();
-  ibv_cq* cq = action.cq.empty() ? create_cq(cast, {}, action.host, action.entries)
-                                 : cast.live(action.cq, &Prop::cq);
+  ibv_cq* cq = action.cq.empty() ? create_cq(objects, {}, action.host, action.entries)
+                                 : objects.live(action.cq, &StepObject::cq);
   const QpCapacity& wanted = action.capacity;
   const ibv_qp_init_attr request{
       nullptr,
       cq,
-      action.receive_cq.empty() ? cq : cast.live(action.receive_cq, &Prop::cq),
-      action.srq.empty() ? nullptr : cast.live(action.srq, &Prop::srq),
+      action.receive_cq.empty() ? cq : objects.live(action.receive_cq, &StepObject::cq),
+      action.srq.empty() ? nullptr : objects.live(action.srq, &StepObject::srq),
       {wanted.sends, wanted.receives, wanted.send_sges, wanted.receive_sges, wanted.inline_bytes},
       action.qp_type,
       action.signals_all ? 1 : 0};
@@ -64,21 +65,21 @@ inline void create_qp(Cast& cast, const Action& action) {
   if (qp == nullptr) throw process.failed("ibv_create_qp", errno).qp(request);
   const QpAddress address{port.gid,   port.lid, static_cast<std::uint16_t>(port.mtu),
                           qp->qp_num, 0,        Ud::Init{}.qkey};
-  cast.add(action.subject, {action.host, cq, nullptr, qp, port, address}, "ibv_destroy_qp",
-           &Backend::destroy_qp, qp);
+  objects.add(action.subject, {action.host, cq, nullptr, qp, port, address}, "ibv_destroy_qp",
+              &Backend::destroy_qp, qp);
 }
 
-inline void register_memory(Cast& cast, const Action& action) {
-  const Cast::Process& process = cast.process(action.host);
-  const std::span<std::byte> bytes = cast.allocate(action.size.value_or(0));
+inline void register_memory(StepObjects& objects, const Action& action) {
+  const StepObjects::Process& process = objects.process(action.host);
+  const std::span<std::byte> bytes = objects.allocate(action.size.value_or(0));
   if (action.fill != 0) std::ranges::fill(bytes, std::byte{action.fill});
   ibv_mr* mr = process.device.backend().reg_mr(process.pd.native(), bytes.data(), bytes.size(),
                                                reinterpret_cast<std::uintptr_t>(bytes.data()),
                                                action.access);
   if (mr == nullptr) throw process.failed("ibv_reg_mr", errno).region(bytes.data(), bytes.size());
-  cast.add(action.subject,
-           {.host = action.host, .bytes = bytes, .lkey = mr->lkey, .rkey = mr->rkey},
-           "ibv_dereg_mr", &Backend::dereg_mr, mr);
+  objects.add(action.subject,
+              {.host = action.host, .bytes = bytes, .lkey = mr->lkey, .rkey = mr->rkey},
+              "ibv_dereg_mr", &Backend::dereg_mr, mr);
 }
 
 }  // namespace verbsim::detail::steps

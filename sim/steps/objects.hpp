@@ -22,7 +22,7 @@ namespace verbsim::detail {
 
 /// A named object of a step scenario. Its addresses and keys outlast it, so that steps can use
 /// stale ones.
-struct Prop {
+struct StepObject {
   Host host{};
   ibv_cq* cq = nullptr;  // Of a QP, the one for its sends.
   ibv_srq* srq = nullptr;
@@ -41,7 +41,7 @@ struct Prop {
 };
 
 /// The hosts and objects of a step scenario. Each host is one process.
-class Cast {
+class StepObjects {
  public:
   struct Process {
     explicit Process(Device opened) : device(std::move(opened)), pd(device) {}
@@ -57,12 +57,12 @@ class Cast {
     ProtectionDomain pd;
   };
 
-  explicit Cast(const Testbed& testbed) : testbed_(testbed) {}
-  Cast(const Cast&) = delete;
-  Cast& operator=(const Cast&) = delete;
-  ~Cast() {
-    for (; !props_.empty(); props_.pop_back()) {
-      if (props_.back().destroy) props_.back().destroy();
+  explicit StepObjects(const Testbed& testbed) : testbed_(testbed) {}
+  StepObjects(const StepObjects&) = delete;
+  StepObjects& operator=(const StepObjects&) = delete;
+  ~StepObjects() {
+    for (; !all_.empty(); all_.pop_back()) {
+      if (all_.back().destroy) all_.back().destroy();
     }
     // The pages go last, since a region that a rule kept from being deregistered may be in use.
 
@@ -79,7 +79,7 @@ class Cast {
   }
 
   /// Throws Error for an object whose step was meant to fail, or was skipped.
-  Prop& operator[](const std::string& name) {
+  StepObject& operator[](const std::string& name) {
     const auto found = by_name_.find(name);
     if (found == by_name_.end()) {
       throw Error{
@@ -89,29 +89,29 @@ class Cast {
   }
 
   /// An older object of that name lives on, without one.
-  Prop& add(const std::string& name, Prop prop) {
-    Prop& added = props_.emplace_back(std::move(prop));
+  StepObject& add(const std::string& name, StepObject object) {
+    StepObject& added = all_.emplace_back(std::move(object));
     if (!name.empty()) by_name_[name] = &added;
     return added;
   }
 
-  template <class Object>
-  Prop& add(const std::string& name, Prop prop, std::string_view call, int (Backend::*end)(Object*),
-            Object* object) {
-    prop.destroy = [&backend = process(prop.host).device.backend(), end, object] {
-      return (backend.*end)(object);
+  template <class Native>
+  StepObject& add(const std::string& name, StepObject object, std::string_view call,
+                  int (Backend::*end)(Native*), Native* native) {
+    object.destroy = [&backend = process(object.host).device.backend(), end, native] {
+      return (backend.*end)(native);
     };
-    prop.destroying_call = call;
-    return add(name, std::move(prop));
+    object.destroying_call = call;
+    return add(name, std::move(object));
   }
 
-  void destroy(Prop& prop) {
-    if (prop.destroy) process(prop.host).check(prop.destroying_call, prop.destroy());
-    prop.destroy = {};
-    prop.cm_id.reset();
-    prop.cq = nullptr;
-    prop.srq = nullptr;
-    prop.qp = nullptr;
+  void destroy(StepObject& object) {
+    if (object.destroy) process(object.host).check(object.destroying_call, object.destroy());
+    object.destroy = {};
+    object.cm_id.reset();
+    object.cq = nullptr;
+    object.srq = nullptr;
+    object.qp = nullptr;
   }
 
   std::span<std::byte> allocate(std::size_t size) {
@@ -124,7 +124,7 @@ class Cast {
 
   /// Throws Error if the object has been destroyed.
   template <class Object>
-  Object* live(const std::string& name, Object* Prop::* member) {
+  Object* live(const std::string& name, Object* StepObject::* member) {
     Object* object = (*this)[name].*member;
     if (object == nullptr) {
       throw Error{{.call = "step",
@@ -137,8 +137,8 @@ class Cast {
  private:
   const Testbed& testbed_;
   std::map<Host, Process> processes_;
-  std::deque<Prop> props_;
-  std::map<std::string, Prop*> by_name_;
+  std::deque<StepObject> all_;
+  std::map<std::string, StepObject*> by_name_;
   std::vector<std::span<std::byte>> mappings_;
 };
 

@@ -35,17 +35,17 @@ inline Observation run_steps(const Scenario& scenario, const RunOptions& options
                              std::vector<Check>& checks) {
   Observation seen;
   const ObservedTestbed testbed{testbed_for(scenario, options), options.tap};
-  Stage stage{scenario, testbed, seen.journal.evidence};
+  StepInterpreter interpreter{scenario, testbed, seen.journal.evidence};
   std::optional<Check> mismatch;
   for (const Step& step : scenario.steps) {
     const bool skipped = !testbed.simulated() && !step.simulator_only.empty();
     for (std::uint64_t round = 0; round < step.times && !skipped && !mismatch; ++round)
-      mismatch = mismatch_in(step, stage.perform(step.action), round);
+      mismatch = mismatch_in(step, interpreter.perform(step.action), round);
     if (mismatch) break;
     ++(skipped ? seen.steps_skipped : seen.steps_done);
   }
   conclude(seen, std::nullopt, scenario.profile);
-  note_the_end(seen, scenario, testbed, stage.faults, options);
+  note_the_end(seen, scenario, testbed, interpreter.faults, options);
   if (mismatch) checks.push_back(*mismatch);
   return seen;
 }

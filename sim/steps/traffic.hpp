@@ -12,8 +12,8 @@ namespace verbsim::detail::steps {
 // The steps that post and poll.
 
 /// It may reach past its region, which is for the adapter to notice.
-inline ibv_sge local_range(Cast& cast, const Action& action) {
-  const Prop& buffer = cast[action.buffer];
+inline ibv_sge local_range(StepObjects& objects, const Action& action) {
+  const StepObject& buffer = objects[action.buffer];
   const std::uint64_t rest =
       buffer.bytes.size() - std::min<std::uint64_t>(action.offset, buffer.bytes.size());
   const bool atomic = action.opcode && opcode_of(*action.opcode) == Opcode::atomic;
@@ -31,22 +31,22 @@ inline ibv_sge local_range(Cast& cast, const Action& action) {
           static_cast<std::uint32_t>(length), buffer.lkey};
 }
 
-inline void address_datagram(Cast& cast, const Action& action, ibv_send_wr& wr) {
-  const Prop& sender = cast[action.subject];
-  const Cast::Process& process = cast.process(sender.host);
-  const QpAddress& peer = cast[action.peer].address;
+inline void address_datagram(StepObjects& objects, const Action& action, ibv_send_wr& wr) {
+  const StepObject& sender = objects[action.subject];
+  const StepObjects::Process& process = objects.process(sender.host);
+  const QpAddress& peer = objects[action.peer].address;
   ibv_ah_attr path = path_to(sender.port, peer);
   ibv_ah* ah = process.device.backend().create_ah(process.pd.native(), &path);
   if (ah == nullptr) throw process.failed("ibv_create_ah", errno).plain();
-  cast.add({}, {sender.host}, "ibv_destroy_ah", &Backend::destroy_ah, ah);
+  objects.add({}, {sender.host}, "ibv_destroy_ah", &Backend::destroy_ah, ah);
   wr.wr.ud = {ah, peer.number, peer.qkey};
 }
 
-inline void post(Cast& cast, const Action& action) {
-  const Prop& queue = cast[action.subject];
-  const Cast::Process& process = cast.process(queue.host);
+inline void post(StepObjects& objects, const Action& action) {
+  const StepObject& queue = objects[action.subject];
+  const StepObjects::Process& process = objects.process(queue.host);
   const int sges = action.buffer.empty() ? 0 : 1;
-  ibv_sge range = sges != 0 ? local_range(cast, action) : ibv_sge{};
+  ibv_sge range = sges != 0 ? local_range(objects, action) : ibv_sge{};
   if (!action.opcode) {
     ibv_recv_wr wr{action.id, nullptr, &range, sges};
     ibv_recv_wr* bad = nullptr;
@@ -54,11 +54,11 @@ inline void post(Cast& cast, const Action& action) {
       process.check("ibv_post_srq_recv", ibv_post_srq_recv(queue.srq, &wr, &bad));
     } else {
       process.check("ibv_post_recv",
-                    ibv_post_recv(cast.live(action.subject, &Prop::qp), &wr, &bad));
+                    ibv_post_recv(objects.live(action.subject, &StepObject::qp), &wr, &bad));
     }
     return;
   }
-  ibv_qp* qp = cast.live(action.subject, &Prop::qp);
+  ibv_qp* qp = objects.live(action.subject, &StepObject::qp);
   ibv_send_wr wr{};
   wr.wr_id = action.id;
   wr.sg_list = &range;
@@ -67,9 +67,9 @@ inline void post(Cast& cast, const Action& action) {
   wr.send_flags = (action.signalled ? unsigned{IBV_SEND_SIGNALED} : 0U) |
                   (action.inlined ? unsigned{IBV_SEND_INLINE} : 0U);
   if (qp->qp_type == IBV_QPT_UD) {
-    address_datagram(cast, action, wr);
+    address_datagram(objects, action, wr);
   } else if (!action.remote.empty()) {
-    const Prop& remote = cast[action.remote];
+    const StepObject& remote = objects[action.remote];
     const std::uint64_t address =
         reinterpret_cast<std::uintptr_t>(remote.bytes.data()) + action.remote_offset;
     if (opcode_of(wr.opcode) == Opcode::atomic) {
@@ -82,9 +82,9 @@ inline void post(Cast& cast, const Action& action) {
   process.check("ibv_post_send", ibv_post_send(qp, &wr, &bad));
 }
 
-inline std::optional<ibv_wc> poll(Cast& cast, const Action& action, Duration patience) {
-  ibv_cq* cq = cast.live(action.subject, &Prop::cq);
-  const Cast::Process& process = cast.process(cast[action.subject].host);
+inline std::optional<ibv_wc> poll(StepObjects& objects, const Action& action, Duration patience) {
+  ibv_cq* cq = objects.live(action.subject, &StepObject::cq);
+  const StepObjects::Process& process = objects.process(objects[action.subject].host);
   Backend& backend = process.device.backend();
   const Duration deadline = later_by(backend.now(), patience);
   for (ibv_wc wc{};; backend.wait({.completion = cq}, deadline)) {

@@ -7,8 +7,8 @@ namespace verbsim::detail::shared {
 
 /// Some programs write, poll, and then spin on memory until the peer writes back. Only the
 /// adapter's thread can land that answer, and waking it takes many times the round trip. So once a
-/// program has shown the habit, the poll after its write lingers until the answer is in.
-class Lingering {
+/// program has shown the habit, the poll after its write keeps polling until the answer is in.
+class BusyPolling {
  public:
   static constexpr Duration longest = std::chrono::microseconds{100};
 

@@ -26,7 +26,7 @@ class GroupFolder {
   void set_membership(const GidBytes& group, sim::Member member, bool joined) const {
     const std::string folder = name_of(group);
     const std::uint64_t packed = static_cast<std::uint64_t>(member.host) << 32U |
-                                 std::uint64_t{member.outlet} << 24U | member.qp;
+                                 std::uint64_t{member.port_index} << 24U | member.qp;
     const std::string entry = fmt::format("{}/{}", folder, packed);
     if (!joined) {
       unlinkat(place_.folder(), entry.c_str(), 0);

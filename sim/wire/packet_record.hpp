@@ -27,8 +27,9 @@ struct RecordHeader {
   std::uint64_t address;
   std::uint32_t payload, source_qp, destination_qp, psn, immediate, key, length;
   std::int16_t source, host;
-  std::uint16_t partition, flags;
-  std::uint8_t operation, transport, condition, rnr_timer, source_outlet, destination_outlet;
+  std::uint16_t pkey, flags;
+  std::uint8_t operation, transport, condition, rnr_timer, source_port_index,
+      destination_port_index;
   std::uint8_t service_level, traffic_class, hop_limit;
   std::uint8_t annex;  // Its size, or 0.
 
@@ -84,14 +85,14 @@ inline void write_record(const Packet& packet, Condition condition, std::byte* t
                         packet.length,
                         static_cast<std::int16_t>(packet.source),
                         static_cast<std::int16_t>(route.host),
-                        packet.partition,
+                        packet.pkey,
                         static_cast<std::uint16_t>(flags),
                         static_cast<std::uint8_t>(packet.operation),
                         static_cast<std::uint8_t>(packet.transport),
                         static_cast<std::uint8_t>(condition),
                         packet.rnr_timer,
-                        route.source_outlet,
-                        route.destination_outlet,
+                        route.source_port_index,
+                        route.destination_port_index,
                         route.service_level,
                         route.traffic_class,
                         route.hop_limit,
@@ -103,7 +104,7 @@ inline bool is_sound(const RecordHeader& header) {
          header.transport <= IBV_QPT_XRC_RECV &&
          header.condition <= static_cast<std::uint8_t>(Condition::lost) && header.rnr_timer < 32 &&
          header.psn <= psn_mask && header.source >= 0 && header.source < most_hosts &&
-         std::max(header.source_outlet, header.destination_outlet) < sim::most_outlets &&
+         std::max(header.source_port_index, header.destination_port_index) < sim::most_ports &&
          (header.annex == 0 || header.annex == sizeof(RecordAnnex));
 }
 
@@ -123,8 +124,8 @@ inline std::uint64_t read_record(std::span<const std::byte> bytes, Packet& packe
   packet.transport = static_cast<ibv_qp_type>(header.transport);
   packet.source = header.source;
   packet.route = {.host = header.host,
-                  .source_outlet = header.source_outlet,
-                  .destination_outlet = header.destination_outlet,
+                  .source_port_index = header.source_port_index,
+                  .destination_port_index = header.destination_port_index,
                   .service_level = header.service_level,
                   .traffic_class = header.traffic_class,
                   .hop_limit = header.hop_limit,
@@ -133,7 +134,7 @@ inline std::uint64_t read_record(std::span<const std::byte> bytes, Packet& packe
   packet.destination_qp = header.destination_qp;
   packet.psn = header.psn;
   packet.rnr_timer = header.rnr_timer;
-  packet.partition = header.partition;
+  packet.pkey = header.pkey;
   packet.immediate = header.immediate;
   packet.srq = static_cast<std::uint32_t>(annex.srq);
   packet.key = header.key;

@@ -144,11 +144,11 @@ class RealTimeProcess final : public sim::SimulatedBackend {
     {
       const Turn turn{*this};
       polled_ = true;
-      if (lingering_.pays() && wire_.wrote_last()) linger();
+      if (busy_polling_.pays() && wire_.wrote_last()) busy_poll();
       if (cq.entries.empty() && wire_.receive(batch) != 0) empty_polls_ = 0;
       if (wire_.next_deadline() <= turn->state().now) wire_.attend();
       count = sim::poll(cq, wanted, into);
-      if (count != 0) lingering_.poll_found_something(turn->state().now);
+      if (count != 0) busy_polling_.poll_found_something(turn->state().now);
       empty_polls_ = count == 0 ? empty_polls_ + 1 : 0;
       idle = count == 0 && (empty_polls_ % polls_before_yielding == 0 || contenders_ > 0);
     }
@@ -157,16 +157,16 @@ class RealTimeProcess final : public sim::SimulatedBackend {
   }
 
   /// Peers need not ring meanwhile.
-  [[gnu::noinline]] void linger() {
+  [[gnu::noinline]] void busy_poll() {
     if (wire_.peers() == nullptr) return;
     sim::Adapter& adapter = wire_.node().adapter;
-    const Duration until = adapter.state().now + Lingering::longest;
+    const Duration until = adapter.state().now + BusyPolling::longest;
     wire_.peers()->ask(Attention::never);
     std::size_t found = 0;
     for (std::uint64_t polls = 1; wire_.wrote_last() && contenders_ == 0; ++polls) {
       // Other traffic may need the program to post receives.
       if (found >= batch / 4 || adapter.state().now >= until) {
-        lingering_.was_in_vain(adapter.state().now);
+        busy_polling_.was_in_vain(adapter.state().now);
         break;
       }
       found += wire_.receive(batch / 4);
@@ -239,7 +239,7 @@ class RealTimeProcess final : public sim::SimulatedBackend {
     }
     const std::size_t found = wire_.receive(batch);
     wire_.finish();
-    if (wire_.writes_landed() != writes) lingering_.thread_landed_a_write(time);
+    if (wire_.writes_landed() != writes) busy_polling_.thread_landed_a_write(time);
     // A stream's next packets come sooner than a doorbell would wake us.
     if (found >= batch / 4 && !polled_) streaming_until_ = time + 50us;
     caught_up_ = time < streaming_until_ && found < batch;
@@ -273,7 +273,7 @@ class RealTimeProcess final : public sim::SimulatedBackend {
   std::uint64_t empty_polls_ = 0;
   Duration last_armed_ = -std::chrono::seconds{1};
 
-  Lingering lingering_;
+  BusyPolling busy_polling_;
 
   Attention asked_ = Attention::always;
   bool slept_ = true;

@@ -9,24 +9,25 @@ BOOST_AUTO_TEST_SUITE(conformance)
 BOOST_FIXTURE_TEST_SUITE(refusals, support::AnyAdapter)
 using namespace support;
 
-BOOST_AUTO_TEST_CASE(the_device_reports_its_profiles_figures) {
+BOOST_AUTO_TEST_CASE(the_device_reports_its_profiles_parameters) {
   const Device device = open(host(0));
   const ibv_device_attr& limits = device.limits();
-  for (const auto& [reported, figure] : {std::pair{limits.max_qp, model.max_qp},
-                                         {limits.max_qp_wr, model.max_qp_wr},
-                                         {limits.max_sge, model.max_sge},
-                                         {limits.max_sge_rd, model.max_sge_rd},
-                                         {limits.max_cq, model.max_cq},
-                                         {limits.max_cqe, model.max_cqe},
-                                         {limits.max_mr, model.max_mr},
-                                         {limits.max_pd, model.max_pd},
-                                         {limits.max_ah, model.max_ah},
-                                         {limits.max_srq, model.max_srq},
-                                         {limits.max_srq_wr, model.max_srq_wr},
-                                         {limits.max_srq_sge, model.max_srq_sge},
-                                         {limits.max_qp_rd_atom, model.max_inbound_reads},
-                                         {limits.max_qp_init_rd_atom, model.max_outbound_reads}}) {
-    BOOST_TEST(static_cast<std::uint32_t>(reported) == figure.value);
+  for (const auto& [reported, parameter] :
+       {std::pair{limits.max_qp, model.max_qp},
+        {limits.max_qp_wr, model.max_qp_wr},
+        {limits.max_sge, model.max_sge},
+        {limits.max_sge_rd, model.max_sge_rd},
+        {limits.max_cq, model.max_cq},
+        {limits.max_cqe, model.max_cqe},
+        {limits.max_mr, model.max_mr},
+        {limits.max_pd, model.max_pd},
+        {limits.max_ah, model.max_ah},
+        {limits.max_srq, model.max_srq},
+        {limits.max_srq_wr, model.max_srq_wr},
+        {limits.max_srq_sge, model.max_srq_sge},
+        {limits.max_qp_rd_atom, model.max_inbound_reads},
+        {limits.max_qp_init_rd_atom, model.max_outbound_reads}}) {
+    BOOST_TEST(static_cast<std::uint32_t>(reported) == parameter.value);
   }
   BOOST_TEST(device.port().mtu == model.active_mtu.value);
   BOOST_TEST(device.port().max_message == model.max_message.value);

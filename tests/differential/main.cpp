@@ -11,7 +11,7 @@
 #include <future>
 #include <span>
 #include <verbsim/core/detail/parse.hpp>
-#include <verbsim/profile/detail/figures.hpp>
+#include <verbsim/profile/detail/parameters.hpp>
 #include <verbsim/profile/lookup.hpp>
 
 #include "differential/comparison.hpp"
@@ -24,9 +24,11 @@ using namespace verbsim;
 
 Profile with_flag_turned(Profile profile, std::string_view name) {
   const Profile before = profile;
-  detail::each_figure(profile, [&]<class T>(const detail::FigureKey& key, Figure<T>& figure) {
-    if constexpr (std::is_same_v<T, bool>) figure.value = figure.value != (key.name == name);
-  });
+  detail::each_parameter(profile,
+                         [&]<class T>(const detail::ParameterKey& key, Figure<T>& parameter) {
+                           if constexpr (std::is_same_v<T, bool>)
+                             parameter.value = parameter.value != (key.name == name);
+                         });
   if (profile == before) throw std::invalid_argument(fmt::format("there is no flag {}", name));
   return profile;
 }

@@ -19,7 +19,7 @@ namespace sim = verbsim::detail::sim;
 inline bool fails_behind_another(const verbsim::Profile& profile, sim::Qp& qp) {
   sim::RequesterState& sends = qp.requester;
   if (sends.cursor == 0 || sends.cursor == sends.queue.size()) return false;
-  const sim::SendRequest& next = sends.queue[sends.cursor];
+  const sim::SendWqe& next = sends.queue[sends.cursor];
   return next.started || next.is_local() || sim::check_opcode(profile, qp.qp_type, next.wr.opcode);
 }
 
@@ -38,7 +38,7 @@ inline bool overtakes_a_failure(const Objects& objects, sim::Qp& qp) {
   };
   sim::RequesterState& sends = qp.requester;
   for (std::size_t i = 0; i + 1 < sends.queue.size(); ++i) {
-    if (i < sends.cursor && sends.queue[i].fetches() &&
+    if (i < sends.cursor && sends.queue[i].is_rd_atomic() &&
         std::ranges::any_of(sends.queue[i].sges.view(), is_bad))
       return true;
   }

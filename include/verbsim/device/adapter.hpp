@@ -70,15 +70,15 @@ class Adapter {
   }
 
   template <class Wr>
-  bool post_routine(Qp& qp, const Wr* list) {
-    if (list == nullptr || list->next != nullptr || !queue_routine(state_, qp, *list)) return false;
+  bool post_fast(Qp& qp, const Wr* list) {
+    if (list == nullptr || list->next != nullptr || !queue_fast(state_, qp, *list)) return false;
     if constexpr (std::same_as<Wr, ibv_send_wr>) {
       Requester{state_, qp}.run();
       fail_overrun_qps();
     }
     return true;
   }
-  static bool post_routine(Srq& /*srq*/, const ibv_recv_wr* /*list*/) { return false; }
+  static bool post_fast(Srq& /*srq*/, const ibv_recv_wr* /*list*/) { return false; }
 
   [[gnu::noinline]] int post(Qp& qp, ibv_send_wr* list, ibv_send_wr** bad) {
     const Profile& profile = state_.profile;
@@ -87,7 +87,7 @@ class Adapter {
     if (early && as_batch) early.code = EINVAL;
     const std::size_t queued = qp.requester.queue.size();
     const int code = post_each("ibv_post_send", qp.qp_num, list, bad, [&](const ibv_send_wr& wr) {
-      if (queue_routine(state_, qp, wr)) return Refusal{};
+      if (queue_fast(state_, qp, wr)) return Refusal{};
       return early && !profile.keeps_early_sends ? early : queue_send(state_, qp, wr);
     });
     if (code != 0 && as_batch) withdraw_sends(qp, queued);
@@ -120,17 +120,16 @@ class Adapter {
                      [&](const ibv_recv_wr& wr) { return queue_receive(state_, srq, wr); });
   }
 
-  /// The only way in for a run.
-  [[gnu::hot, gnu::flatten, gnu::noinline]] bool receive_routine(const Packet& packet) {
+  /// The only way in for a burst.
+  [[gnu::hot, gnu::flatten, gnu::noinline]] bool receive_fast(const Packet& packet) {
     Qp* qp = state_.find_qp(packet.destination_qp);
     const Operation operation = packet.operation;
-    if (qp == nullptr || !qp->is_routine(is_request(operation) ? IBV_QPS_RTR : IBV_QPS_RTS) ||
+    if (qp == nullptr || !qp->allows_fast_path(is_request(operation) ? IBV_QPS_RTR : IBV_QPS_RTS) ||
         !is_from_peer(*qp, packet))
       return false;
-    const bool taken =
-        operation == Operation::ack
-            ? Completer{state_, *qp}.receive_routine(packet)
-            : operation <= Operation::write && Responder{state_, *qp, packet}.run_routine();
+    const bool taken = operation == Operation::ack ? Completer{state_, *qp}.receive_fast(packet)
+                                                   : operation <= Operation::write &&
+                                                         Responder{state_, *qp, packet}.run_fast();
     fail_overrun_qps();
     return taken;
   }
@@ -142,11 +141,11 @@ class Adapter {
                   fmt::format("no QP {:#x} on host {}", packet.destination_qp, state_.host));
     } else if (std::string reason = why_not_for(*qp, packet); !reason.empty()) {
       state_.drop(packet, std::move(reason));
-    } else if (const std::uint16_t own = partition_key(state_.profile, qp->attr.pkey_index);
-               state_.profile.checks_pkey_index && !partitions_match(own, packet.partition)) {
-      ++state_.violations.at(qp->outlet).partition;
-      state_.drop(packet, fmt::format("its P_Key {:#x} does not match the QP's {:#x}",
-                                      packet.partition, own));
+    } else if (const std::uint16_t own = pkey_at(state_.profile, qp->attr.pkey_index);
+               state_.profile.checks_pkey_index && !pkeys_match(own, packet.pkey)) {
+      ++state_.violations.at(qp->port_index).pkey;
+      state_.drop(packet,
+                  fmt::format("its P_Key {:#x} does not match the QP's {:#x}", packet.pkey, own));
     } else if (is_request(packet.operation)) {
       Responder{state_, *qp, packet}.run();
     } else {
@@ -209,10 +208,11 @@ class Adapter {
 
   [[nodiscard]] bool is_from_peer(const Qp& qp, const Packet& packet) const {
     const Route& route = packet.route;
-    return packet.transport == qp.qp_type && route.destination_outlet == qp.outlet &&
-           packet.source == qp.route.host && route.source_outlet == qp.route.destination_outlet &&
+    return packet.transport == qp.qp_type && route.destination_port_index == qp.port_index &&
+           packet.source == qp.route.host &&
+           route.source_port_index == qp.route.destination_port_index &&
            route.ipv4 == qp.route.ipv4 && route.roce_v1 == qp.route.roce_v1 &&
-           partitions_match(partition_key(state_.profile, qp.attr.pkey_index), packet.partition);
+           pkeys_match(pkey_at(state_.profile, qp.attr.pkey_index), packet.pkey);
   }
 
   static std::string why_not_for(const Qp& qp, const Packet& packet) {
@@ -224,13 +224,15 @@ class Adapter {
       return fmt::format("it is {}, and the QP is {}", name(packet.transport), name(qp.qp_type));
     if (!is_request(packet.operation) && !is_reliable(qp.qp_type))
       return "it is an answer, and only reliable QPs take those";
-    if (route.destination_outlet != qp.outlet) return "it came to another port than the QP's";
+    if (route.destination_port_index != qp.port_index)
+      return "it came to another port than the QP's";
     if (qp.qp_type == IBV_QPT_UD) {
       return route.multicast() && !is_attached(qp, route.group)
                  ? "the QP is not attached to its group"
                  : "";
     }
-    if (qp.route.host != packet.source || qp.route.destination_outlet != route.source_outlet) {
+    if (qp.route.host != packet.source ||
+        qp.route.destination_port_index != route.source_port_index) {
       return fmt::format("it is from a port of host {} where the QP's path does not lead",
                          packet.source);
     }

@@ -27,8 +27,8 @@ namespace verbsim::detail::sim {
 
 /// A port's counts of the packets that it dropped for their keys.
 struct Violations {
-  std::uint32_t partition = 0;
-  std::uint32_t queue_key = 0;
+  std::uint32_t pkey = 0;
+  std::uint32_t qkey = 0;
 };
 
 /// What the parts of one host's adapters share.
@@ -43,7 +43,7 @@ struct AdapterState {
   Memory memory{host};
   Windows windows{};
   std::unordered_map<std::uint32_t, Srq*> xrc_srqs{};
-  std::array<Violations, most_outlets> violations{};
+  std::array<Violations, most_ports> violations{};
   NumberedTable<Qp> qps{};
   std::priority_queue<Timer, std::vector<Timer>, std::greater<>> timers{};
   std::vector<Cq*> overruns{};  // Whose QPs have yet to fail.
@@ -97,7 +97,7 @@ struct AdapterState {
             .source_qp = qp.qp_num,
             .destination_qp = qp.attr.dest_qp_num,
             .psn = static_cast<std::uint32_t>(psn & psn_mask),
-            .partition = partition_key(profile, qp.attr.pkey_index)};
+            .pkey = pkey_at(profile, qp.attr.pkey_index)};
   }
 
   /// Before buffers stop being the adapter's.

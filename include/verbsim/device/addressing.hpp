@@ -11,33 +11,34 @@
 
 namespace verbsim::detail::sim {
 
-// Every address is a function of the host's number and the outlet's, so no adapter asks another.
+// Every address is a function of the host's number and the port's index, so no adapter asks
+// another.
 
-inline constexpr int hosts_an_outlet = 4096;
+inline constexpr int most_hosts = 4096;
 /// With more, LIDs would run into those of multicast groups.
-inline constexpr std::uint32_t most_outlets = 10;
+inline constexpr std::uint32_t most_ports = 10;
 inline constexpr std::uint16_t first_multicast_lid = 0xc000;
 inline constexpr std::uint32_t multicast_qp = 0xffffff;
 /// Of the interface behind every RoCE GID. Linux gives `lo` this index in every namespace.
 inline constexpr std::uint32_t loopback_index = 1;
 
-constexpr std::uint8_t outlet_of(const Profile& profile, int adapter, std::uint8_t port) {
+constexpr std::uint8_t port_index_of(const Profile& profile, int adapter, std::uint8_t port) {
   return static_cast<std::uint8_t>(static_cast<unsigned>(adapter) * profile.port_count + port - 1);
 }
 
 /// What a port's LID, GUID and addresses are made from.
-constexpr std::uint16_t port_serial(int host, std::uint8_t outlet) {
-  return static_cast<std::uint16_t>(outlet * hosts_an_outlet + host + 1);
+constexpr std::uint16_t port_serial(int host, std::uint8_t port_index) {
+  return static_cast<std::uint16_t>(port_index * most_hosts + host + 1);
 }
 
-constexpr std::uint64_t guid_of(int host, std::uint8_t outlet) {
-  return 0x0200'0000'0000'0000U + port_serial(host, outlet);
+constexpr std::uint64_t guid_of(int host, std::uint8_t port_index) {
+  return 0x0200'0000'0000'0000U + port_serial(host, port_index);
 }
 
-constexpr std::uint16_t lid_of(const Profile& profile, int host, std::uint8_t outlet = 0) {
+constexpr std::uint16_t lid_of(const Profile& profile, int host, std::uint8_t port_index = 0) {
   if (profile.network != Network::infiniband)
     return static_cast<std::uint16_t>(profile.ethernet_lid);
-  return static_cast<std::uint16_t>(port_serial(host, outlet) << profile.lmc.value);
+  return static_cast<std::uint16_t>(port_serial(host, port_index) << profile.lmc.value);
 }
 
 struct GidKind {
@@ -63,9 +64,9 @@ constexpr std::uint8_t gid_index_for(const Profile& profile, bool ipv4) {
 }
 
 /// The IPv4 addresses are from 198.18.0.0/15, which RFC 2544 sets aside for test networks.
-constexpr GidBytes gid_of(int host, std::uint8_t outlet, bool ipv4) {
-  const auto high = static_cast<std::uint8_t>(port_serial(host, outlet) / 256);
-  const auto low = static_cast<std::uint8_t>(port_serial(host, outlet) % 256);
+constexpr GidBytes gid_of(int host, std::uint8_t port_index, bool ipv4) {
+  const auto high = static_cast<std::uint8_t>(port_serial(host, port_index) / 256);
+  const auto low = static_cast<std::uint8_t>(port_serial(host, port_index) % 256);
   if (ipv4) return {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, 198, 18, high, low};
   return {0xfe, 0x80, 0, 0, 0, 0, 0, 0, 2, 0, 0, 0, 0, 0, high, low};
 }
@@ -98,21 +99,21 @@ inline Route resolve(const Profile& profile, int host_count, const ibv_ah_attr& 
   }
   // InfiniBand switches forward by LID, and the port then checks the GID.
   const int serial = (infiniband ? path.dlid >> profile.lmc.value : gid[14] * 256 + gid[15]) - 1;
-  const int host = serial % hosts_an_outlet;
-  if (serial < 0 || host >= host_count || serial / hosts_an_outlet >= int{most_outlets})
-    return route;
-  route.destination_outlet = static_cast<std::uint8_t>(serial / hosts_an_outlet);
-  if (!route.global || gid == gid_of(host, route.destination_outlet, route.ipv4)) route.host = host;
+  const int host = serial % most_hosts;
+  if (serial < 0 || host >= host_count || serial / most_hosts >= int{most_ports}) return route;
+  route.destination_port_index = static_cast<std::uint8_t>(serial / most_hosts);
+  if (!route.global || gid == gid_of(host, route.destination_port_index, route.ipv4))
+    route.host = host;
   return route;
 }
 
 /// Two P_Keys match if they name one partition, and at least one is a full member's.
-constexpr bool partitions_match(std::uint16_t one, std::uint16_t other) {
+constexpr bool pkeys_match(std::uint16_t one, std::uint16_t other) {
   constexpr unsigned full = 0x8000;
   return (one & ~full) != 0 && ((one ^ other) & ~full) == 0 && ((one | other) & full) != 0;
 }
 
-constexpr std::uint16_t partition_key(const Profile& profile, std::size_t index) {
+constexpr std::uint16_t pkey_at(const Profile& profile, std::size_t index) {
   return index < profile.partition_keys.size() ? profile.partition_keys.at(index) : 0;
 }
 

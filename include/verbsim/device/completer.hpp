@@ -15,7 +15,8 @@
 
 namespace verbsim::detail::sim {
 
-/// The part of an RC requester that listens: acknowledgements, responses, timers and go-back-N.
+/// The part of an RC requester that receives responses (IBA 9.7.6). It retires WQEs, runs the
+/// transport timer and the RNR timer, and retries by go-back-N.
 class Completer {
  public:
   Completer(AdapterState& adapter, Qp& qp)
@@ -41,10 +42,10 @@ class Completer {
   }
 
   /// An ACK for one send or write, or for part of it.
-  bool receive_routine(const Packet& ack) {
+  bool receive_fast(const Packet& ack) {
     const std::uint64_t psn = sends_.unacked_psn + ((ack.psn - sends_.unacked_psn) & psn_mask);
     if (psn >= sends_.unsent_psn || sends_.queue.empty() || psn >= sends_.queue.front().end_psn ||
-        sends_.queue.front().fetches())
+        sends_.queue.front().is_rd_atomic())
       return false;
     advance_to(psn + 1);
     requester_.run();
@@ -92,8 +93,8 @@ class Completer {
   /// False if a read or atomic stands in the way.
   bool acknowledge_before(std::uint64_t psn) {
     while (sends_.unacked_psn < psn) {
-      const SendRequest& oldest = sends_.queue.front();
-      if (oldest.fetches()) return false;
+      const SendWqe& oldest = sends_.queue.front();
+      if (oldest.is_rd_atomic()) return false;
       advance_to(std::min(psn, oldest.end_psn));
     }
     return true;
@@ -107,14 +108,14 @@ class Completer {
     sends_.went_back = sends_.awaiting_receiver = false;
     sends_.turned_away_since = forever;
     sends_.deadline = forever;
-    const SendRequest& oldest = sends_.queue.front();
+    const SendWqe& oldest = sends_.queue.front();
     if (psn != oldest.end_psn) return;
-    if (oldest.fetches() && sends_.cursor > 0) --sends_.fetches_in_flight;
+    if (oldest.is_rd_atomic() && sends_.cursor > 0) --sends_.rd_atomics_in_flight;
     complete_send(adapter_, qp_);
   }
 
   void take_read_response(const Packet& packet) {
-    const SendRequest& read = sends_.queue.front();
+    const SendWqe& read = sends_.queue.front();
     const std::uint64_t mtu = path_mtu(adapter_, qp_);
     const std::uint64_t offset = (sends_.unacked_psn - read.first_psn) * mtu;
     if (read.wr.opcode != IBV_WR_RDMA_READ) {
@@ -139,7 +140,7 @@ class Completer {
   }
 
   void store(std::uint64_t offset, std::span<const std::byte> bytes) {
-    const SendRequest& request = sends_.queue.front();
+    const SendWqe& request = sends_.queue.front();
     const Reach reach =
         adapter_.reach(qp_, request.is_atomic() ? IBV_ODP_SUPPORT_ATOMIC : IBV_ODP_SUPPORT_READ);
     if (Violation violation = adapter_.memory.scatter(reach, request.sges.view(), offset, bytes)) {
@@ -204,7 +205,7 @@ class Completer {
     }
     sends_.next_psn = sends_.unacked_psn;
     sends_.cursor = 0;
-    sends_.fetches_in_flight = 0;
+    sends_.rd_atomics_in_flight = 0;
     sends_.went_back = true;
     sends_.deadline = forever;
   }

@@ -115,8 +115,8 @@ constexpr ibv_wc_opcode completion_opcode(ibv_wr_opcode opcode) {
 /// Takes the oldest send off its queue.
 inline void retire_send(AdapterState& adapter, Qp& qp) {
   RequesterState& sends = qp.requester;
-  if (const std::uint64_t loan = sends.queue.front().loan)
-    adapter.wire->reclaim(adapter.host, loan);
+  if (const std::uint64_t ticket = sends.queue.front().zero_copy_ticket)
+    adapter.wire->reclaim(adapter.host, ticket);
   sends.queue.pop_front();
   if (sends.cursor > 0) --sends.cursor;
   if (adapter.profile.frees_send_slots_on_poll) {
@@ -139,7 +139,7 @@ void report_send(AdapterState& adapter, Qp& qp, bool solicited, Fill fill) {
 
 inline void complete_send(AdapterState& adapter, Qp& qp) {
   // Its slot keeps it until the next post.
-  const SendRequest& request = qp.requester.queue.front();
+  const SendWqe& request = qp.requester.queue.front();
   retire_send(adapter, qp);
   if (!qp.signals_all && (request.wr.send_flags & IBV_SEND_SIGNALED) == 0) return;
   adapter.note_success(qp.qp_num, name(request.wr.opcode), request.length());

@@ -34,7 +34,8 @@ struct Rejection {
   ibv_event_type event = IBV_EVENT_QP_ACCESS_ERR;
 };
 
-/// Carries out one request packet that arrived in sequence: checks it, and touches memory.
+/// Carries out one request packet that arrived in sequence. It checks the RETH or the receive WQE,
+/// and then touches memory. Its rejections are the responder errors of IBA 9.9.3.
 class Executor {
  public:
   using Outcome = std::optional<Rejection>;
@@ -92,15 +93,16 @@ class Executor {
   }
 
   /// A send or a write.
-  bool store_routine() {
+  bool store_fast() {
     const std::uint64_t size = packet_.payload.size();
     const std::uint64_t offset = packet_.first ? 0 : state_.offset;
     const bool sends = packet_.operation == Operation::send;
     const bool fits = packet_.last ? size <= mtu_ : size == std::uint64_t{packet_.count} * mtu_;
-    const ReceiveRequest* receive = next_receive();
+    const ReceiveWqe* receive = next_receive();
     const bool takes_receive = sends || packet_.has_immediate;
     if (!fits || (takes_receive && receive == nullptr)) return false;
-    std::byte* target = sends ? routine_place_in(*receive, offset) : routine_write_place(offset);
+    std::byte* target =
+        sends ? direct_receive_target(*receive, offset) : direct_write_target(offset);
     if (target == nullptr || (packet_.count > 1 && overlaps_payload(target))) return false;
     if (takes_receive) take_receive();
     dma_copy({target, size}, packet_.payload.data());
@@ -153,12 +155,12 @@ class Executor {
     return std::nullopt;
   }
 
-  void remember(const Fetch& fetch) {
-    while (state_.fetches.size() >= qp_.attr.max_dest_rd_atomic) state_.fetches.pop_front();
-    state_.fetches.extend() = fetch;
+  void remember(const ResponderResource& resource) {
+    while (state_.resources.size() >= qp_.attr.max_dest_rd_atomic) state_.resources.pop_front();
+    state_.resources.extend() = resource;
   }
 
-  /// XRC: lends the QP what it lacks, from the SRQ that the packet names.
+  /// XRC: gives the QP what it lacks, from the SRQ that the packet names.
   Outcome choose_srq() {
     const auto found = adapter_.xrc_srqs.find(packet_.srq);
     if (found == adapter_.xrc_srqs.end() || found->second->xrcd->domain != qp_.domain ||
@@ -177,45 +179,45 @@ class Executor {
   }
 
  private:
-  /// Each packet of a run would then change those after it.
+  /// Each packet of a burst would then change those after it.
   [[nodiscard]] bool overlaps_payload(const std::byte* target) const {
     const std::span payload = packet_.payload;
     return std::less{}(target, payload.data() + payload.size()) &&
            std::less{}(payload.data(), target + payload.size());
   }
 
-  [[nodiscard]] Ring<ReceiveRequest>& receives() const {
+  [[nodiscard]] Ring<ReceiveWqe>& receives() const {
     return qp_.srq != nullptr ? as<Srq>(qp_.srq).receives : state_.receives;
   }
 
-  [[nodiscard]] const ReceiveRequest* next_receive() const {
+  [[nodiscard]] const ReceiveWqe* next_receive() const {
     if (state_.holds_receive) return &state_.receive;
     return receives().empty() ? nullptr : &receives().front();
   }
 
-  [[nodiscard]] std::byte* routine_place_in(const ReceiveRequest& receive,
-                                            std::uint64_t offset) const {
+  [[nodiscard]] std::byte* direct_receive_target(const ReceiveWqe& receive,
+                                                 std::uint64_t offset) const {
     const ibv_sge* buffer = receive.sges.only();
     if (buffer == nullptr || (qp_.srq != nullptr && qp_.srq->pd != qp_.pd)) return nullptr;
-    return adapter_.memory.routine_bytes(qp_.pd, *buffer, offset, packet_.payload.size(),
-                                         IBV_ACCESS_LOCAL_WRITE);
+    return adapter_.memory.direct_bytes(qp_.pd, *buffer, offset, packet_.payload.size(),
+                                        IBV_ACCESS_LOCAL_WRITE);
   }
 
-  [[nodiscard]] std::byte* routine_write_place(std::uint64_t offset) const {
+  [[nodiscard]] std::byte* direct_write_target(std::uint64_t offset) const {
     const ibv_sge whole =
         packet_.first ? ibv_sge{packet_.address, packet_.length, packet_.key} : state_.write_target;
     const std::uint64_t end = offset + packet_.payload.size();
     if ((qp_.attr.qp_access_flags & IBV_ACCESS_REMOTE_WRITE) == 0 ||
         (packet_.last ? end != whole.length : end >= whole.length))
       return nullptr;
-    std::byte* start = adapter_.memory.routine_bytes(
+    std::byte* start = adapter_.memory.direct_bytes(
         qp_.pd, whole, 0, whole.length, IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_LOCAL_WRITE);
     return start != nullptr ? start + offset : nullptr;
   }
 
   bool take_receive() {
     if (state_.holds_receive) return true;
-    Ring<ReceiveRequest>& queue = receives();
+    Ring<ReceiveWqe>& queue = receives();
     if (queue.empty()) return false;
     state_.receive.id = queue.front().id;
     state_.receive.sges.assign(queue.front().sges.view());

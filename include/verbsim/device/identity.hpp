@@ -48,7 +48,7 @@ inline Device make_device(const Profile& profile, int host, int index) {
   set(device.dev_name, fmt::format("uverbs{}", index));
   set(device.dev_path, fmt::format("/sys/class/infiniband_verbs/uverbs{}", index));
   set(device.ibdev_path, "/sys/class/infiniband/" + device_name(profile, index));
-  device.guid = htobe64(guid_of(host, outlet_of(profile, index, 1)));
+  device.guid = htobe64(guid_of(host, port_index_of(profile, index, 1)));
   device.index = index;
   return device;
 }

@@ -108,9 +108,9 @@ class Memory {
   }
 
   /// Where some of a buffer's bytes are. Null unless its region is an ordinary one that allows it.
-  [[nodiscard]] std::byte* routine_bytes(const ibv_pd* pd, const ibv_sge& buffer,
-                                         std::uint64_t offset, std::uint64_t length,
-                                         unsigned access) const {
+  [[nodiscard]] std::byte* direct_bytes(const ibv_pd* pd, const ibv_sge& buffer,
+                                        std::uint64_t offset, std::uint64_t length,
+                                        unsigned access) const {
     const Mr* region = find(buffer.lkey);
     const std::uint64_t address = buffer.addr + offset;
     const bool routine = region != nullptr && region->pd == pd &&

@@ -97,8 +97,8 @@ inline void store_attributes(const AdapterState& adapter, Qp& qp, const ibv_qp_a
     qp.attr.port_num = from.ah_attr.port_num;
   }
   if ((mask & (IBV_QP_AV | IBV_QP_PORT)) == 0) return;
-  move_to_outlet(adapter, qp, outlet_of(adapter.profile, qp.adapter, qp.attr.port_num));
-  qp.route.source_outlet = qp.outlet;
+  move_to_port(adapter, qp, port_index_of(adapter.profile, qp.adapter, qp.attr.port_num));
+  qp.route.source_port_index = qp.port_index;
 }
 
 inline void reset(const AdapterState& adapter, Qp& qp) {

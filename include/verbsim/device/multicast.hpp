@@ -18,13 +18,13 @@ inline bool is_attached(const Qp& qp, const GidBytes& group) {
 
 inline void set_memberships(const AdapterState& adapter, const Qp& qp, bool joined) {
   for (const auto& [group, lid] : qp.groups)
-    adapter.wire->set_membership(group, {adapter.host, qp.outlet, qp.qp_num}, joined);
+    adapter.wire->set_membership(group, {adapter.host, qp.port_index, qp.qp_num}, joined);
 }
 
 /// A QP may be attached before it has a port.
-inline void move_to_outlet(const AdapterState& adapter, Qp& qp, std::uint8_t outlet) {
+inline void move_to_port(const AdapterState& adapter, Qp& qp, std::uint8_t port_index) {
   set_memberships(adapter, qp, false);
-  qp.outlet = outlet;
+  qp.port_index = port_index;
   set_memberships(adapter, qp, true);
 }
 
@@ -63,7 +63,7 @@ inline Refusal attach(const AdapterState& adapter, Qp& qp, const GidBytes& group
   if (std::ranges::count(qp.groups, std::pair{group, lid}) != 0) return {};
   if (auto no = check_room_in_group(adapter, group)) return no;
   qp.groups.emplace_back(group, lid);
-  adapter.wire->set_membership(group, {adapter.host, qp.outlet, qp.qp_num}, true);
+  adapter.wire->set_membership(group, {adapter.host, qp.port_index, qp.qp_num}, true);
   return {};
 }
 
@@ -71,7 +71,8 @@ inline Refusal detach(const AdapterState& adapter, Qp& qp, const GidBytes& group
                       std::uint16_t lid) {
   if (std::erase(qp.groups, std::pair{group, lid}) == 0)
     return {EINVAL, "the QP is not attached to that group"};
-  adapter.wire->set_membership(group, {adapter.host, qp.outlet, qp.qp_num}, is_attached(qp, group));
+  adapter.wire->set_membership(group, {adapter.host, qp.port_index, qp.qp_num},
+                               is_attached(qp, group));
   return {};
 }
 

@@ -6,7 +6,7 @@
 #include <memory>
 #include <unordered_map>
 #include <utility>
-#include <verbsim/core/detail/shortcuts.hpp>
+#include <verbsim/core/detail/fast_paths.hpp>
 
 namespace verbsim::detail::sim {
 
@@ -49,7 +49,7 @@ class NumberedTable {
   [[gnu::noinline]] Object* look_up(std::uint32_t number) const {
     const auto found = objects_.find(number);
     if (found == objects_.end()) return nullptr;
-    if (takes_shortcuts) recent_for(number) = {number, found->second.get()};
+    if (uses_fast_paths) recent_for(number) = {number, found->second.get()};
     return found->second.get();
   }
 

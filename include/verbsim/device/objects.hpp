@@ -10,12 +10,12 @@
 #include <string>
 #include <utility>
 #include <vector>
+#include <verbsim/core/detail/fast_paths.hpp>
 #include <verbsim/core/detail/own_pages.hpp>
 #include <verbsim/core/detail/packet.hpp>
 #include <verbsim/core/detail/pinned_pages.hpp>
 #include <verbsim/core/detail/ready_signal.hpp>
 #include <verbsim/core/detail/ring.hpp>
-#include <verbsim/core/detail/shortcuts.hpp>
 #include <verbsim/core/units.hpp>
 #include <verbsim/device/cqe_ring.hpp>
 #include <verbsim/device/sge_list.hpp>
@@ -119,14 +119,15 @@ struct Cq : ibv_cq {
   std::uint32_t notifications_taken = 0;
 };
 
-struct ReceiveRequest {
+/// A work queue element (WQE): a work request as the adapter holds it.
+struct ReceiveWqe {
   std::uint64_t id = 0;
   SgeList sges;
 };
 
 struct Srq : ibv_srq {
   ibv_srq_attr attr{};
-  Ring<ReceiveRequest> receives;
+  Ring<ReceiveWqe> receives;
   std::size_t users = 0;
   std::uint32_t events_taken = 0;
   // For XRC.
@@ -141,7 +142,7 @@ struct Failure {
   std::string reason{};
 };
 
-struct SendRequest {
+struct SendWqe {
   ibv_send_wr wr{};  // Its pointers are not followed.
   SgeList sges;
   std::vector<std::byte> inlined;
@@ -152,7 +153,7 @@ struct SendRequest {
   bool started = false;  // It has its PSNs.
   std::uint64_t first_psn = 0;
   std::uint64_t end_psn = 0;
-  std::uint64_t loan = 0;  // The wire's ticket for the latest packet whose payload it lent.
+  std::uint64_t zero_copy_ticket = 0;  // The wire's, for its latest zero-copy packet.
 
   [[nodiscard]] std::uint64_t length() const { return sges.length(); }
   [[nodiscard]] bool is_atomic() const {
@@ -166,18 +167,18 @@ struct SendRequest {
     return wr.opcode == IBV_WR_BIND_MW || wr.opcode == IBV_WR_LOCAL_INV;
   }
   /// Only its response can complete it; an ACK cannot.
-  [[nodiscard]] bool fetches() const { return wr.opcode == IBV_WR_RDMA_READ || is_atomic(); }
+  [[nodiscard]] bool is_rd_atomic() const { return wr.opcode == IBV_WR_RDMA_READ || is_atomic(); }
 };
 
 /// PSNs here count on in 64 bits, and wrap only on the wire.
 struct RequesterState {
-  Ring<SendRequest> queue;
+  Ring<SendWqe> queue;
   std::size_t cursor = 0;  // The request that `next_psn` belongs to.
   std::uint64_t unacked_psn = 0;
   std::uint64_t next_psn = 0;
   std::uint64_t unsent_psn = 0;  // The first that has never been sent.
   std::uint64_t unassigned_psn = 0;
-  std::uint32_t fetches_in_flight = 0;
+  std::uint32_t rd_atomics_in_flight = 0;
   std::uint32_t slots_taken = 0;
   std::uint32_t slots_unreported = 0;  // Of finished requests that made no completion.
   std::uint32_t failed_tries = 0;
@@ -190,16 +191,17 @@ struct RequesterState {
   Duration deadline = forever;
 };
 
-/// A read or atomic that the responder has carried out.
-struct Fetch {
+/// What a responder keeps of a read or atomic, to answer its duplicates. A QP has
+/// `max_dest_rd_atomic` of these.
+struct ResponderResource {
   std::uint32_t psn = 0;
   std::uint32_t packets = 0;  // Of a read's response; 0 for an atomic.
   std::uint64_t original = 0;
 };
 
 struct ResponderState {
-  Ring<ReceiveRequest> receives;
-  ReceiveRequest receive;  // Taken by the message in progress, if `holds_receive`.
+  Ring<ReceiveWqe> receives;
+  ReceiveWqe receive;  // Taken by the message in progress, if `holds_receive`.
   bool holds_receive = false;
   std::optional<Operation> in_progress;
   std::uint32_t expected_psn = 0;
@@ -209,7 +211,7 @@ struct ResponderState {
   bool established = false;
   std::uint64_t offset = 0;
   ibv_sge write_target{};
-  Ring<Fetch> fetches;  // The latest, whose duplicates alone are answered.
+  Ring<ResponderResource> resources;  // The latest, whose duplicates alone are answered.
 };
 
 struct Qp : ibv_qp {
@@ -230,7 +232,7 @@ struct Qp : ibv_qp {
   std::uint32_t unpolled_in_send_cq = 0;
   std::uint32_t unpolled_in_recv_cq = 0;
   int adapter = 0;
-  std::uint8_t outlet = 0;
+  std::uint8_t port_index = 0;
   bool ignores_own_multicast = false;
   std::size_t windows = 0;  // Of type 2, bound through it.
   std::vector<std::pair<GidBytes, std::uint16_t>> groups;
@@ -247,9 +249,9 @@ struct Qp : ibv_qp {
   }
 
   /// `least` is RTR for receiving, and RTS for sending.
-  [[nodiscard]] bool is_routine(ibv_qp_state least = IBV_QPS_RTS) const {
+  [[nodiscard]] bool allows_fast_path(ibv_qp_state least = IBV_QPS_RTS) const {
     return qp_type == IBV_QPT_RC && attr.qp_state >= least && attr.qp_state <= IBV_QPS_RTS &&
-           takes_shortcuts;
+           uses_fast_paths;
   }
 };
 

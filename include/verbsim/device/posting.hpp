@@ -28,7 +28,7 @@ inline Refusal check_keys(const AdapterState& adapter, const ibv_pd* pd,
 inline bool passes_key_check(const AdapterState& adapter, const ibv_pd* pd, const ibv_sge& buffer,
                              unsigned access) {
   return !adapter.profile.checks_keys_when_posting ||
-         adapter.memory.routine_bytes(pd, buffer, 0, buffer.length, access) != nullptr;
+         adapter.memory.direct_bytes(pd, buffer, 0, buffer.length, access) != nullptr;
 }
 
 /// Why a send is posted too early, whether or not the provider notices.
@@ -58,8 +58,7 @@ inline Refusal check_send(const AdapterState& adapter, const Qp& qp, const ibv_s
   return {};
 }
 
-inline Refusal check_buffers(const AdapterState& adapter, const Qp& qp,
-                             const SendRequest& request) {
+inline Refusal check_buffers(const AdapterState& adapter, const Qp& qp, const SendWqe& request) {
   const Profile& profile = adapter.profile;
   if (request.is_atomic() && profile.checks_alignment_when_posting &&
       (request.length() < 8 || request.wr.wr.atomic.remote_addr % 8 != 0)) {
@@ -67,7 +66,7 @@ inline Refusal check_buffers(const AdapterState& adapter, const Qp& qp,
   }
   if ((request.wr.send_flags & IBV_SEND_INLINE) == 0) {
     return check_keys(adapter, qp.pd, request.sges.view(),
-                      request.fetches() ? IBV_ACCESS_LOCAL_WRITE : 0);
+                      request.is_rd_atomic() ? IBV_ACCESS_LOCAL_WRITE : 0);
   }
   if (request.length() <= qp.attr.cap.max_inline_data) return {};
   return {profile.bad_send_errno, fmt::format("{} inline bytes exceed the QP's {}",
@@ -84,7 +83,7 @@ inline Refusal check_room(const Qp& qp) {
                   qp.attr.cap.max_send_wr, sends.slots_taken + 1 - sends.queue.size())};
 }
 
-[[gnu::noinline]] inline void copy_inline(SendRequest& request) {
+[[gnu::noinline]] inline void copy_inline(SendWqe& request) {
   request.inlined.resize(request.length());
   std::byte* end = request.inlined.data();
   for (const ibv_sge& sge : request.sges.view())
@@ -94,10 +93,10 @@ inline Refusal check_room(const Qp& qp) {
 inline Refusal queue_send(const AdapterState& adapter, Qp& qp, const ibv_send_wr& wr) {
   if (auto malformed = check_send(adapter, qp, wr)) return malformed;
   RequesterState& sends = qp.requester;
-  SendRequest& request = sends.queue.extend();
+  SendWqe& request = sends.queue.extend();
   request.wr = wr;
   request.sges.assign(sges_of(wr));
-  if (request.fetches()) request.wr.send_flags &= ~unsigned{IBV_SEND_INLINE};
+  if (request.is_rd_atomic()) request.wr.send_flags &= ~unsigned{IBV_SEND_INLINE};
   Refusal no = check_buffers(adapter, qp, request);
   if (!no) no = check_room(qp);
   if (no) {
@@ -113,22 +112,22 @@ inline Refusal queue_send(const AdapterState& adapter, Qp& qp, const ibv_send_wr
     request.region_key = region != nullptr ? region->lkey : 0;
   }
   request.started = false;
-  request.loan = 0;
+  request.zero_copy_ticket = 0;
   ++sends.slots_taken;
   return {};
 }
 
-inline bool queue_routine(const AdapterState& adapter, Qp& qp, const ibv_send_wr& wr) {
+inline bool queue_fast(const AdapterState& adapter, Qp& qp, const ibv_send_wr& wr) {
   const ibv_qp_cap& cap = qp.attr.cap;
   RequesterState& sends = qp.requester;
-  if (!qp.is_routine() || !carries_data(wr.opcode) || wr.num_sge != 1 || cap.max_send_sge == 0 ||
-      sends.slots_taken >= cap.max_send_wr)
+  if (!qp.allows_fast_path() || !carries_data(wr.opcode) || wr.num_sge != 1 ||
+      cap.max_send_sge == 0 || sends.slots_taken >= cap.max_send_wr)
     return false;
   const ibv_sge& buffer = *wr.sg_list;
   const bool copied = (wr.send_flags & IBV_SEND_INLINE) != 0;
   if (copied ? buffer.length > cap.max_inline_data : !passes_key_check(adapter, qp.pd, buffer, 0))
     return false;
-  SendRequest& request = sends.queue.extend();
+  SendWqe& request = sends.queue.extend();
   // The rest of it is of no use to such a request.
   request.wr.wr_id = wr.wr_id;
   request.wr.opcode = wr.opcode;
@@ -139,7 +138,7 @@ inline bool queue_routine(const AdapterState& adapter, Qp& qp, const ibv_send_wr
   request.sges.assign({&buffer, 1});
   if (copied) copy_inline(request);
   request.foreign_path = request.started = false;
-  request.loan = 0;
+  request.zero_copy_ticket = 0;
   ++sends.slots_taken;
   return true;
 }
@@ -153,7 +152,7 @@ inline void withdraw_sends(Qp& qp, std::size_t kept) {
 }
 
 struct ReceiveQueue {
-  Ring<ReceiveRequest>* requests;
+  Ring<ReceiveWqe>* requests;
   const ibv_pd* pd;
   std::uint32_t depth;
   std::uint32_t max_sges;
@@ -168,7 +167,7 @@ inline Refusal queue_receive(const AdapterState& adapter, const ReceiveQueue& qu
     return {EINVAL, fmt::format("{} SGEs exceed the queue's {}", wr.num_sge, queue.max_sges)};
   }
   if (auto no = check_keys(adapter, queue.pd, sges_of(wr), IBV_ACCESS_LOCAL_WRITE)) return no;
-  ReceiveRequest& request = queue.requests->extend();
+  ReceiveWqe& request = queue.requests->extend();
   request.id = wr.wr_id;
   request.sges.assign(sges_of(wr));
   return {};
@@ -187,15 +186,15 @@ inline Refusal queue_receive(const AdapterState& adapter, Srq& srq, const ibv_re
   return queue_receive(adapter, {&srq.receives, srq.pd, srq.attr.max_wr, srq.attr.max_sge}, wr);
 }
 
-inline bool queue_routine(const AdapterState& adapter, Qp& qp, const ibv_recv_wr& wr) {
-  Ring<ReceiveRequest>& receives = qp.responder.receives;
+inline bool queue_fast(const AdapterState& adapter, Qp& qp, const ibv_recv_wr& wr) {
+  Ring<ReceiveWqe>& receives = qp.responder.receives;
   const ibv_qp_cap& cap = qp.attr.cap;
-  if (!qp.is_routine(IBV_QPS_RTR) || qp.srq != nullptr || wr.num_sge != 1 ||
+  if (!qp.allows_fast_path(IBV_QPS_RTR) || qp.srq != nullptr || wr.num_sge != 1 ||
       cap.max_recv_sge == 0 ||
       receives.size() + (qp.responder.holds_receive ? 1 : 0) >= cap.max_recv_wr ||
       !passes_key_check(adapter, qp.pd, *wr.sg_list, IBV_ACCESS_LOCAL_WRITE))
     return false;
-  ReceiveRequest& request = receives.extend();
+  ReceiveWqe& request = receives.extend();
   request.id = wr.wr_id;
   request.sges.assign({wr.sg_list, 1});
   return true;

@@ -15,8 +15,8 @@ namespace verbsim::detail::sim {
 // What the adapter says about itself.
 
 inline void describe_limits(const Profile& profile, ibv_device_attr& attr) {
-  const auto count = [](std::uint32_t figure) {
-    return static_cast<int>(std::min<std::uint32_t>(figure, INT_MAX));
+  const auto count = [](std::uint32_t parameter) {
+    return static_cast<int>(std::min<std::uint32_t>(parameter, INT_MAX));
   };
   attr.max_mr_size = profile.max_region;
   attr.max_qp = count(profile.max_qp);
@@ -42,8 +42,8 @@ inline void describe_limits(const Profile& profile, ibv_device_attr& attr) {
 }
 
 inline void describe_unsimulated(const Profile& profile, ibv_device_attr_ex& attr) {
-  const auto on_raw_qps = [](std::uint32_t figure) {
-    return figure != 0 ? 1U << IBV_QPT_RAW_PACKET : 0;
+  const auto on_raw_qps = [](std::uint32_t parameter) {
+    return parameter != 0 ? 1U << IBV_QPT_RAW_PACKET : 0;
   };
   attr.raw_packet_caps = profile.raw_packet_capabilities;
   attr.tso_caps = {profile.max_tso, on_raw_qps(profile.max_tso)};
@@ -68,7 +68,7 @@ inline ibv_device_attr_ex query_device(const AdapterState& adapter, int index) {
   ibv_device_attr& attr = whole.orig_attr;
   profile.firmware.copy(std::data(attr.fw_ver), sizeof attr.fw_ver - 1);
   attr.node_guid = attr.sys_image_guid =
-      htobe64(guid_of(adapter.host, outlet_of(profile, index, 1)));
+      htobe64(guid_of(adapter.host, port_index_of(profile, index, 1)));
   attr.page_size_cap = profile.page_sizes;
   attr.vendor_id = profile.vendor_id;
   attr.vendor_part_id = profile.part_id;
@@ -93,8 +93,8 @@ inline int query_port(const AdapterState& adapter, int index, std::uint8_t port,
   const Profile& profile = adapter.profile;
   if (auto no = check_port(profile, port)) return adapter.refuse("ibv_query_port", no);
   const bool infiniband = profile.network == Network::infiniband;
-  const std::uint8_t outlet = outlet_of(profile, index, port);
-  const auto byte = [](std::uint32_t figure) { return static_cast<std::uint8_t>(figure); };
+  const std::uint8_t port_index = port_index_of(profile, index, port);
+  const auto byte = [](std::uint32_t parameter) { return static_cast<std::uint8_t>(parameter); };
   constexpr std::uint8_t link_up = 5;
   attr = {};
   attr.state = IBV_PORT_ACTIVE;
@@ -104,15 +104,15 @@ inline int query_port(const AdapterState& adapter, int index, std::uint8_t port,
   attr.gid_tbl_len = static_cast<int>(profile.gid_table_length);
   attr.pkey_tbl_len = static_cast<std::uint16_t>(profile.pkey_table_length);
   attr.max_msg_sz = profile.max_message;
-  attr.bad_pkey_cntr = adapter.violations.at(outlet).partition;
-  attr.qkey_viol_cntr = adapter.violations.at(outlet).queue_key;
+  attr.bad_pkey_cntr = adapter.violations.at(port_index).pkey;
+  attr.qkey_viol_cntr = adapter.violations.at(port_index).qkey;
   attr.active_width = byte(profile.active_width);
   attr.active_speed = byte(profile.active_speed);
   attr.max_vl_num = byte(profile.virtual_lanes);
   attr.port_cap_flags = profile.port_capabilities;
   attr.port_cap_flags2 = static_cast<std::uint16_t>(profile.port_capabilities_2);
   attr.subnet_timeout = byte(profile.subnet_timeout);
-  attr.lid = lid_of(profile, adapter.host, outlet);
+  attr.lid = lid_of(profile, adapter.host, port_index);
   attr.lmc = byte(profile.lmc);
   attr.sm_lid = infiniband ? 1 : 0;
   attr.link_layer = infiniband ? IBV_LINK_LAYER_INFINIBAND : IBV_LINK_LAYER_ETHERNET;
@@ -132,7 +132,7 @@ inline int query_gid(const AdapterState& adapter, int device, std::uint8_t port,
   if (index >= gid_count(profile)) return ENODATA;
   const GidKind kind = gid_kind(profile, index);
   entry = {};
-  std::ranges::copy(gid_of(adapter.host, outlet_of(profile, device, port), kind.ipv4),
+  std::ranges::copy(gid_of(adapter.host, port_index_of(profile, device, port), kind.ipv4),
                     std::data(entry.gid.raw));
   entry.gid_index = index;
   entry.port_num = port;
@@ -146,7 +146,7 @@ inline int query_pkey(const Profile& profile, std::uint8_t port, int index, __be
   // The real call reads a file in sysfs.
   if (check_port(profile, port) || static_cast<std::uint32_t>(index) >= profile.pkey_table_length)
     return ENOENT;
-  pkey = htobe16(partition_key(profile, static_cast<std::size_t>(index)));
+  pkey = htobe16(pkey_at(profile, static_cast<std::size_t>(index)));
   return 0;
 }
 

@@ -121,7 +121,7 @@ class QueuePairs {
     qp.qp_num = qp.handle = number;
     qp.qp_type = init.qp_type;
     qp.adapter = context_of(context).adapter;
-    qp.outlet = outlet_of(adapter_.profile, qp.adapter, 1);
+    qp.port_index = port_index_of(adapter_.profile, qp.adapter, 1);
     return &qp;
   }
 

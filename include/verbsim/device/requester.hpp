@@ -24,7 +24,8 @@ constexpr std::uint64_t packets_for(std::uint64_t length, std::uint32_t mtu) {
   return length <= mtu ? 1 : (length + mtu - 1) / mtu;
 }
 
-/// The sending half of a QP: cuts work requests into packets at the path MTU.
+/// The sending half of a QP. It cuts WQEs into packets at the path MTU, and gives them PSNs
+/// (IBA 9.7.1).
 class Requester {
  public:
   Requester(AdapterState& adapter, Qp& qp)
@@ -56,7 +57,7 @@ class Requester {
   }
 
  private:
-  // Soft-RoCE's figures; hardware publishes none.
+  // Soft-RoCE's values; hardware publishes none.
   static constexpr std::uint64_t window = 128;
   static constexpr std::uint64_t packets_per_ack = 64;
 
@@ -67,15 +68,15 @@ class Requester {
 
   [[gnu::hot, gnu::flatten, gnu::noinline]] void send_all() {
     while (may_send()) {
-      SendRequest& request = sends_.queue[sends_.cursor];
-      if (!send_routine(request) && !advance_or_fail(request)) break;
+      SendWqe& request = sends_.queue[sends_.cursor];
+      if (!send_fast(request) && !advance_or_fail(request)) break;
       if (sends_.next_psn != request.end_psn) continue;
       ++sends_.cursor;
       if (!reliable() || request.is_local()) complete_send(adapter_, qp_);
     }
   }
 
-  [[gnu::noinline]] bool advance_or_fail(SendRequest& request) {
+  [[gnu::noinline]] bool advance_or_fail(SendWqe& request) {
     auto failure = advance(request);
     if (!failure) return true;
     // Completions keep their order, so the error waits for the requests before it.
@@ -83,25 +84,25 @@ class Requester {
     return false;
   }
 
-  /// Sends the request's next packet, or a run of them.
-  bool send_routine(SendRequest& request) {
+  /// Sends the request's next packet, or a burst of them.
+  bool send_fast(SendWqe& request) {
     const ibv_sge* buffer = request.sges.only();
-    if (!qp_.is_routine() || !carries_data(request.wr.opcode) || buffer == nullptr ||
+    if (!qp_.allows_fast_path() || !carries_data(request.wr.opcode) || buffer == nullptr ||
         buffer->length > adapter_.profile.max_message || qp_.route.host == no_host)
       return false;
     const bool copied = (request.wr.send_flags & IBV_SEND_INLINE) != 0;
     const std::byte* message =
         copied ? request.inlined.data()
-               : adapter_.memory.routine_bytes(qp_.pd, *buffer, 0, buffer->length, 0);
+               : adapter_.memory.direct_bytes(qp_.pd, *buffer, 0, buffer->length, 0);
     if (message == nullptr) return false;
     if (!request.started) start(request);
     const std::uint64_t offset = (sends_.next_psn - request.first_psn) * mtu_;
     Packet packet = adapter_.packet_from(qp_, Operation::send, sends_.next_psn);
     packet.retransmitted = sends_.next_psn < sends_.unsent_psn;
-    packet.lent =
+    packet.zero_copy =
         !copied && buffer->length > mtu_ && adapter_.memory.find(buffer->lkey)->stays_mapped;
     describe_data(request, packet);
-    if (!packet.first && !packet.ack_requested) packet.count = run_length(request, packet);
+    if (!packet.first && !packet.ack_requested) packet.count = burst_length(request, packet);
     packet.payload = {message + offset, std::min<std::uint64_t>(std::uint64_t{packet.count} * mtu_,
                                                                 buffer->length - offset)};
     sends_.next_psn += packet.count;
@@ -111,9 +112,9 @@ class Requester {
   }
 
   /// Up to the next packet that asks for an ACK, or the end of the window.
-  [[nodiscard]] std::uint32_t run_length(const SendRequest& request, const Packet& packet) const {
-    if (!packet.lent || packet.retransmitted || adapter_.trace->tap() != nullptr ||
-        !adapter_.wire->takes_runs(packet))
+  [[nodiscard]] std::uint32_t burst_length(const SendWqe& request, const Packet& packet) const {
+    if (!packet.zero_copy || packet.retransmitted || adapter_.trace->tap() != nullptr ||
+        !adapter_.wire->takes_bursts(packet))
       return 1;
     const std::uint64_t next = sends_.next_psn;
     return static_cast<std::uint32_t>(
@@ -121,14 +122,14 @@ class Requester {
                   packets_per_ack - 1 - (next - request.first_psn) % packets_per_ack}));
   }
 
-  void transmit(SendRequest& request, const Packet& packet) {
+  void transmit(SendWqe& request, const Packet& packet) {
     sends_.ticket = std::max(sends_.ticket, adapter_.transmit(packet));
-    if (packet.lent) request.loan = sends_.ticket;
+    if (packet.zero_copy) request.zero_copy_ticket = sends_.ticket;
   }
 
   [[nodiscard]] bool may_send() const {
     if (!is_sending() || sends_.cursor == sends_.queue.size()) return false;
-    const SendRequest& request = sends_.queue[sends_.cursor];
+    const SendWqe& request = sends_.queue[sends_.cursor];
     const bool held =
         !request.started || (adapter_.profile.drains_without_retrying && sends_.went_back);
     if (qp_.attr.qp_state == IBV_QPS_SQD && held) return false;
@@ -138,16 +139,16 @@ class Requester {
     if (sends_.awaiting_receiver || sends_.next_psn - sends_.unacked_psn >= window) return false;
     if ((request.wr.send_flags & IBV_SEND_FENCE) != 0 && fence_holds()) return false;
     const std::uint32_t least = adapter_.profile.stalls_with_no_read_depth ? 0 : 1;
-    return !request.fetches() ||
-           sends_.fetches_in_flight < std::max<std::uint32_t>(qp_.attr.max_rd_atomic, least);
+    return !request.is_rd_atomic() ||
+           sends_.rd_atomics_in_flight < std::max<std::uint32_t>(qp_.attr.max_rd_atomic, least);
   }
 
   [[nodiscard, gnu::noinline]] bool fence_holds() const {
-    if (sends_.fetches_in_flight > 0 || !adapter_.profile.fence_stalls_retries)
-      return sends_.fetches_in_flight > 0;
+    if (sends_.rd_atomics_in_flight > 0 || !adapter_.profile.fence_stalls_retries)
+      return sends_.rd_atomics_in_flight > 0;
     // After going back, it waits for reads that can be sent again only after it.
     for (std::size_t i = sends_.cursor; i < sends_.queue.size() && sends_.queue[i].started; ++i) {
-      if (sends_.queue[i].fetches()) return true;
+      if (sends_.queue[i].is_rd_atomic()) return true;
     }
     return false;
   }
@@ -160,7 +161,7 @@ class Requester {
   }
 
   /// Takes the request one step further.
-  std::optional<Failure> advance(SendRequest& request) {
+  std::optional<Failure> advance(SendWqe& request) {
     if (!request.started) {
       if (Refusal no = check_opcode(adapter_.profile, qp_.qp_type, request.wr.opcode))
         return Failure{IBV_WC_LOC_QP_OP_ERR, std::move(no.reason)};
@@ -169,19 +170,19 @@ class Requester {
     return request.is_local() ? change_window(request) : send_packet(request);
   }
 
-  void start(SendRequest& request) {
+  void start(SendWqe& request) {
     request.started = true;
     request.first_psn = sends_.unassigned_psn;
     request.end_psn = sends_.unassigned_psn += psns_for(request);
   }
 
-  [[nodiscard]] std::uint64_t psns_for(const SendRequest& request) const {
+  [[nodiscard]] std::uint64_t psns_for(const SendWqe& request) const {
     if (request.is_local()) return 0;
     return qp_.qp_type == IBV_QPT_UD || request.is_atomic() ? 1
                                                             : packets_for(request.length(), mtu_);
   }
 
-  std::optional<Failure> change_window(const SendRequest& request) {
+  std::optional<Failure> change_window(const SendWqe& request) {
     const Profile& profile = adapter_.profile;
     const bool binds = request.wr.opcode == IBV_WR_BIND_MW;
     Violation violation =
@@ -192,17 +193,17 @@ class Requester {
                    std::move(violation.reason)};
   }
 
-  std::optional<Failure> send_packet(SendRequest& request) {
+  std::optional<Failure> send_packet(SendWqe& request) {
     if (auto failure = check_length(request)) return failure;
     const std::uint64_t offset = (sends_.next_psn - request.first_psn) * mtu_;
     Packet packet = adapter_.packet_from(qp_, Operation::send, sends_.next_psn);
     packet.retransmitted = sends_.next_psn < sends_.unsent_psn;
     if (qp_.qp_type == IBV_QPT_XRC_SEND) packet.srq = request.wr.qp_type.xrc.remote_srqn;
-    if (request.fetches()) {
-      describe_fetch(request, offset, packet);
+    if (request.is_rd_atomic()) {
+      describe_rd_atomic(request, offset, packet);
       // A read takes a PSN for each packet of its response.
       sends_.next_psn = request.end_psn;
-      ++sends_.fetches_in_flight;
+      ++sends_.rd_atomics_in_flight;
     } else {
       if (qp_.qp_type == IBV_QPT_UD && request.length() > mtu_) {
         adapter_.drop(packet, "the datagram exceeds the MTU, which this adapter does not report");
@@ -233,13 +234,13 @@ class Requester {
       if (qp_.ignores_own_multicast && member.host == adapter_.host && member.qp == qp_.qp_num)
         continue;
       packet.route.host = member.host;
-      packet.route.destination_outlet = member.outlet;
+      packet.route.destination_port_index = member.port_index;
       packet.destination_qp = member.qp;
       adapter_.transmit(packet);
     }
   }
 
-  [[nodiscard]] std::optional<Failure> check_length(const SendRequest& request) const {
+  [[nodiscard]] std::optional<Failure> check_length(const SendWqe& request) const {
     if (request.is_atomic() && request.length() < 8) {
       return Failure{IBV_WC_LOC_LEN_ERR, "an atomic needs 8 bytes for its result"};
     }
@@ -251,7 +252,7 @@ class Requester {
                                datagram ? "MTU" : "max_msg_sz", limit)};
   }
 
-  static void describe_fetch(const SendRequest& request, std::uint64_t offset, Packet& packet) {
+  static void describe_rd_atomic(const SendWqe& request, std::uint64_t offset, Packet& packet) {
     const ibv_send_wr& wr = request.wr;
     if (wr.opcode == IBV_WR_RDMA_READ) {
       // A repeated read asks only for what is still missing.
@@ -269,7 +270,7 @@ class Requester {
     packet.compare = adds ? 0 : wr.wr.atomic.compare_add;
   }
 
-  void describe_data(const SendRequest& request, Packet& packet) const {
+  void describe_data(const SendWqe& request, Packet& packet) const {
     const ibv_send_wr& wr = request.wr;
     const std::uint64_t index = sends_.next_psn - request.first_psn;
     packet.first = index == 0;
@@ -281,7 +282,7 @@ class Requester {
     packet.immediate = wr.imm_data;
     if (qp_.qp_type == IBV_QPT_UD) {
       packet.route = request.datagram_route;
-      packet.route.source_outlet = qp_.outlet;
+      packet.route.source_port_index = qp_.port_index;
       packet.destination_qp = wr.wr.ud.remote_qpn & qp_mask;
       // A Q_Key with its top bit set stands for the QP's own.
       const bool own = wr.wr.ud.remote_qkey >> 31U != 0 && adapter_.profile.substitutes_own_qkey;
@@ -295,7 +296,7 @@ class Requester {
   }
 
   /// Reads the buffer anew for every transmission, as hardware does.
-  Violation gather(const SendRequest& request, std::uint64_t offset, Packet& packet) {
+  Violation gather(const SendWqe& request, std::uint64_t offset, Packet& packet) {
     const std::uint64_t length = std::min<std::uint64_t>(mtu_, request.length() - offset);
     if ((request.wr.send_flags & IBV_SEND_INLINE) != 0) {
       packet.payload = std::span{request.inlined}.subspan(offset, length);

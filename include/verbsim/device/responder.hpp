@@ -11,7 +11,8 @@
 
 namespace verbsim::detail::sim {
 
-/// The receiving half of a QP: keeps packets in sequence, and answers them.
+/// The receiving half of a QP. It checks the PSN and opcode sequence of requests (IBA 9.7.4), and
+/// answers them with an AETH (IBA 9.7.5). UC and UD follow IBA 9.8.
 class Responder {
  public:
   Responder(AdapterState& adapter, Qp& qp, const Packet& packet)
@@ -34,9 +35,9 @@ class Responder {
     }
   }
 
-  bool run_routine() {
+  bool run_fast() {
     if (packet_.psn != state_.expected_psn || packet_.starved || packet_.invalidates ||
-        !state_.established || !continues_message() || !executor_.store_routine())
+        !state_.established || !continues_message() || !executor_.store_fast())
       return false;
     state_.nak_sent = false;
     accept();
@@ -54,7 +55,7 @@ class Responder {
     if (reliable()) return admit_reliable();
     if (qp_.qp_type == IBV_QPT_UD) {
       if (packet_.key == qp_.attr.qkey) return true;
-      ++adapter_.violations.at(qp_.outlet).queue_key;
+      ++adapter_.violations.at(qp_.port_index).qkey;
       adapter_.drop(packet_,
                     fmt::format("its Q_Key is {:#x}, not {:#x}", packet_.key, qp_.attr.qkey));
       return false;
@@ -192,7 +193,7 @@ class Responder {
     wc.src_qp = packet_.source_qp;
     wc.pkey_index = qp_.attr.pkey_index;
     if (profile.network == Network::infiniband) {
-      wc.slid = lid_of(profile, packet_.source, route.source_outlet);
+      wc.slid = lid_of(profile, packet_.source, route.source_port_index);
       wc.sl = route.service_level;
     } else if (profile.reports_ip_version_in_sl && !route.roce_v1) {
       wc.sl = route.ipv4 ? 2 : 1;
@@ -248,21 +249,21 @@ class Responder {
   }
 
   /// The read or atomic that the packet repeats. If it is no longer known, the packet is dropped.
-  const Fetch* recall() {
-    for (std::size_t i = state_.fetches.size(); i-- > 0;) {
-      const Fetch& fetch = state_.fetches[i];
-      const std::uint32_t into = (packet_.psn - fetch.psn) & psn_mask;
-      if (packet_.operation == Operation::read ? into < fetch.packets
-                                               : into == 0 && fetch.packets == 0)
-        return &fetch;
+  const ResponderResource* recall() {
+    for (std::size_t i = state_.resources.size(); i-- > 0;) {
+      const ResponderResource& resource = state_.resources[i];
+      const std::uint32_t into = (packet_.psn - resource.psn) & psn_mask;
+      if (packet_.operation == Operation::read ? into < resource.packets
+                                               : into == 0 && resource.packets == 0)
+        return &resource;
     }
     adapter_.drop(packet_, "it repeats a read or atomic of which the QP has no record");
     return nullptr;
   }
 
   [[gnu::noinline]] void answer_atomic() {
-    if (const Fetch* fetch = recall())
-      answer(Operation::atomic_response, packet_.psn, fetch->original);
+    if (const ResponderResource* resource = recall())
+      answer(Operation::atomic_response, packet_.psn, resource->original);
   }
 
   void answer(Operation operation, std::uint32_t psn, std::uint64_t operand = 0) {

@@ -12,10 +12,10 @@
 #include <string_view>
 #include <vector>
 #include <verbsim/core/backend.hpp>
+#include <verbsim/core/detail/call_hooks.hpp>
 #include <verbsim/core/detail/debugging_tools.hpp>
 #include <verbsim/core/detail/extended_polling.hpp>
 #include <verbsim/core/detail/extended_posting.hpp>
-#include <verbsim/core/detail/injection_points.hpp>
 #include <verbsim/core/detail/ready_signal.hpp>
 #include <verbsim/core/detail/window_binding.hpp>
 #include <verbsim/device/adapter.hpp>
@@ -405,7 +405,7 @@ class SimulatedBackend : public Backend, public Owner, private EventSink {
     SimulatedBackend& self = owner_of(queue->context);
     if (DebuggingTools::active != nullptr) note_post(*queue, list);
     int code = 0;
-    if (const Turn adapter{self}; !adapter->post_routine(as<Queue>(queue), list))
+    if (const Turn adapter{self}; !adapter->post_fast(as<Queue>(queue), list))
       code = adapter->post(as<Queue>(queue), list, bad);
     // Hardware drains a queue while its program retries the post.
     if (code == ENOMEM) self.yield();

@@ -41,7 +41,7 @@ class Windows {
     }
   }
 
-  Violation bind(const Profile& profile, const Memory& memory, Qp& qp, const SendRequest& request) {
+  Violation bind(const Profile& profile, const Memory& memory, Qp& qp, const SendWqe& request) {
     const ibv_mw_bind_info& wanted = request.wr.bind_mw.bind_info;
     Mw* window = find(request.window_key);
     if (window == nullptr ||

@@ -21,7 +21,7 @@ struct Unanswered {
 /// A QP that is attached to a multicast group.
 struct Member {
   int host = no_host;
-  std::uint8_t outlet = 0;
+  std::uint8_t port_index = 0;
   std::uint32_t qp = 0;
 
   auto operator<=>(const Member&) const = default;
@@ -36,7 +36,7 @@ class Wire {
   /// Makes the wire copy what the host lent it with that ticket and before; `unlimited` is all.
   virtual void reclaim(int /*host*/, std::uint64_t /*ticket*/) {}
   /// Whether a run of such packets may be transmitted as one.
-  [[nodiscard]] virtual bool takes_runs(const Packet& /*packet*/) const { return false; }
+  [[nodiscard]] virtual bool takes_bursts(const Packet& /*packet*/) const { return false; }
   [[nodiscard]] virtual int host_count() const = 0;
 
   /// What switches know of multicast groups. A sender gives each member a copy of its own.

@@ -69,12 +69,14 @@ class Injector {
   explicit Injector(std::uint64_t seed = 1) { book_->seed = seed; }
 
   /// `backend` as one process on `host`, with counters and a memlock ledger of its own.
-  /// With `guise`, the device also takes that model's refusals, pinned bytes and statuses.
-  [[nodiscard]] std::shared_ptr<Backend> wrap(std::shared_ptr<Backend> backend, Host host = {},
-                                              const std::optional<Profile>& guise = {}) const {
+  /// With `emulated_profile`, the device also takes that model's refusals, pinned bytes and
+  /// statuses.
+  [[nodiscard]] std::shared_ptr<Backend> wrap(
+      std::shared_ptr<Backend> backend, Host host = {},
+      const std::optional<Profile>& emulated_profile = {}) const {
     const std::scoped_lock lock{book_->mutex};
-    return std::make_shared<detail::RefusingBackend>(
-        detail::InjectedProcess{book_, std::move(backend), book_->processes++, host, guise});
+    return std::make_shared<detail::RefusingBackend>(detail::InjectedProcess{
+        book_, std::move(backend), book_->processes++, host, emulated_profile});
   }
 
   /// Throws std::invalid_argument for a rule that makes no sense, or CannotInject.

@@ -162,11 +162,11 @@ consteval Profile connectx_6_roce() {
   p.active_width = {16, reported};
   p.active_speed = {64, reported};
   p.max_ah.basis = p.max_srq_sge.basis = p.max_message.basis = p.active_mtu.basis = reported;
-  for (Profile::Count* figure :
+  for (Profile::Count* parameter :
        {&p.max_srq, &p.max_srq_wr, &p.max_pkeys, &p.max_mtu, &p.max_mw, &p.max_groups,
         &p.max_group_members, &p.max_total_group_members, &p.ack_delay, &p.odp_rc, &p.odp_uc,
         &p.odp_ud, &p.odp_xrc, &p.completion_vectors}) {
-    figure->basis = reported;
+    parameter->basis = reported;
   }
   p.odp.basis = p.timestamp_mask.basis = p.core_clock_khz.basis = reported;
   p.ack_timeout_floor.basis = p.ack_timeout_factor.basis = reported;

@@ -9,7 +9,7 @@
 
 namespace verbsim {
 
-/// What a figure in a profile rests on.
+/// What a parameter in a profile rests on.
 enum class Basis : std::uint8_t {
   assumed,
   driver,    ///< Read from the source of the kernel driver or the rdma-core provider.
@@ -31,7 +31,7 @@ enum class Network : std::uint8_t { infiniband, roce, iwarp, unspecified };
 /// The driver whose arithmetic rounds queues and decides what they pin.
 enum class QueueLayout : std::uint8_t { mlx5, mlx4, irdma_gen1, irdma_gen2, rdmavt, rxe };
 
-/// What one adapter model allows, pins and reports. To vary one, copy it and assign figures.
+/// What one adapter model allows, pins and reports. To vary one, copy it and assign parameters.
 /// The defaults are the InfiniBand specification's behaviour with plausible limits, all assumed.
 /// Releases may add members and reorder them.
 struct Profile {

@@ -8,13 +8,13 @@
 #include <string_view>
 #include <thread>
 #include <unordered_map>
-#include <verbsim/core/detail/injection_points.hpp>
+#include <verbsim/core/detail/call_hooks.hpp>
 #include "c_api/routing.hpp"
 
 namespace verbsim::c_api::cm {
 
 inline std::optional<detail::CmFailure> failure_of(std::string_view call, int timeout_ms) {
-  detail::InjectionPoints* points = injection_points();
+  detail::CallHooks* points = call_hooks();
   if (points == nullptr) return std::nullopt;
   return points->cm_failure(call, std::chrono::milliseconds{timeout_ms});
 }

@@ -180,7 +180,7 @@ class Identifier {
   }
 
   void check_rules(const char* call) const {
-    InjectionPoints* points = context_->backend->injection_points();
+    CallHooks* points = context_->backend->call_hooks();
     if (points == nullptr) return;
     check(call, points->refusal(call));
     const auto doom = points->cm_failure(call, std::chrono::milliseconds{resolving_ms});

@@ -23,8 +23,7 @@ inline int advance(const ManagedQp& managed, ibv_qp_state state,
   int mask = IBV_QP_STATE;
   if (state == IBV_QPS_INIT || (managed.qp->qp_type != IBV_QPT_UD && state != IBV_QPS_ERR)) {
     if (const int code = managed.manager.init_qp_attr(managed.id, &attr, &mask)) return code;
-    if (InjectionPoints* points = managed.backend.injection_points())
-      points->follow_gid(attr.ah_attr);
+    if (CallHooks* points = managed.backend.call_hooks()) points->follow_gid(attr.ah_attr);
   } else if (state == IBV_QPS_RTS) {
     mask |= IBV_QP_SQ_PSN;
   }

@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <span>
 #include <string_view>
-#include <verbsim/core/detail/injection_points.hpp>
+#include <verbsim/core/detail/call_hooks.hpp>
 #include <verbsim/core/names.hpp>
 #include <verbsim/core/units.hpp>
 

@@ -149,7 +149,7 @@ class ForwardingBackend : public Backend {
     return inner_->pool_acquiring(pool, configured, in_use);
   }
   void pool_held_back(std::string_view pool) override { inner_->pool_held_back(pool); }
-  InjectionPoints* injection_points() override { return inner_->injection_points(); }
+  CallHooks* call_hooks() override { return inner_->call_hooks(); }
   EventSink* event_sink() override { return inner_->event_sink(); }
 
  protected:

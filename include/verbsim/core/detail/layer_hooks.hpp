@@ -8,7 +8,7 @@ namespace verbsim::detail {
 
 class ConnectionManager;
 class EventSink;
-class InjectionPoints;
+class CallHooks;
 
 /// The part of a Backend that only verbsim's own layers call.
 class LayerHooks : public FaultPoints {
@@ -23,7 +23,7 @@ class LayerHooks : public FaultPoints {
   /// Null where rdma_cm is librdmacm's, which only programs that use it have to link.
   virtual ConnectionManager* connection_manager() { return nullptr; }
   /// Only an injector has the first, and only the simulator the second.
-  virtual InjectionPoints* injection_points() { return nullptr; }
+  virtual CallHooks* call_hooks() { return nullptr; }
   virtual EventSink* event_sink() { return nullptr; }
 };
 

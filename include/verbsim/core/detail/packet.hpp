@@ -52,11 +52,11 @@ inline constexpr int no_host = -1;
 
 using GidBytes = std::array<std::uint8_t, 16>;
 
-/// Where an address vector leads. An outlet is a port, counted from 0 through a host's adapters.
+/// Where an address vector leads. A port index counts from 0 through a host's adapters.
 struct Route {
   int host = no_host;
-  std::uint8_t source_outlet = 0;
-  std::uint8_t destination_outlet = 0;
+  std::uint8_t source_port_index = 0;
+  std::uint8_t destination_port_index = 0;
   bool global = false;  // Packets carry a GRH.
   bool ipv4 = false;
   bool roce_v1 = false;
@@ -74,43 +74,45 @@ struct Route {
 /// Whether the transport acknowledges and retries.
 constexpr bool is_reliable(ibv_qp_type type) { return type != IBV_QPT_UC && type != IBV_QPT_UD; }
 
-/// The fields of the InfiniBand transport headers, unpacked.
+/// The fields of the InfiniBand transport headers, unpacked. Comments name each field's header, and
+/// clause numbers here and in device/ are those of the InfiniBand Architecture Specification,
+/// volume 1 (IBA). The BTH is in IBA 9.2, and the extended headers are in IBA 9.3.
 struct Packet {
-  Operation operation = Operation::send;
+  Operation operation = Operation::send;  // BTH opcode, or the AETH syndrome of an ACK or NAK.
   /// Not on a real wire: the payload stays in place until the adapter calls `reclaim`.
-  bool lent = false;
+  bool zero_copy = false;
   ibv_qp_type transport = IBV_QPT_RC;
   int source = no_host;
-  Route route{};
-  std::uint32_t source_qp = 0;
-  std::uint32_t destination_qp = 0;
-  std::uint32_t psn = 0;
-  /// Above 1 it is a run: that many packets from the middle of a message, which ask for no ACK.
+  Route route{};                     // LRH and GRH.
+  std::uint32_t source_qp = 0;       // DETH.
+  std::uint32_t destination_qp = 0;  // BTH.
+  std::uint32_t psn = 0;             // BTH.
+  /// Above 1 it is a burst: that many packets from the middle of a message, which ask for no ACK.
   std::uint32_t count = 1;
   bool first = true;
   bool last = true;
-  bool ack_requested = false;
-  bool solicited = false;
-  bool has_immediate = false;
-  bool invalidates = false;    // The key in `immediate`.
-  bool retransmitted = false;  // Not on a real wire; lets rules count each request once.
-  bool starved = false;        // Nor is this: it finds no receive, and its RNR NAK always counts.
-  std::uint8_t rnr_timer = 0;
-  std::uint16_t partition = 0xffff;
+  bool ack_requested = false;  // BTH AckReq.
+  bool solicited = false;      // BTH SE.
+  bool has_immediate = false;  // It has an ImmDt.
+  bool invalidates = false;    // It has an IETH, whose R_Key is in `immediate`.
+  bool retransmitted = false;  // Not on a real wire, where a repeated PSN shows it.
+  bool starved = false;
+  std::uint8_t rnr_timer = 0;   // AETH of an RNR NAK.
+  std::uint16_t pkey = 0xffff;  // BTH P_Key.
   std::uint32_t immediate = 0;
-  std::uint32_t srq = 0;     // XRC only.
-  std::uint32_t key = 0;     // R_Key, or Q_Key on UD.
-  std::uint32_t length = 0;  // Of the whole write or read. In a response, the MSN.
-  std::uint64_t address = 0;
-  std::uint64_t operand = 0;  // To add or swap in; in a response, the original value.
-  std::uint64_t compare = 0;
-  std::span<const std::byte> payload{};  // Borrowed for the length of the call that passes it.
+  std::uint32_t srq = 0;      // XRCETH.
+  std::uint32_t key = 0;      // The R_Key of the RETH or AtomicETH, or the Q_Key of the DETH.
+  std::uint32_t length = 0;   // The RETH's DMA length. In a response, the AETH's MSN.
+  std::uint64_t address = 0;  // The virtual address of the RETH or AtomicETH.
+  std::uint64_t operand = 0;  // AtomicETH swap or add data. In a response, the AtomicAckETH.
+  std::uint64_t compare = 0;  // AtomicETH.
+  std::span<const std::byte> payload{};  // Valid only during the call that passes it.
 
   [[nodiscard]] std::size_t bytes_a_packet() const {
     return count == 1 ? payload.size() : payload.size() / count;
   }
 
-  /// Some packets of a run.
+  /// Some packets of a burst.
   [[nodiscard]] Packet part(std::uint32_t skipped, std::uint32_t taken) const {
     Packet part = *this;
     part.psn = (psn + skipped) & psn_mask;

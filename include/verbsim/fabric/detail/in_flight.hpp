@@ -19,7 +19,7 @@ struct InFlight {
     if (payload.size() > buffer.size()) enlarge(payload.size());
     std::copy_n(payload.data(), payload.size(), buffer.data());
     packet.payload = {buffer.data(), payload.size()};
-    packet.lent = false;
+    packet.zero_copy = false;
   }
   [[gnu::noinline]] void enlarge(std::size_t size) { buffer = std::vector<std::byte>(size); }
 
@@ -31,7 +31,7 @@ struct InFlight {
 };
 
 /// Recycles them with their buffers, so steady traffic does not allocate.
-class Hangar {
+class PacketPool {
  public:
   InFlight& take() { return spare_ != nullptr ? *std::exchange(spare_, spare_->follower) : make(); }
   void put_back(InFlight& flight) { flight.follower = std::exchange(spare_, &flight); }
@@ -44,7 +44,7 @@ class Hangar {
 };
 
 /// One host's packets whose payloads are still in its programs' memory. They land in order.
-class Loans {
+class ZeroCopyQueue {
  public:
   /// Returns its ticket.
   std::uint64_t add(InFlight& flight) {

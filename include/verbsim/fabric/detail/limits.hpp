@@ -9,7 +9,7 @@
 
 namespace verbsim::detail {
 
-inline constexpr int most_hosts = sim::hosts_an_outlet;
+using sim::most_hosts;
 
 inline void check_host_count(std::int64_t count) {
   if (count < 1 || count > most_hosts) {
@@ -19,10 +19,10 @@ inline void check_host_count(std::int64_t count) {
 }
 
 inline void check_adapter_count(const Profile& profile, std::int64_t count) {
-  if (count < 1 || profile.port_count < 1 || count * profile.port_count > sim::most_outlets) {
+  if (count < 1 || profile.port_count < 1 || count * profile.port_count > sim::most_ports) {
     throw std::invalid_argument(
-        fmt::format("a host may have 1 to {} ports, not {} adapters with {} each",
-                    sim::most_outlets, count, profile.port_count.value));
+        fmt::format("a host may have 1 to {} ports, not {} adapters with {} each", sim::most_ports,
+                    count, profile.port_count.value));
   }
 }
 

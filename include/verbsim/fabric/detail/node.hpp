@@ -12,9 +12,9 @@ struct Node {
        TraceLog& trace)
       : adapter(profile, host, adapters, wire, trace), handshake(adapter.state(), directory) {}
 
-  /// Returns whether it was routine.
+  /// Returns whether the fast path took it.
   bool receive(const Packet& packet) {
-    if (adapter.receive_routine(packet)) return true;
+    if (adapter.receive_fast(packet)) return true;
     receive_other(packet);
     return false;
   }

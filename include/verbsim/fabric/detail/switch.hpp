@@ -16,7 +16,7 @@
 #include <verbsim/core/detail/packet.hpp>
 #include <verbsim/core/detail/packet_filter.hpp>
 #include <verbsim/core/trace.hpp>
-#include <verbsim/fabric/detail/agenda.hpp>
+#include <verbsim/fabric/detail/event_queue.hpp>
 #include <verbsim/fabric/detail/in_flight.hpp>
 #include <verbsim/fabric/detail/node.hpp>
 #include <verbsim/fabric/detail/scheduler.hpp>
@@ -68,7 +68,7 @@ class Switch final : private sim::Wire, private sim::Directory, private EventSou
     /// The latest of a chain of packets in order of arrival. Only a chain's first is in `events_`,
     /// which keeps that heap as small as the fabric.
     InFlight* last_sent = nullptr;
-    Loans loans{};
+    ZeroCopyQueue zero_copy{};
   };
 
   struct Event {
@@ -107,7 +107,9 @@ class Switch final : private sim::Wire, private sim::Directory, private EventSou
   [[nodiscard]] bool is_carefree(const Packet& packet) const {
     return packet.route.host != no_host && !(filter_ && filter_->cares(packet, scheduler_.now()));
   }
-  [[nodiscard]] bool takes_runs(const Packet& packet) const override { return is_carefree(packet); }
+  [[nodiscard]] bool takes_bursts(const Packet& packet) const override {
+    return is_carefree(packet);
+  }
 
   [[gnu::hot, gnu::flatten]] std::uint64_t transmit(const Packet& packet) override {
     const Duration now = scheduler_.now();
@@ -126,15 +128,15 @@ class Switch final : private sim::Wire, private sim::Directory, private EventSou
     if (!fate.dropped_by.empty()) return lose(packet, fate.dropped_by);
     if (packet.route.host == no_host) return lose(packet, "no port has its destination LID or GID");
     packet.starved |= fate.starved;
-    // Loans must land in order.
-    packet.lent &= !fate.duplicated && fate.detour == Duration{};
+    // Zero-copy packets must land in order.
+    packet.zero_copy &= !fate.duplicated && fate.detour == Duration{};
     const Duration arrival = later_by(later_by(source.busy_until, latency), fate.detour);
     const std::uint64_t ticket = launch(packet, arrival, fate.corrupted);
     if (fate.duplicated) launch(packet, later_by(arrival, time_on_wire(packet)));
     return ticket;
   }
 
-  /// In a run, that of each packet.
+  /// In a burst, that of each packet.
   static Duration time_on_wire(const Packet& packet) {
     return Duration{(packet.bytes_a_packet() + header_bytes) * 8 / 100};
   }
@@ -146,11 +148,11 @@ class Switch final : private sim::Wire, private sim::Directory, private EventSou
     return 0;
   }
 
-  /// Returns the ticket of its loan, or 0.
+  /// Returns the ticket of a zero-copy packet, or 0.
   std::uint64_t launch(const Packet& packet, Duration arrival, bool corrupted = false) {
-    InFlight& flight = hangar_.take();
+    InFlight& flight = pool_.take();
     flight.packet = packet;
-    if (!packet.lent) flight.keep(packet.payload);
+    if (!packet.zero_copy) flight.keep(packet.payload);
     flight.corrupted = corrupted;
     flight.arrival = arrival;
     flight.follower = nullptr;
@@ -161,7 +163,7 @@ class Switch final : private sim::Wire, private sim::Directory, private EventSou
     } else {
       schedule(flight);
     }
-    return packet.lent ? source.loans.add(flight) : 0;
+    return packet.zero_copy ? source.zero_copy.add(flight) : 0;
   }
 
   static Duration last_arrival(const InFlight& flight) {
@@ -170,7 +172,7 @@ class Switch final : private sim::Wire, private sim::Directory, private EventSou
                              : later_by(flight.arrival, time_on_wire(packet) * (packet.count - 1));
   }
 
-  void reclaim(int host, std::uint64_t ticket) override { link(host).loans.reclaim(ticket); }
+  void reclaim(int host, std::uint64_t ticket) override { link(host).zero_copy.reclaim(ticket); }
 
   void schedule(InFlight& flight) {
     events_.add(flight.arrival, {&flight, flight.packet.route.host});
@@ -180,40 +182,40 @@ class Switch final : private sim::Wire, private sim::Directory, private EventSou
     if (flight.follower != nullptr) schedule(*flight.follower);
     Link& source = link(flight.packet.source);
     if (source.last_sent == &flight) source.last_sent = nullptr;
-    if (flight.packet.lent) source.loans.close_oldest();
+    if (flight.packet.zero_copy) source.zero_copy.close_oldest();
     // Corruption never reaches memory: the packet fails its CRC, and counts as lost.
     if (flight.corrupted) {
       drop_corrupted(flight.packet, target);
     } else {
       target.receive(flight.packet);
     }
-    hangar_.put_back(flight);
+    pool_.put_back(flight);
   }
 
   [[gnu::noinline]] static void drop_corrupted(const Packet& packet, Node& target) {
     target.adapter.state().drop(packet, "its ICRC is wrong");
   }
 
-  /// Lands the run's next packet. Once that has woken whom it wakes, all that arrive before
+  /// Lands the burst's next packet. Once that has woken whom it wakes, all that arrive before
   /// anything else happens may land as one. The last is left to land as any other packet does.
-  [[gnu::noinline]] void land_from_run(InFlight& run, Node& target) {
-    const Duration each = time_on_wire(run.packet);
+  [[gnu::noinline]] void land_from_burst(InFlight& burst, Node& target) {
+    const Duration each = time_on_wire(burst.packet);
     const auto pass = [&](std::uint32_t count) {
-      run.packet = run.packet.part(count, run.packet.count - count);
-      run.arrival += each * count;
-      schedule(run);
+      burst.packet = burst.packet.part(count, burst.packet.count - count);
+      burst.arrival += each * count;
+      schedule(burst);
     };
     const Duration quiet_until = std::min(next_event() - Duration{1}, scheduler_.horizon());
-    const auto together = static_cast<std::uint32_t>(
-        std::clamp<std::int64_t>((quiet_until - run.arrival) / each + 1, 1, run.packet.count - 1));
-    if (flowing_ == std::pair{&run, fired_} &&
-        target.adapter.receive_routine(run.packet.part(0, together))) {
+    const auto together = static_cast<std::uint32_t>(std::clamp<std::int64_t>(
+        (quiet_until - burst.arrival) / each + 1, 1, burst.packet.count - 1));
+    if (flowing_ == std::pair{&burst, fired_} &&
+        target.adapter.receive_fast(burst.packet.part(0, together))) {
       pass(together);
       return;
     }
-    const Packet next = run.packet.part(0, 1);
+    const Packet next = burst.packet.part(0, 1);
     pass(1);
-    if (target.receive(next)) flowing_ = {&run, fired_ + 1};
+    if (target.receive(next)) flowing_ = {&burst, fired_ + 1};
   }
 
   [[nodiscard]] Duration next_event() const override { return events_.next_time(); }
@@ -232,7 +234,7 @@ class Switch final : private sim::Wire, private sim::Directory, private EventSou
       link(event.host).timer_queued = forever;
       target.expire();
     } else if (event.arrival->packet.count > 1) {
-      land_from_run(*event.arrival, target);
+      land_from_burst(*event.arrival, target);
     } else {
       land(*event.arrival, target);
     }
@@ -244,10 +246,10 @@ class Switch final : private sim::Wire, private sim::Directory, private EventSou
   std::unordered_map<std::string, sim::CmPeer> listeners_;
   std::map<GidBytes, std::set<sim::Member>> groups_;
   std::shared_ptr<PacketFilter> filter_;
-  Hangar hangar_;
-  Agenda<Event> events_;
+  PacketPool pool_;
+  EventQueue<Event> events_;
   std::uint64_t fired_ = 0;
-  /// A run whose previous packet has just landed, and the count of `fired_` that is then next.
+  /// A burst whose previous packet has just landed, and the count of `fired_` that is then next.
   std::pair<InFlight*, std::uint64_t> flowing_;
   Scheduler scheduler_;
 };

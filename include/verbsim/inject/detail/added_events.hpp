@@ -11,7 +11,7 @@
 #include <string>
 #include <utility>
 #include <verbsim/core/backend.hpp>
-#include <verbsim/core/detail/injection_points.hpp>
+#include <verbsim/core/detail/call_hooks.hpp>
 #include <verbsim/core/detail/kept_file.hpp>
 #include <verbsim/core/names.hpp>
 

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <optional>
 #include <string_view>
-#include <verbsim/core/detail/injection_points.hpp>
+#include <verbsim/core/detail/call_hooks.hpp>
 #include <verbsim/inject/detail/process.hpp>
 
 namespace verbsim::detail {

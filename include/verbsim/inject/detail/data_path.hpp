@@ -20,7 +20,7 @@
 #include <utility>
 #include <verbsim/core/detail/context_table.hpp>
 #include <verbsim/core/detail/extended_posting.hpp>
-#include <verbsim/core/detail/shortcuts.hpp>
+#include <verbsim/core/detail/fast_paths.hpp>
 #include <verbsim/inject/detail/added_events.hpp>
 #include <verbsim/inject/detail/bad_keys.hpp>
 #include <verbsim/inject/detail/call_faults.hpp>
@@ -131,7 +131,7 @@ class DataPath {
       return rule.active && contains(data_path_kinds, rule.spec.kind) &&
              rule.spec.host.value_or(process_.host) == process_.host;
     };
-    return !book_.owns_wire || book_.survey || !takes_shortcuts ||
+    return !book_.owns_wire || book_.survey || !uses_fast_paths ||
            std::ranges::any_of(book_.rules, needs_it);
   }
 

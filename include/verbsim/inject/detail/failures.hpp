@@ -9,9 +9,9 @@
 #include <string>
 #include <string_view>
 #include <vector>
-#include <verbsim/inject/detail/survey.hpp>
+#include <verbsim/inject/detail/discovery.hpp>
 
-// What a real adapter can do at each opening. docs/explore.md has this as a table.
+// What a real adapter can do at each point. docs/explore.md has this as a table.
 namespace verbsim::detail {
 
 struct CallFailure {
@@ -79,36 +79,36 @@ inline std::vector<RuleSpec> cm_failures_at(RuleSpec rule, std::string_view call
   return rules;
 }
 
-/// Each rule strikes once, at that opening.
-inline std::vector<RuleSpec> failures_at(const Opening& opening) {
-  const RuleSpec base{.kind = opening.kind, .after = opening.after};
+/// Each rule strikes once, at that point.
+inline std::vector<RuleSpec> failures_at(const InjectionPoint& point) {
+  const RuleSpec base{.kind = point.kind, .after = point.after};
   std::vector<RuleSpec> rules;
   const auto add = [&]() -> RuleSpec& { return rules.emplace_back(base); };
-  switch (opening.kind) {
+  switch (point.kind) {
     case Kind::call_error:
       for (const auto& [call, code] : call_failures) {
-        if (call != opening.call) continue;
+        if (call != point.call) continue;
         add().call = call;
         rules.back().error = code;
       }
       break;
     case Kind::invalid_transition:
-      if (opening.state < IBV_QPS_INIT || opening.state > IBV_QPS_RTS) break;
-      add().state = opening.state;
+      if (point.state < IBV_QPS_INIT || point.state > IBV_QPS_RTS) break;
+      add().state = point.state;
       // This step looks the peer's address up.
-      if (opening.state == IBV_QPS_RTR) rules.emplace_back(rules.back()).error = ETIMEDOUT;
+      if (point.state == IBV_QPS_RTR) rules.emplace_back(rules.back()).error = ETIMEDOUT;
       break;
-    case Kind::cm_failure: return cm_failures_at(base, opening.call);
-    case Kind::queue_full: add().call = opening.call; break;
+    case Kind::cm_failure: return cm_failures_at(base, point.call);
+    case Kind::queue_full: add().call = point.call; break;
     case Kind::descriptor_exhaustion:
-      return {{.kind = opening.kind, .limit = opening.after, .pool = std::string{opening.call}}};
+      return {{.kind = point.kind, .limit = point.after, .pool = std::string{point.call}}};
     case Kind::retry_exceeded:
       add();
       add().delivered = true;
       break;
     case Kind::port_down:
       // With nothing to count, it would strike when the device is opened.
-      add().count = opening.after == 0 ? std::optional{1U} : std::nullopt;
+      add().count = point.after == 0 ? std::optional{1U} : std::nullopt;
       rules.emplace_back(rules.back()).kind = Kind::device_fatal;
       break;
     case Kind::drop:

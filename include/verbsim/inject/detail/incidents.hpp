@@ -31,7 +31,7 @@ class Incidents {
       const std::vector<ibv_device*> devices = process.inner->devices();
       adapter_ =
           static_cast<std::uint8_t>(std::ranges::find(devices, context->device) - devices.begin());
-      first_outlet_ = static_cast<std::uint8_t>(adapter_ * model->port_count);
+      first_port_index_ = static_cast<std::uint8_t>(adapter_ * model->port_count);
     }
     // What happened before the context was opened shows only in the adapter's state.
     follow_book();
@@ -116,7 +116,7 @@ class Incidents {
     book_.incidents.push_back({&rule, site, until});
     if (spec.kind == Kind::port_down) {
       book_.outages.push_back(
-          {&rule, site.host, until, static_cast<std::uint8_t>(first_outlet_ + site.port - 1)});
+          {&rule, site.host, until, static_cast<std::uint8_t>(first_port_index_ + site.port - 1)});
     }
     book_.fire(rule, site, !book_.owns_wire,
                fmt::format("adapter {}, port {}, for {}", adapter_, site.port,
@@ -191,7 +191,7 @@ class Incidents {
   Effects effects_;
   Duration opened_at_ = process_.inner->now();
   std::uint8_t adapter_ = 0;
-  std::uint8_t first_outlet_ = 0;
+  std::uint8_t first_port_index_ = 0;
   int ports_ = 0;
   std::size_t seen_ = 0;
   std::vector<Lasting> lasting_;

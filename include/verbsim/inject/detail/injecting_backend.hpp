@@ -21,7 +21,8 @@
 
 namespace verbsim::detail {
 
-/// The control path of one process under an injector: its limits, its guise and its queues.
+/// The control path of one process under an injector: its limits, its emulated_profile and its
+/// queues.
 class InjectingBackend final : public ForwardingBackend {
  public:
   explicit InjectingBackend(InjectedProcess process)
@@ -45,8 +46,9 @@ class InjectingBackend final : public ForwardingBackend {
     ibv_context* context = inner().open_device(device);
     if (context == nullptr) return nullptr;
     Persona persona{.actual = inner().profile(context)};
-    if (process_.guise && (persona.actual == nullptr || *persona.actual != *process_.guise)) {
-      persona.guise = &*process_.guise;
+    if (process_.emulated_profile &&
+        (persona.actual == nullptr || *persona.actual != *process_.emulated_profile)) {
+      persona.emulated_profile = &*process_.emulated_profile;
     }
     try {
       paths_.try_emplace(context, process_, context, persona);
@@ -73,14 +75,14 @@ class InjectingBackend final : public ForwardingBackend {
 
   int query_device(ibv_context* context, ibv_device_attr* attr) override {
     const int code = inner().query_device(context, attr);
-    const Profile* guise = persona(context).guise;
-    if (code != 0 || guise == nullptr) return code;
-    for (auto [field, limit] : {std::pair{&attr->max_qp_wr, guise->max_qp_wr},
-                                {&attr->max_sge, guise->max_sge},
-                                {&attr->max_cqe, guise->max_cqe},
-                                {&attr->max_srq, guise->max_srq},
-                                {&attr->max_srq_wr, guise->max_srq_wr},
-                                {&attr->max_srq_sge, guise->max_srq_sge}}) {
+    const Profile* emulated_profile = persona(context).emulated_profile;
+    if (code != 0 || emulated_profile == nullptr) return code;
+    for (auto [field, limit] : {std::pair{&attr->max_qp_wr, emulated_profile->max_qp_wr},
+                                {&attr->max_sge, emulated_profile->max_sge},
+                                {&attr->max_cqe, emulated_profile->max_cqe},
+                                {&attr->max_srq, emulated_profile->max_srq},
+                                {&attr->max_srq_wr, emulated_profile->max_srq_wr},
+                                {&attr->max_srq_sge, emulated_profile->max_srq_sge}}) {
       *field = static_cast<int>(std::min<std::int64_t>(*field, limit.value));
     }
     return 0;
@@ -93,10 +95,10 @@ class InjectingBackend final : public ForwardingBackend {
 
   int query_port(ibv_context* context, std::uint8_t port, ibv_port_attr* attr) override {
     const int code = inner().query_port(context, port, attr);
-    const Profile* guise = persona(context).guise;
-    if (code != 0 || guise == nullptr) return code;
-    attr->active_mtu = std::min(attr->active_mtu, mtu_of(guise->active_mtu));
-    attr->max_msg_sz = std::min(attr->max_msg_sz, guise->max_message.value);
+    const Profile* emulated_profile = persona(context).emulated_profile;
+    if (code != 0 || emulated_profile == nullptr) return code;
+    attr->active_mtu = std::min(attr->active_mtu, mtu_of(emulated_profile->active_mtu));
+    attr->max_msg_sz = std::min(attr->max_msg_sz, emulated_profile->max_message.value);
     return 0;
   }
 
@@ -267,7 +269,7 @@ class InjectingBackend final : public ForwardingBackend {
 
   const Profile* profile(ibv_context* context) override {
     const Persona seen = persona(context);
-    return seen.guise != nullptr ? seen.guise : seen.actual;
+    return seen.emulated_profile != nullptr ? seen.emulated_profile : seen.actual;
   }
 
   std::uint64_t pool_capacity(std::string_view pool, std::uint64_t configured) override {
@@ -362,7 +364,7 @@ class InjectingBackend final : public ForwardingBackend {
               Make make) -> decltype(make()) {
     const Lock lock{book_.mutex};
     DataPath& path = paths_.at(context);
-    if (by_model && path.persona().guise != nullptr) {
+    if (by_model && path.persona().emulated_profile != nullptr) {
       process_.note(Traced::refusal, 0, call, errno_name(by_model.code) + ", " + by_model.reason);
       return refuse(by_model.code);
     }

@@ -26,7 +26,7 @@ struct InjectedProcess {
   int id = 0;
   Host host{};
   /// The model that a real device is to pass for.
-  std::optional<Profile> guise;
+  std::optional<Profile> emulated_profile;
   /// RLIMIT_MEMLOCK, where there is no kernel driver to enforce it.
   std::function<std::uint64_t()> memlock_limit = [] { return unlimited; };
 
@@ -67,12 +67,12 @@ struct InjectedProcess {
 
 /// What one open device is, and what it passes for.
 struct Persona {
-  const Profile* actual = nullptr;  // Null for a model with no profile.
-  const Profile* guise = nullptr;   // Null if it is itself.
+  const Profile* actual = nullptr;            // Null for a model with no profile.
+  const Profile* emulated_profile = nullptr;  // Null if it is itself.
 
   /// Whose pins, timers and statuses faults should have.
   [[nodiscard]] const Profile& model() const {
-    if (guise != nullptr) return *guise;
+    if (emulated_profile != nullptr) return *emulated_profile;
     return actual != nullptr ? *actual : default_profile;
   }
 };

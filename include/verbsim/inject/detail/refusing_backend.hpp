@@ -21,7 +21,7 @@ namespace verbsim::detail {
 
 /// The outermost layer of one process under an injector. It refuses calls, for a rule or because of
 /// what has befallen the adapter, and shows ports and GIDs as incidents have left them.
-class RefusingBackend final : public ForwardingBackend, private InjectionPoints {
+class RefusingBackend final : public ForwardingBackend, private CallHooks {
  public:
   explicit RefusingBackend(InjectedProcess process)
       : RefusingBackend(std::make_shared<InjectingBackend>(std::move(process))) {}
@@ -32,7 +32,7 @@ class RefusingBackend final : public ForwardingBackend, private InjectionPoints 
     for (const auto& [object, made] : made_) --*made.live;
   }
 
-  InjectionPoints* injection_points() override { return this; }
+  CallHooks* call_hooks() override { return this; }
 
   ibv_context* open_device(ibv_device* device) override {
     const Lock lock{book_.mutex};

@@ -16,7 +16,7 @@
 #include <verbsim/core/detail/thread_guard.hpp>
 #include <verbsim/core/trace.hpp>
 #include <verbsim/inject/detail/armed_rule.hpp>
-#include <verbsim/inject/detail/survey.hpp>
+#include <verbsim/inject/detail/discovery.hpp>
 
 namespace verbsim::detail {
 
@@ -47,10 +47,10 @@ struct KnownQp {
   std::optional<Starvation> starved{};
 };
 
-/// One end of a packet's way. An outlet is a port, counted from 0 through a host's adapters.
+/// One end of a packet's way. A port index counts from 0 through a host's adapters.
 struct LinkEnd {
   Host host{};
-  std::uint8_t outlet = 0;
+  std::uint8_t port_index = 0;
   Direction direction = Direction::both;
 };
 
@@ -59,11 +59,11 @@ struct Outage {
   const ArmedRule* rule = nullptr;
   std::optional<Host> host;
   Duration until = forever;
-  std::optional<std::uint8_t> outlet{};
+  std::optional<std::uint8_t> port_index{};
 
   [[nodiscard]] bool affects(const LinkEnd& end) const {
     const Direction lost = rule->spec.direction.value_or(Direction::both);
-    return (!host || host == end.host) && (!outlet || outlet == end.outlet) &&
+    return (!host || host == end.host) && (!port_index || port_index == end.port_index) &&
            (lost == Direction::both || lost == end.direction);
   }
 };
@@ -105,7 +105,7 @@ struct RuleBook {
   std::function<void(const ArmedRule&)> on_fire;
   std::function<void()> on_request;
   /// Only while the run's openings are being listed. Set it before a device is opened.
-  std::optional<Survey> survey;
+  std::optional<Discovery> survey;
 
   template <class Visit>
   void each(Kind kind, Visit visit) {

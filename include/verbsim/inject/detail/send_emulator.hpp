@@ -137,11 +137,12 @@ class SendEmulator {
   }
 
   [[nodiscard]] bool too_long(const ibv_send_wr& wr) const {
-    const Profile* guise = persona_.guise;
-    if (guise == nullptr || !guise->checks_message_length) return false;
+    const Profile* emulated_profile = persona_.emulated_profile;
+    if (emulated_profile == nullptr || !emulated_profile->checks_message_length) return false;
     std::uint64_t length = 0;
     for (int i = 0; i < wr.num_sge; ++i) length += wr.sg_list[i].length;
-    return length > (qp_->qp_type == IBV_QPT_UD ? guise->active_mtu : guise->max_message);
+    return length > (qp_->qp_type == IBV_QPT_UD ? emulated_profile->active_mtu
+                                                : emulated_profile->max_message);
   }
 
   int pass_on(ibv_send_wr& wr) {

@@ -38,19 +38,19 @@ class StatusTranslator {
   }
 
   void translate(ibv_wc& wc) {
-    const Profile* guise = persona_.guise;
-    if (guise == nullptr) return;
+    const Profile* emulated_profile = persona_.emulated_profile;
+    if (emulated_profile == nullptr) return;
     const Profile* actual = persona_.actual;
     if (bad_senders_.erase(wc.qp_num) != 0 && wc.status == actual->bad_send_key) {
-      wc.status = guise->bad_send_key;
+      wc.status = emulated_profile->bad_send_key;
     } else if (actual != nullptr && !(ambiguous() && book_.keys_in_doubt)) {
       if (wc.status == actual->short_receive_responder) {
-        wc.status = guise->short_receive_responder;
+        wc.status = emulated_profile->short_receive_responder;
       } else if (wc.status == actual->short_receive_requester) {
-        wc.status = guise->short_receive_requester;
+        wc.status = emulated_profile->short_receive_requester;
       }
     }
-    wc.vendor_err = vendor_code(*guise, wc.status, false);
+    wc.vendor_err = vendor_code(*emulated_profile, wc.status, false);
   }
 
  private:
@@ -62,7 +62,7 @@ class StatusTranslator {
 
   [[nodiscard]] bool ambiguous() const {
     const Profile* actual = persona_.actual;
-    return persona_.guise != nullptr && actual != nullptr &&
+    return persona_.emulated_profile != nullptr && actual != nullptr &&
            actual->short_receive_responder.value == actual->bad_receive_key.value;
   }
 

@@ -5,9 +5,9 @@
 #include <chrono>
 #include <memory>
 #include <utility>
+#include <verbsim/core/detail/fast_paths.hpp>
 #include <verbsim/core/detail/packet.hpp>
 #include <verbsim/core/detail/packet_filter.hpp>
-#include <verbsim/core/detail/shortcuts.hpp>
 #include <verbsim/inject/detail/rule_book.hpp>
 
 namespace verbsim::detail {
@@ -25,7 +25,7 @@ class WireFaults final : public PacketFilter {
     const auto may_act = [&](const ArmedRule& rule) {
       return acts_on_packets(rule) && (rule.fired != 0 || may_select(rule, packet, now));
     };
-    return book_->survey || !takes_shortcuts || std::ranges::any_of(book_->rules, may_act);
+    return book_->survey || !uses_fast_paths || std::ranges::any_of(book_->rules, may_act);
   }
 
   PacketFate judge(const Packet& packet, Duration now) override {
@@ -74,13 +74,13 @@ class WireFaults final : public PacketFilter {
 
   std::string_view loss(Side side, const Packet& packet, Duration now) {
     if (side == Side::lost) return "a retry-exceeded rule cut the QP off";
-    const auto down = [&](int host, std::uint8_t outlet, Direction direction) {
-      return book_->link_up_at({static_cast<Host>(host), outlet, direction}, now) > now;
+    const auto down = [&](int host, std::uint8_t port_index, Direction direction) {
+      return book_->link_up_at({static_cast<Host>(host), port_index, direction}, now) > now;
     };
     const Route& route = packet.route;
     if (side == Side::unaffected &&
-        (down(packet.source, route.source_outlet, Direction::outbound) ||
-         down(route.host, route.destination_outlet, Direction::inbound)))
+        (down(packet.source, route.source_port_index, Direction::outbound) ||
+         down(route.host, route.destination_port_index, Direction::inbound)))
       return "the link is down";
     for (const KnownQp* end :
          {find(packet.source, packet.source_qp), find(route.host, packet.destination_qp)}) {

@@ -13,7 +13,7 @@
 #include <vector>
 #include <verbsim/core/detail/parse.hpp>
 #include <verbsim/core/detail/take_until.hpp>
-#include <verbsim/profile/detail/figures.hpp>
+#include <verbsim/profile/detail/parameters.hpp>
 
 namespace verbsim::detail {
 
@@ -67,7 +67,7 @@ class DevinfoReader {
  private:
   DevinfoReader() {
     const Profile any{};
-    each_figure(any, [&](const FigureKey& key, const auto& /*figure*/) {
+    each_parameter(any, [&](const ParameterKey& key, const auto& /*parameter*/) {
       if (!key.label.empty()) labels_.insert(key.label);
     });
   }

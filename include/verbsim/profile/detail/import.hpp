@@ -16,7 +16,7 @@
 #include <vector>
 #include <verbsim/profile/built_in.hpp>
 #include <verbsim/profile/detail/devinfo.hpp>
-#include <verbsim/profile/detail/figure_text.hpp>
+#include <verbsim/profile/detail/parameter_text.hpp>
 
 namespace verbsim::detail {
 
@@ -87,7 +87,7 @@ class Importer {
                        chosen.name(), fmt::join(others, ", ")));
     }
     if (chosen.ports.size() > 1)
-      note(fmt::format("Every port has the figures of port {}.", value_of("port")));
+      note(fmt::format("Every port has the parameters of port {}.", value_of("port")));
     if (find("state") != nullptr && !is_active(fields_))
       note("The port was not active. Simulated ports are, and have the speed that it showed.");
   }
@@ -132,8 +132,9 @@ class Importer {
     result_.base = base.name;
     if (network() && network() != base.network) take_port_of(nearest(false));
     profile_.network = network().value_or(base.network);
-    each_figure(profile_,
-                [](const FigureKey& /*key*/, auto& figure) { figure.basis = Basis::assumed; });
+    each_parameter(profile_, [](const ParameterKey& /*key*/, auto& parameter) {
+      parameter.basis = Basis::assumed;
+    });
     if (!network()) {
       note(fmt::format("The text has no link layer, so the network is assumed to be {}'s.",
                        base.name));
@@ -146,10 +147,10 @@ class Importer {
   }
 
   void take_port_of(const Profile& other) {
-    for (const auto figure :
+    for (const auto parameter :
          {&Profile::gid_table_length, &Profile::pkey_table_length, &Profile::port_capabilities,
           &Profile::virtual_lanes, &Profile::subnet_timeout, &Profile::ethernet_lid}) {
-      profile_.*figure = other.*figure;
+      profile_.*parameter = other.*parameter;
     }
     profile_.has_roce_v1 = other.has_roce_v1;
     profile_.checks_pkey_index = other.checks_pkey_index;
@@ -182,27 +183,27 @@ class Importer {
     if (const DevinfoField* whole = find("device_cap_flags_ex");
         whole != nullptr && !whole->may_be_cut)
       fields_["device_cap_flags"] = *whole;
-    each_figure(profile_, [&]<class T>(const FigureKey& key, Figure<T>& figure) {
+    each_parameter(profile_, [&]<class T>(const ParameterKey& key, Figure<T>& parameter) {
       const DevinfoField* field = find(key.label);
       const auto number = field != nullptr ? number_in(key.label, *field) : std::nullopt;
       if (!number) return;
-      if (field->is_last && is_start_of(*number, static_cast<std::uint64_t>(figure.value),
+      if (field->is_last && is_start_of(*number, static_cast<std::uint64_t>(parameter.value),
                                         field->value.starts_with("0x") ? 16 : 10)) {
         note(fmt::format("Line {} seems to be cut short, so {} is assumed.", field->line,
                          key.label));
         return;
       }
-      if (field->may_be_cut && *number != static_cast<std::uint64_t>(figure.value)) {
+      if (field->may_be_cut && *number != static_cast<std::uint64_t>(parameter.value)) {
         note(fmt::format("The text ends within line {}. Check that {} is whole.", field->line,
                          key.label));
       }
       try {
-        parse_figure(key,
-                     std::is_same_v<T, ibv_atomic_cap>
-                         ? std::string{name_at(atomics_names, *number)}
-                         : fmt::to_string(*number),
-                     figure.value);
-        figure.basis = Basis::reported;
+        parse_parameter(key,
+                        std::is_same_v<T, ibv_atomic_cap>
+                            ? std::string{name_at(atomics_names, *number)}
+                            : fmt::to_string(*number),
+                        parameter.value);
+        parameter.basis = Basis::reported;
       } catch (const std::invalid_argument& complaint) {
         note(fmt::format("On line {}, {}, so {} is assumed.", field->line, complaint.what(),
                          key.label));
@@ -212,26 +213,26 @@ class Importer {
 
   /// Each word of `names` stands for the next bit.
   template <class T>
-  void read_bits(std::string_view label, Figure<T>& figure,
+  void read_bits(std::string_view label, Figure<T>& parameter,
                  std::initializer_list<std::string_view> names) const {
     const DevinfoField* field = find(label);
     if (field == nullptr || field->may_be_cut || field->below.find("...") != std::string::npos)
       return;
-    figure = {0, Basis::reported};
+    parameter = {0, Basis::reported};
     T bit = 1;
     for (const std::string_view word : names) {
-      if (field->below.find(word) != std::string::npos) figure.value |= bit;
+      if (field->below.find(word) != std::string::npos) parameter.value |= bit;
       bit *= 2;
     }
   }
 
   void read_flags() {
     read_bits("general_odp_caps", profile_.odp, {"odpsupport", "odpsupportimplicit"});
-    for (const auto& [label, figure] : {std::pair{"rc_odp_caps", &profile_.odp_rc},
-                                        {"uc_odp_caps", &profile_.odp_uc},
-                                        {"ud_odp_caps", &profile_.odp_ud},
-                                        {"xrc_odp_caps", &profile_.odp_xrc}}) {
-      read_bits(label, *figure,
+    for (const auto& [label, parameter] : {std::pair{"rc_odp_caps", &profile_.odp_rc},
+                                           {"uc_odp_caps", &profile_.odp_uc},
+                                           {"ud_odp_caps", &profile_.odp_ud},
+                                           {"xrc_odp_caps", &profile_.odp_xrc}}) {
+      read_bits(label, *parameter,
                 {"supportsend", "supportrecv", "supportwrite", "supportread", "supportatomic",
                  "supportsrq"});
     }
@@ -249,7 +250,7 @@ class Importer {
     return whole == start;
   }
 
-  /// Where a code follows in brackets, that is the figure; but an MTU is wanted in bytes.
+  /// Where a code follows in brackets, that is the parameter; but an MTU is wanted in bytes.
   static std::optional<std::uint64_t> number_in(std::string_view label, const DevinfoField& field) {
     std::string_view text = field.value;
     const bool coded = label.starts_with("active_") || label == "max_mtu" ||

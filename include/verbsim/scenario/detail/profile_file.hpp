@@ -40,12 +40,12 @@ class ProfileReader {
                  profile_.layout = static_cast<QueueLayout>(choose("layout", text, layout_names));
                }),
         {"partition_keys", [&](const toml::node& node) { read_partitions(node); }}};
-    add_figures(fields, Basis::assumed);
+    add_parameters(fields, Basis::assumed);
     for (std::size_t basis = 0; basis < basis_names.size(); ++basis) {
       fields.push_back({basis_names.at(basis), [this, basis](const toml::node& node) {
-                          std::vector<Field> figures;
-                          add_figures(figures, static_cast<Basis>(basis));
-                          read_table(node, fmt::format("[{}]", basis_names.at(basis)), figures);
+                          std::vector<Field> parameters;
+                          add_parameters(parameters, static_cast<Basis>(basis));
+                          read_table(node, fmt::format("[{}]", basis_names.at(basis)), parameters);
                         }});
     }
     read_table(document, "the profile", fields);
@@ -73,12 +73,12 @@ class ProfileReader {
     });
   }
 
-  void add_figures(std::vector<Field>& fields, Basis basis) {
-    each_figure(profile_, [&](const FigureKey& key, auto& figure) {
-      fields.push_back(scalar(key.name, [this, key, basis, &figure](Text text) {
+  void add_parameters(std::vector<Field>& fields, Basis basis) {
+    each_parameter(profile_, [&](const ParameterKey& key, auto& parameter) {
+      fields.push_back(scalar(key.name, [this, key, basis, &parameter](Text text) {
         if (!seen_.insert(key.name).second) throw std::invalid_argument("it is given twice");
-        parse_figure(key, text, figure.value);
-        figure.basis = basis;
+        parse_parameter(key, text, parameter.value);
+        parameter.basis = basis;
       }));
     });
   }

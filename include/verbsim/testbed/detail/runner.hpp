@@ -23,8 +23,8 @@ namespace verbsim::detail {
 /// Runs a body under one schedule after another, and keeps the score.
 class Runner {
  public:
-  struct HostOpening {
-    Opening opening;
+  struct HostPoint {
+    InjectionPoint point;
     Host host;
   };
 
@@ -32,19 +32,19 @@ class Runner {
     std::string defect;  // Empty if there was none.
     bool failed_cleanly = false;
     /// Those that came after the last fault had fired.
-    std::vector<HostOpening> openings;
+    std::vector<HostPoint> points;
   };
 
   Runner(TestBody body, ExploreOptions options)
       : body_(std::move(body)), options_(std::move(options)) {}
 
-  Run run(std::uint64_t seed, const Schedule& schedule, bool surveys = false) {
+  Run run(std::uint64_t seed, const Schedule& schedule, bool discovers = false) {
     if (before_run) before_run(seed, schedule);
     Run run;
     TestbedOptions wanted = options_.testbed;
     wanted.seed = seed;
     ObservedTestbed testbed{std::move(wanted), nullptr};
-    if (surveys) survey(testbed, run);
+    if (discovers) survey(testbed, run);
     std::vector<Fault> faults;
     faults.reserve(schedule.size());
     for (const RuleSpec& rule : schedule) faults.push_back(testbed.inject(rule_from(rule)));
@@ -57,11 +57,11 @@ class Runner {
     return run;
   }
 
-  /// The rules for that opening which the options allow.
-  [[nodiscard]] Schedule rules_at(const HostOpening& where) const {
+  /// The rules for that point which the options allow.
+  [[nodiscard]] Schedule rules_at(const HostPoint& where) const {
     using namespace std::chrono_literals;
     Schedule rules;
-    for (RuleSpec& rule : failures_at(where.opening)) {
+    for (RuleSpec& rule : failures_at(where.point)) {
       if (!options_.kinds.empty() && std::ranges::count(options_.kinds, rule.kind) == 0) continue;
       rule.host = where.host;
       const bool outage = rule.kind == Kind::port_down || rule.kind == Kind::partition;
@@ -89,18 +89,19 @@ class Runner {
  private:
   void survey(const ObservedTestbed& testbed, Run& run) {
     RuleBook& book = testbed.book();
-    const auto note = [this, &testbed, &run](const Site& site, std::span<const Opening> openings) {
+    const auto note = [this, &testbed, &run](const Site& site,
+                                             std::span<const InjectionPoint> points) {
       if (testbed.prepares_an_actor()) return;
-      for (Opening opening : openings) {
-        if (opening.kind == Kind::call_error && !can_fail(opening.call)) continue;
-        if (opening.kind == Kind::descriptor_exhaustion)
-          opening.call = *pools_.emplace(opening.call).first;
-        run.openings.push_back({opening, site.host});
+      for (InjectionPoint point : points) {
+        if (point.kind == Kind::call_error && !can_fail(point.call)) continue;
+        if (point.kind == Kind::descriptor_exhaustion)
+          point.call = *pools_.emplace(point.call).first;
+        run.points.push_back({point, site.host});
       }
     };
     book.survey.emplace(note).wants_packets = true;
     book.on_fire = [&run](const ArmedRule& rule) {
-      if (rule.fired == 1) run.openings.clear();
+      if (rule.fired == 1) run.points.clear();
     };
   }
 

@@ -18,16 +18,16 @@ namespace verbsim::detail {
 
 inline Exploration sweep_with(Runner& runner) {
   const std::uint64_t seed = runner.options().testbed.seed;
-  const auto attempt = [&](const Schedule& schedule, bool surveys) {
-    Runner::Run run = runner.run(seed, schedule, surveys);
+  const auto attempt = [&](const Schedule& schedule, bool discovers) {
+    Runner::Run run = runner.run(seed, schedule, discovers);
     if (!run.defect.empty()) runner.report(run.defect, seed, schedule);
     return run;
   };
   const Runner::Run clean = attempt({}, true);
   if (!clean.defect.empty()) return runner.score;
   std::set<std::string> tried;
-  for (const Runner::HostOpening& opening : clean.openings) {
-    for (RuleSpec& rule : runner.rules_at(opening)) {
+  for (const Runner::HostPoint& point : clean.points) {
+    for (RuleSpec& rule : runner.rules_at(point)) {
       if (runner.score.defects.size() >= most_defects) return runner.score;
       if (!tried.insert(rule_text(rule)).second) continue;
       const Runner::Run run = attempt({rule}, false);
@@ -41,17 +41,17 @@ inline Exploration sweep_with(Runner& runner) {
   return runner.score;
 }
 
-/// Each kind is as likely as another, however many openings it has.
+/// Each kind is as likely as another, however many points it has.
 inline std::optional<RuleSpec> pick_rule(const Runner& runner, const Runner::Run& last, bool soon,
                                          std::mt19937_64& random) {
   // Just after a fault come the paths that handle it.
   constexpr std::size_t near = 8;
-  std::map<Kind, std::vector<const Runner::HostOpening*>> by_kind;
-  for (const Runner::HostOpening& one : last.openings) by_kind[one.opening.kind].push_back(&one);
+  std::map<Kind, std::vector<const Runner::HostPoint*>> by_kind;
+  for (const Runner::HostPoint& one : last.points) by_kind[one.point.kind].push_back(&one);
   Schedule choices;
-  for (const auto& [kind, openings] : by_kind) {
-    const Schedule rules = runner.rules_at(
-        *openings[random() % (soon ? std::min(near, openings.size()) : openings.size())]);
+  for (const auto& [kind, points] : by_kind) {
+    const Schedule rules =
+        runner.rules_at(*points[random() % (soon ? std::min(near, points.size()) : points.size())]);
     choices.insert(choices.end(), rules.begin(), rules.end());
   }
   if (choices.empty()) return std::nullopt;

@@ -22,7 +22,7 @@
 
 namespace verbsim::exec {
 
-inline constexpr const char* roster_name = "roster";
+inline constexpr const char* process_table_name = "process_table";
 
 /// Tells a process from a later one with its id. Empty if it has ended.
 inline std::optional<std::uint64_t> start_time_of(pid_t process) {
@@ -62,7 +62,7 @@ struct Member {
   StoredStack stack;  // Where it crashed, or was when asked.
 };
 
-struct Roster {
+struct ProcessTable {
   /// Asks a member for its stack.
   static int stack_signal() { return SIGRTMAX - 1; }
 

@@ -1,6 +1,6 @@
 // The same seeded programs with the fast paths on and off. Equal digests mean that every packet,
 // completion and event came at the same nanosecond.
-#include <verbsim/core/detail/shortcuts.hpp>
+#include <verbsim/core/detail/fast_paths.hpp>
 
 #include <boost/test/unit_test.hpp>
 #include <random>
@@ -22,8 +22,8 @@ template <class Run>
 void check_same_either_way(std::uint64_t seeds, Run run) {
   for (std::uint64_t seed = 1; seed <= seeds; ++seed) {
     const std::string fast = run(seed);
-    detail::takes_shortcuts = false;
-    const std::shared_ptr<void> restore{nullptr, [](void*) { detail::takes_shortcuts = true; }};
+    detail::uses_fast_paths = false;
+    const std::shared_ptr<void> restore{nullptr, [](void*) { detail::uses_fast_paths = true; }};
     BOOST_TEST_REQUIRE(fast == run(seed), "seed " << seed << " differs");
   }
 }
@@ -96,7 +96,7 @@ class LongTalker {
 
 }  // namespace
 
-BOOST_AUTO_TEST_SUITE(shortcuts)
+BOOST_AUTO_TEST_SUITE(fast_paths)
 
 BOOST_AUTO_TEST_CASE(change_nothing_for_random_verbs_programs) {
   check_same_either_way(150, [](std::uint64_t seed) {

@@ -12,9 +12,9 @@
 
 namespace verbsim::exec {
 
-inline constexpr const char* ledger_name = "ledger";
+inline constexpr const char* counters_name = "counters";
 
-struct Ledger {  // NOLINT(clang-analyzer-optin.performance.Padding): there is one in a run.
+struct Counters {  // NOLINT(clang-analyzer-optin.performance.Padding): there is one in a run.
   struct Rule {
     std::atomic<std::uint64_t> fired;
     std::atomic<bool> emulated;

@@ -15,11 +15,11 @@
 #include <verbsim/core/detail/parse.hpp>
 #include <verbsim/core/detail/printable.hpp>
 #include <verbsim/core/names.hpp>
-#include <verbsim/profile/detail/figures.hpp>
+#include <verbsim/profile/detail/parameters.hpp>
 
 namespace verbsim::detail {
 
-// Figures to and from the text of a profile file. Parsers throw std::invalid_argument.
+// Parameters to and from the text of a profile file. Parsers throw std::invalid_argument.
 
 inline constexpr auto atomics_names = std::to_array<std::string_view>({"none", "hca", "global"});
 
@@ -47,7 +47,7 @@ inline std::string_view parse_device_name(std::string_view text) {
 }
 
 template <class T>
-void parse_figure(const FigureKey& key, std::string_view text, T& value) {
+void parse_parameter(const ParameterKey& key, std::string_view text, T& value) {
   if constexpr (std::is_same_v<T, bool>) {
     value = parse_flag(text);
   } else if constexpr (std::is_same_v<T, ibv_wc_status>) {
@@ -71,7 +71,7 @@ void parse_figure(const FigureKey& key, std::string_view text, T& value) {
 
 /// As a TOML value.
 template <class T>
-std::string figure_text(const FigureKey& key, T value) {
+std::string parameter_text(const ParameterKey& key, T value) {
   if constexpr (std::is_same_v<T, bool>) {
     return fmt::to_string(value);
   } else if constexpr (std::is_same_v<T, ibv_wc_status>) {

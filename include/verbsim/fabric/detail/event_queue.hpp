@@ -12,7 +12,7 @@ namespace verbsim::detail {
 /// Things to do, by time and then in the order that they were added. The earliest is kept out of
 /// the heap, so a burst in which each leads to the next never touches it.
 template <class Thing>
-class Agenda {
+class EventQueue {
  public:
   [[nodiscard]] Duration next_time() const {
     if (has_first_) return first_.time;

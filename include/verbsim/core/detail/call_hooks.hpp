@@ -18,7 +18,7 @@ struct CmFailure {
 
 /// What an injector offers to the calls that do not pass through Backend, which are mostly
 /// rdma_cm's.
-class InjectionPoints {
+class CallHooks {
  public:
   /// 0, or the errno that the call must give.
   virtual int refusal(std::string_view call) = 0;
@@ -28,8 +28,8 @@ class InjectionPoints {
   virtual void follow_gid(ibv_ah_attr& path) = 0;
 
  protected:
-  InjectionPoints() = default;
-  ~InjectionPoints() = default;
+  CallHooks() = default;
+  ~CallHooks() = default;
 };
 
 /// What a simulated adapter offers to an injector.

@@ -21,20 +21,20 @@
 namespace verbsim::detail {
 
 /// A moment at which a rule of one kind could strike.
-struct Opening {
+struct InjectionPoint {
   Kind kind{};
   std::uint64_t after = 0;  // As the rule would give it. For a pool, the descriptors in use.
   std::string_view call{};  // Or a pool's name.
   std::optional<ibv_qp_state> state{};
 };
 
-/// Lists the openings of a run, by counting operations as each kind of rule does.
-class Survey {
+/// Lists the points of a run, by counting operations as each kind of rule does.
+class Discovery {
  public:
-  /// Is shown the openings of one operation, while the program's call is still on the stack.
-  using Visit = std::function<void(const Site&, std::span<const Opening>)>;
+  /// Is shown the points of one operation, while the program's call is still on the stack.
+  using Visit = std::function<void(const Site&, std::span<const InjectionPoint>)>;
 
-  explicit Survey(Visit visit) : visit_(std::move(visit)) {}
+  explicit Discovery(Visit visit) : visit_(std::move(visit)) {}
 
   void call(const Site& site) { show(site, count(Kind::call_error, site, site.call)); }
   void connecting(const Site& site) { show(site, count(Kind::cm_failure, site, site.call)); }
@@ -50,11 +50,11 @@ class Survey {
     const bool has_bytes = std::ranges::any_of(
         std::span{wr.sg_list, static_cast<std::size_t>(std::max(wr.num_sge, 0))},
         [](const ibv_sge& sge) { return sge.length != 0; });
-    std::vector<Opening> found;
+    std::vector<InjectionPoint> found;
     const auto offer = [&](Kind kind, bool counted, bool possible = true) {
       if (!counted) return;
-      const Opening opening = count(kind, site);
-      if (possible) found.push_back(opening);
+      const InjectionPoint point = count(kind, site);
+      if (possible) found.push_back(point);
     };
     offer(Kind::retry_exceeded, reliable && travels);
     offer(Kind::rnr_retry_exceeded, reliable && travels && site.opcode == Opcode::send,
@@ -77,10 +77,10 @@ class Survey {
     std::deque<Posted>& posted = receives_[queue];
     const auto used = std::ranges::find(posted, wc.wr_id, &Posted::id);
     if (used == posted.end()) return;
-    const Opening opening{Kind::length_error, used->after};
+    const InjectionPoint point{Kind::length_error, used->after};
     posted.erase(used);
     site.call = "ibv_poll_cq";
-    if (wc.opcode == IBV_WC_RECV && wc.byte_len != 0) show(site, opening);
+    if (wc.opcode == IBV_WC_RECV && wc.byte_len != 0) show(site, point);
   }
 
   void forget_receives(const void* queue) { receives_.erase(queue); }
@@ -105,12 +105,12 @@ class Survey {
     std::uint64_t after;
   };
 
-  Opening count(Kind kind, const Site& site, std::string_view call = {},
-                std::optional<ibv_qp_state> state = {}) {
+  InjectionPoint count(Kind kind, const Site& site, std::string_view call = {},
+                       std::optional<ibv_qp_state> state = {}) {
     return {kind, counts_[{site.process, kind, call, state}]++, call, state};
   }
 
-  void show(const Site& site, const Opening& opening) const { visit_(site, {&opening, 1}); }
+  void show(const Site& site, const InjectionPoint& point) const { visit_(site, {&point, 1}); }
 
   Visit visit_;
   std::map<std::tuple<int, Kind, std::string_view, std::optional<ibv_qp_state>>, std::uint64_t>

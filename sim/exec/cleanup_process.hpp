@@ -12,10 +12,10 @@ namespace verbsim::exec {
 
 /// Sweeps when this process ends, even by `kill -9`. Make it before the folders, and so before
 /// there are locks for its process to inherit.
-class Janitor {
+class CleanupProcess {
  public:
   /// Throws std::system_error.
-  Janitor() {
+  CleanupProcess() {
     detail::Pipe ends = detail::open_pipe();
     lifeline_ = std::move(ends.writing);
     process_ = fork();
@@ -23,10 +23,10 @@ class Janitor {
     if (process_ == 0) watch(ends.reading);
   }
 
-  Janitor(const Janitor&) = delete;
-  Janitor& operator=(const Janitor&) = delete;
+  CleanupProcess(const CleanupProcess&) = delete;
+  CleanupProcess& operator=(const CleanupProcess&) = delete;
 
-  ~Janitor() {
+  ~CleanupProcess() {
     kill(process_, SIGKILL);
     waitpid(process_, nullptr, 0);
     SharedFolder::sweep();
@@ -36,7 +36,7 @@ class Janitor {
   [[noreturn]] static void watch(const detail::File& lifeline) {
     // Out of reach of signals to the job, and holding none of its pipes open.
     setsid();
-    prctl(PR_SET_NAME, "shm-janitor");
+    prctl(PR_SET_NAME, "shm-cleanup process");
     dup2(lifeline.fd(), 0);
     closefrom(1);
     char nothing = 0;

@@ -14,21 +14,21 @@
 
 namespace verbsim::preload {
 
-/// Files each opening under the place in the program that it came from.
-class Surveyor {
+/// Files each point under the place in the program that it came from.
+class PointRecorder {
  public:
-  Surveyor(exec::Places& places, std::uint32_t member) : places_(places), member_(member) {}
+  PointRecorder(exec::Places& places, std::uint32_t member) : places_(places), member_(member) {}
 
-  void operator()(const detail::Site& site, std::span<const detail::Opening> openings) {
+  void operator()(const detail::Site& site, std::span<const detail::InjectionPoint> points) {
     // Walking the stack at each empty poll would take most of the run's time.
-    if (openings.front().kind == Kind::call_error && !detail::can_fail(site.call)) return;
+    if (points.front().kind == Kind::call_error && !detail::can_fail(site.call)) return;
     Frames frames{};
     walk_stack(frames);
     const auto [entry, is_new] = known_.try_emplace({frames, site.call, site.state});
     if (is_new) entry->second = add(site);
     if (entry->second == nullptr) return;
-    for (const detail::Opening& opening : openings)
-      entry->second->series_of(opening.kind).add(opening.after);
+    for (const detail::InjectionPoint& point : points)
+      entry->second->series_of(point.kind).add(point.after);
   }
 
  private:
