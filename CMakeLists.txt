@@ -39,6 +39,13 @@ target_include_directories(verbsim INTERFACE
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(verbsim INTERFACE fmt::fmt PkgConfig::VERBSIM_IBVERBS)
 
+include(sim/verbsim-compiled.cmake)
+if(VERBSIM_BUILD_CLI)
+  _verbsim_add_compiled(verbsim_compiled)
+else()
+  _verbsim_add_compiled(verbsim_compiled EXCLUDE_FROM_ALL)
+endif()
+
 # Only what includes <verbsim/cm.hpp> links librdmacm. The simulator needs its headers.
 pkg_check_modules(VERBSIM_RDMACM IMPORTED_TARGET GLOBAL librdmacm)
 add_library(verbsim_cm INTERFACE)
@@ -58,7 +65,7 @@ if(VERBSIM_BUILD_CLI)
   add_library(verbsim_internals INTERFACE)
   target_include_directories(verbsim_internals INTERFACE sim)
   target_link_libraries(verbsim_internals INTERFACE
-    verbsim_cm nlohmann_json::nlohmann_json range-v3::range-v3 tomlplusplus::tomlplusplus)
+    verbsim_cm verbsim_compiled nlohmann_json::nlohmann_json range-v3::range-v3 tomlplusplus::tomlplusplus)
   add_subdirectory(sim)
 endif()
 

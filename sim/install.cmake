@@ -6,7 +6,7 @@ write_basic_package_version_file(verbsim-config-version.cmake
   COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
 install(TARGETS verbsim verbsim_cm EXPORT verbsim-targets)
 install(EXPORT verbsim-targets NAMESPACE verbsim:: DESTINATION ${package_dir})
-install(FILES sim/verbsim-config.cmake sim/verbsim-tests.cmake
+install(FILES sim/verbsim-config.cmake sim/verbsim-compiled.cmake sim/verbsim-tests.cmake
   ${PROJECT_BINARY_DIR}/verbsim-config-version.cmake DESTINATION ${package_dir})
 
 # Relative, so that a prefix can be moved.

@@ -10,4 +10,9 @@ endif()
 
 pkg_check_modules(VERBSIM_RDMACM QUIET IMPORTED_TARGET librdmacm)
 include(${CMAKE_CURRENT_LIST_DIR}/verbsim-targets.cmake)
+if(NOT TARGET verbsim::compiled)
+  # Only the headers were installed, so the project that uses the library builds it.
+  include(${CMAKE_CURRENT_LIST_DIR}/verbsim-compiled.cmake)
+  _verbsim_add_compiled(verbsim_compiled EXCLUDE_FROM_ALL)
+endif()
 include(${CMAKE_CURRENT_LIST_DIR}/verbsim-tests.cmake)

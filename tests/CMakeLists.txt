@@ -10,44 +10,16 @@ function(verbsim_test_program name)
   target_link_libraries(${name} PRIVATE verbsim_internals verbsim::cm Boost::unit_test_framework)
 endfunction()
 
-verbsim_test_program(verbsim_tests
-  main.cpp
-  conformance/cm_test.cpp
-  conformance/failures_test.cpp
-  conformance/queues_test.cpp
-  conformance/refusals_test.cpp
-  conformance/transfers_test.cpp
-  conformance/windows_test.cpp
-  check/checker_test.cpp
-  device/features_test.cpp
-  device/adapter_test.cpp
-  device/cqe_ring_test.cpp
-  docs/samples_test.cpp
-  fabric/fabric_test.cpp
-  fabric/fast_paths_test.cpp
-  fuzz/inputs_test.cpp
-  inject/injector_test.cpp
-  inject/kinds_test.cpp
-  inject/rule_test.cpp
-  verbs/wrapper_test.cpp
-  core/parse_test.cpp
-  diagnose/diagnosis_test.cpp
-  profile/import_test.cpp
-  profile/layout_test.cpp
-  programs/cpu_quota_test.cpp
-  scenario/explore_test.cpp
-  scenario/file_test.cpp
-  scenario/property_test.cpp
-  transport/endpoint_test.cpp
-  transport/pieces_test.cpp)
+file(GLOB unit_tests CONFIGURE_DEPENDS */*_test.cpp)
+# These two are programs of their own.
+list(FILTER unit_tests EXCLUDE REGEX "/(allocation|c_interface)_test\\.cpp$")
+verbsim_test_program(verbsim_tests main.cpp ${unit_tests})
 target_compile_definitions(verbsim_tests PRIVATE VERBSIM_FUZZ_INPUTS="${CMAKE_CURRENT_SOURCE_DIR}/fuzz/inputs")
 # Most of the time goes into the headers, so files share a compilation.
 set_target_properties(verbsim_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 15)
 
-foreach(suite adapter cgroups checker cqe_ring diagnosis endpoint exploration fabric features fuzz_inputs injector kinds layout
-              manual parsing pieces profile_files properties rules scenario_files shortcuts wrapper)
-  add_test(NAME ${suite} COMMAND verbsim_tests --run_test=${suite})
-endforeach()
+file(GENERATE OUTPUT suites.cmake INPUT suites.cmake.in)
+set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${CMAKE_CURRENT_BINARY_DIR}/suites.cmake)
 foreach(profile connectx-3 connectx-5 connectx-6 connectx-6-roce x722 e810 qle7340 rxe)
   add_test(NAME conformance.${profile} COMMAND verbsim_tests --run_test=conformance)
   set_tests_properties(conformance.${profile} PROPERTIES ENVIRONMENT VERBSIM_PROFILE=${profile})
@@ -75,7 +47,7 @@ find_package(Threads REQUIRED)
 add_executable(abuse abuse/main.cpp)
 target_compile_options(abuse PRIVATE -O0)
 target_include_directories(abuse PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(abuse PRIVATE verbsim Threads::Threads)
+target_link_libraries(abuse PRIVATE verbsim::compiled Threads::Threads)
 add_test(NAME abuse
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/abuse/abuse_test.sh $<TARGET_FILE:verbsim_cli> $<TARGET_FILE:abuse>)
 
@@ -88,7 +60,7 @@ endif()
 add_executable(differential differential/main.cpp)
 target_compile_options(differential PRIVATE -O1)
 target_include_directories(differential PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(differential PRIVATE verbsim Threads::Threads)
+target_link_libraries(differential PRIVATE verbsim::compiled Threads::Threads)
 add_test(NAME differential
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/differential/sensitivity_test.sh $<TARGET_FILE:differential>)
 
@@ -146,4 +118,6 @@ endforeach()
 
 add_executable(workloads EXCLUDE_FROM_ALL bench/workloads.cpp)
 target_include_directories(workloads PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(workloads PRIVATE verbsim_internals)
+# It measures the default, header-only form.
+target_include_directories(workloads PRIVATE ${PROJECT_SOURCE_DIR}/sim)
+target_link_libraries(workloads PRIVATE verbsim)

@@ -52,7 +52,7 @@ inline void end_descendants() {
   for (bool any = true; any;) {
     std::ifstream list{"/proc/thread-self/children"};
     const std::vector<pid_t> children{std::istream_iterator<pid_t>{list}, {}};
-    for (const pid_t child : children) kill(child, SIGKILL);
+    for (const pid_t child : children) ::kill(child, SIGKILL);
     for (const pid_t child : children) waitpid(child, nullptr, 0);
     any = !children.empty();
   }
@@ -85,7 +85,7 @@ inline void end_descendants() {
   pid_t ended = 0;
   while (ended != child && (ended > 0 || sigwaitinfo(&awaited, nullptr) != SIGTERM))
     ended = waitpid(-1, &result, WNOHANG);
-  kill(-child, SIGKILL);
+  ::kill(-child, SIGKILL);
   end_descendants();
   _exit(ended == child && write(status.fd(), &result, sizeof result) > 0 ? 0 : 1);
 }
@@ -123,7 +123,7 @@ inline Captured capture(const std::vector<std::string>& command, std::size_t mos
     captured.status = read(files[1].fd, &result, sizeof result) >= 0 ? result : SIGKILL;
     break;
   }
-  kill(supervisor, SIGTERM);
+  ::kill(supervisor, SIGTERM);
   waitpid(supervisor, nullptr, 0);
   return captured;
 }

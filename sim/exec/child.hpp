@@ -65,7 +65,7 @@ class Child {
       // What a terminal sends has gone to the whole job, but a hang-up may not have.
       const bool from_terminal =
           signal.si_code == SI_KERNEL && number != SIGHUP && number != SIGALRM;
-      if (number > 0 && number != SIGCHLD && !from_terminal) kill(process_, number);
+      if (number > 0 && number != SIGCHLD && !from_terminal) ::kill(process_, number);
       if (number == SIGTSTP) act_by_default(SIGTSTP);
     }
     return status;

@@ -27,7 +27,7 @@ class CleanupProcess {
   CleanupProcess& operator=(const CleanupProcess&) = delete;
 
   ~CleanupProcess() {
-    kill(process_, SIGKILL);
+    ::kill(process_, SIGKILL);
     waitpid(process_, nullptr, 0);
     SharedFolder::sweep();
   }

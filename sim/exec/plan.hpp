@@ -1,7 +1,7 @@
 // From the options of `verbsim exec` to what its processes are told.
 #pragma once
 
-#include <verbsim/inject/detail/rule_flag.hpp>
+#include <verbsim/inject/rules/rule_flag.hpp>
 #include <verbsim/profile.hpp>
 #include <verbsim/verbs/device.hpp>
 #include "scenario/scenario_file.hpp"

@@ -1,7 +1,7 @@
 // What `verbsim exec` says when its command has ended.
 #pragma once
 
-#include <verbsim/inject/detail/rule_flag.hpp>
+#include <verbsim/inject/rules/rule_flag.hpp>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>

@@ -122,7 +122,7 @@ class Attempt {
     }
     const auto pid = ending_.hung != nullptr ? ending_.hung->alive() : std::nullopt;
     if (!pid) return;
-    kill(*pid, exec::ProcessTable::stack_signal());
+    ::kill(*pid, exec::ProcessTable::stack_signal());
     for (int naps = 0; naps < 100 && !ending_.hung->has_stack; ++naps)
       std::this_thread::sleep_for(std::chrono::milliseconds{5});
   }

@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
-#include <verbsim/inject/detail/rule_keys.hpp>
+#include <verbsim/inject/rules/rule_keys.hpp>
 
 #include "exec/stack.hpp"
 

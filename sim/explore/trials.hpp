@@ -12,7 +12,7 @@
 #include <string>
 #include <utility>
 #include <vector>
-#include <verbsim/inject/detail/failures.hpp>
+#include <verbsim/inject/rules/failures.hpp>
 
 #include "exec/identity.hpp"
 #include "exec/places.hpp"
@@ -46,8 +46,8 @@ enum class Moment : std::uint8_t { first, middle, last };
 /// Error completions are tried throughout. Other failures in traffic look the same at any request.
 inline bool is_tried_at(const detail::RuleSpec& rule, Moment moment) {
   if (detail::can_persist(rule.kind)) return moment != Moment::middle;
-  const bool once = detail::contains(detail::incident_kinds, rule.kind) ||
-                    rule.kind == Kind::kill || rule.delivered.has_value();
+  const bool once =
+      detail::is_incident(rule.kind) || rule.kind == Kind::kill || rule.delivered.has_value();
   return !once || moment == Moment::middle;
 }
 

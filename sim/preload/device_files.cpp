@@ -16,6 +16,7 @@
 #include <verbsim/device/queries.hpp>
 
 #include "c_api/link_rate.hpp"
+#include "preload/idle_adapters.hpp"
 #include "preload/interface.hpp"
 
 namespace verbsim::preload {
@@ -202,9 +203,9 @@ void write_adapter(const Folder& top, const sim::AdapterState& adapter, int inde
 }  // namespace
 
 void write_device_files(const fs::path& root, const Profile& profile, int host, int adapters) {
-  const sim::AdapterState adapter{profile, host};
+  const IdleAdapters idle{profile, host, adapters};
   const Folder top{root};
-  for (int index = 0; index < adapters; ++index) write_adapter(top, adapter, index);
+  for (int index = 0; index < adapters; ++index) write_adapter(top, idle.state(), index);
   // hwloc finds PCI devices by listing this folder, so the view's must have the machine's too.
   // The dot keeps this path from being led to the view.
   std::error_code no_pci_bus;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <map>
@@ -7,7 +8,8 @@
 #include <span>
 #include <string_view>
 #include <tuple>
-#include <verbsim/inject/detail/failures.hpp>
+#include <verbsim/inject/rules/failures.hpp>
+#include <verbsim/inject/rules/site.hpp>
 
 #include "exec/places.hpp"
 #include "preload/stacks.hpp"
@@ -20,12 +22,13 @@ class PointRecorder {
   PointRecorder(exec::Places& places, std::uint32_t member) : places_(places), member_(member) {}
 
   void operator()(const detail::Site& site, std::span<const detail::InjectionPoint> points) {
-    // Walking the stack at each empty poll would take most of the run's time.
-    if (points.front().kind == Kind::call_error && !detail::can_fail(site.call)) return;
+    // Deeper than `Frames`, which unoptimised wrappers may fill.
+    std::array<std::uintptr_t, exec::stored_frames> stack{};
+    walk_stack(stack);
     Frames frames{};
-    walk_stack(frames);
+    std::copy_n(stack.begin(), frames.size(), frames.begin());
     const auto [entry, is_new] = known_.try_emplace({frames, site.call, site.state});
-    if (is_new) entry->second = add(site);
+    if (is_new) entry->second = add(site, stack);
     if (entry->second == nullptr) return;
     for (const detail::InjectionPoint& point : points)
       entry->second->series_of(point.kind).add(point.after);
@@ -35,17 +38,14 @@ class PointRecorder {
   /// A helper's callers may each treat its failure in their own way.
   using Frames = std::array<std::uintptr_t, 6>;
 
-  exec::Place* add(const detail::Site& site) {
+  exec::Place* add(const detail::Site& site, std::span<const std::uintptr_t> stack) {
     const std::uint32_t index = places_.count++;
     if (index >= places_.slots.size()) return nullptr;
     exec::Place& place = places_.slots.at(index);
     place.member = member_;
     place.call.assign(site.call);
     place.state = site.state;
-    // Deeper, since unoptimised wrappers may take up all of `Frames`.
-    std::array<std::uintptr_t, exec::stored_frames> frames{};
-    walk_stack(frames);
-    store_stack(frames, place.stack);
+    store_stack(stack, place.stack);
     return &place;
   }
 

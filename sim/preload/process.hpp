@@ -1,9 +1,9 @@
 #pragma once
 
 #include <verbsim/core/detail/c_process.hpp>
-#include <verbsim/inject/detail/refusing_backend.hpp>
-#include <verbsim/inject/detail/rule_flag.hpp>
-#include <verbsim/inject/detail/wire_faults.hpp>
+#include <verbsim/inject/detail/backend_stack.hpp>
+#include <verbsim/inject/detail/packet_rules.hpp>
+#include <verbsim/inject/rules/rule_flag.hpp>
 #include <verbsim/verbs/system_backend.hpp>
 #include "wire/real_time_process.hpp"
 
@@ -21,7 +21,6 @@
 #include <system_error>
 #include <unordered_map>
 #include <utility>
-#include <verbsim/check/detail/checking_backend.hpp>
 #include "exec/identity.hpp"
 #include "preload/hooks.hpp"
 #include "preload/membership.hpp"
@@ -45,32 +44,10 @@ class Process {
  public:
   /// Throws std::exception.
   Process() {
-    book_->owns_wire = settings_.simulated();
-    book_->own_trace.listen([this](const detail::TraceEvent& event) { report(event); });
+    injection_->trace->listen([this](const detail::TraceEvent& event) { report(event); });
     if (settings_.records) record();
     if (member_ != nullptr) enrol();
-    const Profile profile = settings_.profile_of(host_);
-    detail::InjectedProcess injected{book_, nullptr, 0, Host{host_}, {}};
-    if (settings_.simulated()) {
-      injected.inner = adapter = std::make_shared<detail::shared::RealTimeProcess>(
-          detail::shared::WireOptions{
-              profile, host_, settings_.adapters, settings_.first_qp_block, settings_.time_scale,
-              std::make_shared<detail::WireFaults>(book_, detail::shared::stream_of), &traffic_},
-          book_->own_trace, mutex(), settings_.start);
-      injected.memlock_limit = [this] { return own_memlock_limit(); };
-    } else {
-      injected.inner = std::make_shared<RealDevices>();
-      if (settings_.has_profile) injected.emulated_profile = profile;
-      book_->on_request = [this] { traffic_.fetch_add(1, std::memory_order_relaxed); };
-    }
-    if (settings_.checks) {
-      injected.inner = checker = std::make_shared<detail::CheckingBackend>(
-          injected.inner, std::shared_ptr<detail::ThreadGuard>{book_, &book_->mutex},
-          [this](const MisuseReport& found) { report(found); });
-      checker->has_cache = munmap_is_hooked;
-      checker->has_other_threads = [this] { return thread_count() > (adapter ? 2 : 1); };
-    }
-    calls = {.backend = std::make_shared<detail::RefusingBackend>(std::move(injected)),
+    calls = {.backend = build_backends(),
              .device = std::string{settings_.device.view()},
              .uses_librdmacm = !settings_.simulated(),
              .needs_rules_early = needs_rules_early(),
@@ -83,7 +60,7 @@ class Process {
              .note_server = [](bool visited) { visited ? note_visitor() : note_listening(); }};
   }
 
-  detail::ThreadGuard& mutex() { return book_->mutex; }
+  detail::ThreadGuard& mutex() { return injection_->mutex; }
 
   void before_fork() {
     mutex().lock();
@@ -114,6 +91,35 @@ class Process {
   std::shared_ptr<detail::CheckingBackend> checker;          // Null without --check.
 
  private:
+  std::shared_ptr<Backend> build_backends() {
+    const Profile profile = settings_.profile_of(host_);
+    detail::StackOptions options{.host = Host{host_}};
+    if (settings_.checks) options.on_misuse = [this](const MisuseReport& found) { report(found); };
+    std::shared_ptr<Backend> device;
+    if (settings_.simulated()) {
+      device = adapter = std::make_shared<detail::shared::RealTimeProcess>(
+          detail::shared::WireOptions{
+              profile, host_, settings_.adapters, settings_.first_qp_block, settings_.time_scale,
+              std::make_shared<detail::PacketRules>(injection_, detail::shared::stream_of),
+              &traffic_},
+          *injection_->cluster, *injection_->trace, mutex(), settings_.start);
+      options.simulated = adapter.get();
+      options.memlock_limit = [this] { return own_memlock_limit(); };
+    } else {
+      device = std::make_shared<RealDevices>();
+      if (settings_.has_profile) options.profile = profile;
+      options.on_request = [this] { traffic_.fetch_add(1, std::memory_order_relaxed); };
+    }
+    const detail::BackendStack stack =
+        detail::build_stack(injection_, std::move(device), std::move(options));
+    checker = stack.checker;
+    if (checker) {
+      checker->has_cache = munmap_is_hooked;
+      checker->has_other_threads = [this] { return thread_count() > (adapter ? 2 : 1); };
+    }
+    return stack.top;
+  }
+
   void record() {
     spool_.emplace(
         run_folder(),
@@ -121,14 +127,14 @@ class Process {
                     rank_ ? fmt::format("rank {}", *rank_) : fmt::format("pid {}", getpid())),
         settings_.records_payloads);
     spool_->on_failure = [this](int code) { counters_.recording_failure = code; };
-    book_->own_trace.set_tap(&tap_.emplace(*spool_));
+    injection_->trace->set_tap(&tap_.emplace(*spool_));
   }
 
   void enrol() {
     member_->uses_verbs = true;
     watch_for_crashes();
     if (settings_.discovers) {
-      book_->survey.emplace(
+      injection_->rules.discover(
           PointRecorder{map_run_file<exec::Places>(exec::places_name), index_of(*member_)});
     }
   }
@@ -140,7 +146,7 @@ class Process {
 
   /// Listing devices is not enough to count as a process of the run; opening one is.
   int start() {
-    const std::scoped_lock lock{book_->mutex};
+    const std::scoped_lock lock{injection_->mutex};
     if (started_ && adapter && !adapter->reaches_the_fabric()) {
       calls.note_refusal(
           "ibv_open_device",
@@ -162,12 +168,12 @@ class Process {
     const std::uint64_t order = counters_.processes++;
     if (member_ != nullptr) member_->order = order;
     for (std::size_t i = 0; i < settings_.rule_count; ++i) arm(i, rank_.value_or(order));
-    book_->on_fire = [this](const detail::ArmedRule& rule) {
+    injection_->rules.on_fire([this](const detail::ArmedRule& rule) {
       exec::Counters::Rule& entry = *entries_.at(&rule);
       ++entry.fired;
       if (member_ != nullptr) member_->struck = true;
       if (rule.emulated) entry.emulated = true;
-    };
+    });
     return 0;
   }
 
@@ -206,14 +212,12 @@ class Process {
       return;
     entry.armed = true;
     // An outage keeps its proportion to the retry budget, which the scale shortens.
-    const bool outage = detail::contains(
-        detail::kinds({Kind::retry_exceeded, Kind::partition, Kind::port_down}), spec.kind);
-    if (outage && spec.duration.value_or(forever) != forever) {
+    if (detail::row_of(spec.kind).traits.outage && spec.duration.value_or(forever) != forever) {
       spec.duration = std::chrono::duration_cast<Duration>(*spec.duration / settings_.time_scale);
     }
     const std::uint64_t seed =
         settings_.seed * 0x9e3779b97f4a7c15U + seed_offset() * counters_.rules.size() + index;
-    entries_[&book_->rules.emplace_back(spec, seed)] = &entry;
+    entries_[&injection_->rules.add(spec, seed)] = &entry;
   }
 
   /// What a run inherits suits a machine with no RDMA, and is too little for most libraries. So the
@@ -269,7 +273,7 @@ class Process {
   std::optional<record::SpoolWriter> spool_;
   std::optional<UncheckedTap> tap_;
   std::optional<pages::Keeper> pages_;
-  std::shared_ptr<detail::RuleBook> book_ = std::make_shared<detail::RuleBook>();
+  std::shared_ptr<detail::Injection> injection_ = std::make_shared<detail::Injection>();
   std::unordered_map<const detail::ArmedRule*, exec::Counters::Rule*> entries_;
 
   bool started_ = false;

@@ -15,8 +15,8 @@
 #include <utility>
 #include <vector>
 #include <verbsim/core/detail/parse.hpp>
-#include <verbsim/inject/detail/rule_checks.hpp>
-#include <verbsim/inject/detail/rule_keys.hpp>
+#include <verbsim/inject/rules/rule_checks.hpp>
+#include <verbsim/inject/rules/rule_keys.hpp>
 #include <verbsim/scenario/detail/profile_file.hpp>
 #include <verbsim/scenario/detail/table_reader.hpp>
 #include "scenario/expectations.hpp"

@@ -14,7 +14,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
-#include <verbsim/inject/detail/rule_flag.hpp>
+#include <verbsim/inject/rules/rule_flag.hpp>
 #include <verbsim/scenario/detail/table_reader.hpp>
 #include "scenario/expectations.hpp"
 #include "scenario/limits.hpp"

@@ -16,13 +16,6 @@
 // takes one cache line. Any process may have scribbled there, so no byte is taken on trust.
 namespace verbsim::detail::shared {
 
-/// What became of a packet on its way.
-enum class Condition : std::uint8_t {
-  intact,
-  corrupted,
-  lost,  // To a rule. Only its header travels, so that whoever waits for it need not wait long.
-};
-
 struct RecordHeader {
   std::uint64_t address;
   std::uint32_t payload, source_qp, destination_qp, psn, immediate, key, length;
@@ -56,8 +49,8 @@ inline std::uint64_t record_size(const Packet& packet) {
 template <class AnyPacket, class Visit>
 void visit_flags(AnyPacket& packet, Visit visit) {
   visit(packet.first, packet.last, packet.ack_requested, packet.solicited, packet.has_immediate,
-        packet.invalidates, packet.retransmitted, packet.starved, packet.route.global,
-        packet.route.ipv4, packet.route.roce_v1);
+        packet.invalidates, packet.retransmitted, packet.route.global, packet.route.ipv4,
+        packet.route.roce_v1);
 }
 
 /// `to` is aligned, and has room for `record_size`.
@@ -102,8 +95,9 @@ inline void write_record(const Packet& packet, Condition condition, std::byte* t
 inline bool is_sound(const RecordHeader& header) {
   return header.operation <= static_cast<std::uint8_t>(Operation::management) &&
          header.transport <= IBV_QPT_XRC_RECV &&
-         header.condition <= static_cast<std::uint8_t>(Condition::lost) && header.rnr_timer < 32 &&
-         header.psn <= psn_mask && header.source >= 0 && header.source < most_hosts &&
+         header.condition <= static_cast<std::uint8_t>(Condition::receiver_not_ready) &&
+         header.rnr_timer < 32 && header.psn <= psn_mask && header.source >= 0 &&
+         header.source < most_hosts &&
          std::max(header.source_port_index, header.destination_port_index) < sim::most_ports &&
          (header.annex == 0 || header.annex == sizeof(RecordAnnex));
 }

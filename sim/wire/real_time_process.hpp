@@ -32,12 +32,12 @@ class RealTimeProcess final : public sim::SimulatedBackend {
   static constexpr const char* thread_name = "verbsim-adapter";
 
   /// `mutex` is the injector's too, since each calls into the other.
-  RealTimeProcess(WireOptions options, TraceLog& trace, ThreadGuard& mutex,
+  RealTimeProcess(WireOptions options, model::Cluster& cluster, TraceLog& trace, ThreadGuard& mutex,
                   RunClock::Clock::time_point start)
-      : SimulatedBackend(true),
+      : SimulatedBackend(cluster, Host{options.host}, true),
         mutex_(mutex),
         clock_(start),
-        wire_(std::move(options), trace),
+        wire_(std::move(options), cluster, trace),
         manager_(*this, wire_.node().handshake) {}
 
   /// Call it before opening the device. Throws std::system_error.

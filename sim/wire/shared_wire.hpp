@@ -14,17 +14,14 @@
 #include <string>
 #include <string_view>
 #include <system_error>
-#include <unordered_map>
-#include <unordered_set>
 #include <utility>
 #include <vector>
-#include <verbsim/core/detail/packet_filter.hpp>
 #include <verbsim/core/detail/ring.hpp>
-#include <verbsim/fabric/detail/limits.hpp>
+#include <verbsim/fabric/detail/forwarding.hpp>
 #include <verbsim/fabric/detail/node.hpp>
-#include "wire/group_folder.hpp"
 #include "wire/peers.hpp"
-#include "wire/qp_numbers.hpp"
+#include "wire/real_time_timeouts.hpp"
+#include "wire/shared_registry.hpp"
 
 namespace verbsim::detail::shared {
 
@@ -36,7 +33,7 @@ struct WireOptions {
   std::uint32_t first_block = 0;
   /// How much sooner waits end when a rule took the packet, or the peer is dead.
   double time_scale = 1;
-  std::shared_ptr<PacketFilter> filter{};
+  std::shared_ptr<model::PacketFilter> filter{};
   std::atomic<std::uint64_t>* packets_carried = nullptr;  // It must be set.
 };
 
@@ -50,12 +47,19 @@ inline std::uint32_t stream_of(const Packet& packet) {
 
 /// The wire between processes, with this process's node at its end. Each process runs the engine
 /// for its own objects and shares only packets, so none can leave another's state half changed.
-class SharedWire final : private sim::Wire {
+class SharedWire final : private sim::Carrier, private Egress {
  public:
-  SharedWire(WireOptions options, TraceLog& trace)
+  SharedWire(WireOptions options, model::Cluster& cluster, TraceLog& trace)
       : options_(std::move(options)),
         place_(options_.host, options_.first_block),
-        node_(options_.profile, options_.host, options_.adapters, *this, place_, trace) {}
+        timeouts_(
+            options_.time_scale,
+            [this](std::uint32_t qp, std::uint64_t ticket) { return progress_of(qp, ticket); }),
+        forwarding_(cluster),
+        node_(options_.profile, options_.host, options_.adapters, {this, &registry_, &timeouts_},
+              place_, cluster, trace) {
+    forwarding_.set_filter(options_.filter);
+  }
 
   Node& node() { return node_; }
   /// Null before `join`, and after `abandon`.
@@ -65,12 +69,14 @@ class SharedWire final : private sim::Wire {
   void join(File meeting_place) {
     place_.enter(std::move(meeting_place));
     peers_.emplace(place_);
+    registry_.is_on_the_fabric = true;
     node_.adapter.memory().number_keys_for(place_.member());
   }
 
   /// For a forked child, whose copies must not keep its parent's links open.
   void abandon() {
     peers_.reset();
+    registry_.is_on_the_fabric = false;
     place_.leave();
   }
 
@@ -160,41 +166,20 @@ class SharedWire final : private sim::Wire {
   }
 
   [[nodiscard]] Duration now() const { return node_.adapter.state().now; }
-  [[nodiscard]] int host_count() const override { return most_hosts; }
 
-  std::uint32_t qp_number_after(std::uint32_t previous, std::size_t in_use) override {
-    return numbers_.after(previous, in_use);
-  }
-
-  void set_membership(const GidBytes& group, sim::Member member, bool joined) override {
-    if (peers_) groups_.set_membership(group, member, joined);
-  }
-  std::vector<sim::Member> members(const GidBytes& group) override {
-    return groups_.members(group);
-  }
-
-  [[nodiscard]] Duration first_check(Duration timeout) const override {
-    return timeout == forever || options_.time_scale == 1
-               ? timeout
-               : std::chrono::duration_cast<Duration>(timeout / options_.time_scale);
-  }
-
-  Duration more_patience(const sim::Unanswered& sender) override {
-    constexpr Duration next_look = std::chrono::milliseconds{10};
-    const OutboundLink* link = peers_ ? peers_->link_to(sender.destination_qp) : nullptr;
-    const auto late = late_tickets_.find(sender.qp);
-    const std::uint64_t ticket =
-        std::max(sender.ticket, late != late_tickets_.end() ? late->second : 0);
-    if (link != nullptr && !link->has_acted_on(ticket))
-      return std::max(first_check(sender.timeout), next_look);
-    late_tickets_.erase(sender.qp);
+  PeerProgress progress_of(std::uint32_t qp, std::uint64_t ticket) {
+    if (const OutboundLink* link = peers_ ? peers_->link_to(qp) : nullptr)
+      return link->has_acted_on(ticket) ? PeerProgress::caught_up : PeerProgress::behind;
     // A packet that a rule holds back has not yet opened its link.
-    const bool dead = link == nullptr && !numbers_.owns(sender.destination_qp) && held_.empty();
-    return robbed_.erase(sender.qp) != 0 || dead ? Duration{} : sender.timeout - sender.waited;
+    return registry_.owns(qp) || !held_.empty() ? PeerProgress::caught_up : PeerProgress::dead;
   }
 
-  [[nodiscard]] bool is_filtered(const Packet& packet) const {
-    return options_.filter && options_.filter->cares(packet, now());
+  [[nodiscard]] model::Transit transit_of(const Packet& packet) const {
+    const auto qp_at = [this](int host, std::uint32_t number) {
+      return host == options_.host ? node_.adapter.view_of_qp(number) : std::nullopt;
+    };
+    return {packet, now(), qp_at(packet.source, packet.source_qp),
+            qp_at(packet.route.host, packet.destination_qp)};
   }
 
   static bool ends_silent_write(const Packet& packet) {
@@ -203,46 +188,42 @@ class SharedWire final : private sim::Wire {
 
   [[gnu::hot, gnu::flatten]] std::uint64_t transmit(const Packet& packet) override {
     wrote_last_ |= ends_silent_write(packet);
-    const bool carefree = held_.empty() && stalled_until_ <= now() &&
-                          packet.route.host != no_host && !is_filtered(packet);
-    return carefree ? carry(packet, Condition::intact) : transmit_judged(packet);
+    const bool clear =
+        held_.empty() && stalled_until_ <= now() && forwarding_.is_clear(packet, now());
+    return clear ? carry(packet, Condition::intact) : forward(packet);
   }
 
-  [[gnu::noinline]] std::uint64_t transmit_judged(const Packet& packet) {
-    const PacketFate fate =
-        is_filtered(packet) ? options_.filter->judge(packet, now()) : PacketFate{};
-    if (!fate.starved) return transmit(packet, fate);
-    Packet marked = packet;
-    marked.starved = true;
-    return transmit(marked, fate);
+  [[gnu::noinline]] std::uint64_t forward(const Packet& packet) {
+    return forwarding_.send(transit_of(packet), *this);
   }
 
-  std::uint64_t transmit(const Packet& packet, const PacketFate& fate) {
-    stalled_until_ = later_by(std::max(stalled_until_, now()), fate.stall);
-    if (packet.route.host == no_host) return lose(packet, "no port has its destination LID or GID");
-    if (!fate.dropped_by.empty()) {
-      robbed_.insert(packet.source_qp);
-      lose(packet, std::string{fate.dropped_by});
-      return report_loss(packet);
-    }
-    if (fate.corrupted) robbed_.insert(packet.source_qp);
-    const Duration departure = later_by(stalled_until_, detour_for(packet, fate.detour));
-    const std::uint64_t ticket =
-        launch(packet, fate.corrupted ? Condition::corrupted : Condition::intact, departure);
-    return fate.duplicated ? launch(packet, Condition::intact, departure) : ticket;
+  void stall(const Packet& /*packet*/, Duration span) override {
+    stalled_until_ = later_by(std::max(stalled_until_, now()), span);
   }
 
-  /// To its peer, an overtaken packet is as good as lost, so the waits that follow are scaled. The
-  /// detour keeps its proportion to them, but stays long enough for the packet to be overtaken.
-  Duration detour_for(const Packet& packet, Duration detour) {
+  std::uint64_t lose(const Packet& packet, std::string_view reason) override {
+    drop(packet, std::string{reason});
+    if (packet.route.host == no_host) return 0;
+    timeouts_.note_loss(packet.source_qp);
+    return report_loss(packet);
+  }
+
+  /// Times here are those of departure. To its peer, an overtaken packet is as good as lost, so the
+  /// waits that follow are scaled. The detour keeps its proportion to them, but stays long enough
+  /// for the packet to be overtaken.
+  Duration time_for(const Packet& packet, Duration detour) override {
     constexpr Duration shortest = std::chrono::microseconds{5};
-    if (detour == Duration{} || options_.time_scale == 1) return detour;
-    robbed_.insert(packet.source_qp);
-    report_loss(packet);
-    return std::max(first_check(detour), std::min(detour, shortest));
+    if (detour != Duration{} && timeouts_.is_scaled()) {
+      timeouts_.note_loss(packet.source_qp);
+      report_loss(packet);
+      detour = std::max(timeouts_.first_check(detour), std::min(detour, shortest));
+    }
+    return later_by(stalled_until_, detour);
   }
 
-  std::uint64_t launch(const Packet& packet, Condition condition, Duration departure) {
+  std::uint64_t launch(const Packet& packet, Condition condition, Duration departure) override {
+    if (condition == Condition::corrupted) timeouts_.note_loss(packet.source_qp);
+    if (condition == Condition::receiver_not_ready) timeouts_.note_rnr_nak(packet.source_qp);
     release_held();
     if (departure <= now()) return carry(packet, condition);
     held_.emplace(departure, Copy{})->second.assign(packet, condition);
@@ -253,7 +234,8 @@ class SharedWire final : private sim::Wire {
     for (; !held_.empty() && held_.begin()->first <= now(); held_.erase(held_.begin())) {
       Copy& late = held_.begin()->second;
       const std::uint64_t ticket = carry(late.view(), late.condition);
-      if (is_request(late.packet.operation)) late_tickets_[late.packet.source_qp] = ticket;
+      if (is_request(late.packet.operation))
+        timeouts_.note_late_ticket(late.packet.source_qp, ticket);
     }
   }
 
@@ -265,12 +247,12 @@ class SharedWire final : private sim::Wire {
   }
 
   std::uint64_t carry(const Packet& packet, Condition condition) {
-    const bool away = peers_ && !numbers_.owns(packet.destination_qp);
+    const bool away = peers_ && !registry_.owns(packet.destination_qp);
     OutboundLink* link = away ? peers_->link_to(packet.destination_qp) : nullptr;
     try {
       return link != nullptr ? carry_on(*link, packet, condition) : find_way(packet, condition);
     } catch (const std::system_error& error) {
-      return lose(packet, error.what());
+      return drop(packet, error.what());
     }
   }
 
@@ -283,8 +265,8 @@ class SharedWire final : private sim::Wire {
 
   [[gnu::noinline]] std::uint64_t find_way(const Packet& packet, Condition condition) {
     if (!peers_)
-      return lose(packet, "its QP is the parent process's, and does not work in a forked child");
-    if (numbers_.owns(packet.destination_qp)) {
+      return drop(packet, "its QP is the parent process's, and does not work in a forked child");
+    if (registry_.owns(packet.destination_qp)) {
       own_.extend().assign(packet, condition);
       carried_ += condition != Condition::lost ? 1 : 0;
       return 0;
@@ -295,11 +277,11 @@ class SharedWire final : private sim::Wire {
       unreached_.insert(packet.destination_qp);
       return 0;
     }
-    return lose(packet, fmt::format("no live process on this --fabric has QP {:#x}",
+    return drop(packet, fmt::format("no live process on this --fabric has QP {:#x}",
                                     packet.destination_qp));
   }
 
-  [[gnu::noinline]] std::uint64_t lose(Packet packet, std::string reason) const {
+  [[gnu::noinline]] std::uint64_t drop(Packet packet, std::string reason) const {
     // The trace names the QP that drops it.
     packet.destination_qp = packet.source_qp;
     node_.adapter.state().drop(packet, std::move(reason));
@@ -321,7 +303,7 @@ class SharedWire final : private sim::Wire {
       wrote_last_ = false;
     }
     if (condition == Condition::intact && packet.route.host == options_.host &&
-        !is_filtered(packet)) {
+        forwarding_.is_clear(packet, now())) {
       node_.receive(packet);
     } else {
       arrive_judged(packet, condition);
@@ -329,47 +311,43 @@ class SharedWire final : private sim::Wire {
   }
 
   [[gnu::noinline]] void arrive_judged(const Packet& packet, Condition condition) {
-    const std::string_view barred = condition != Condition::lost && is_filtered(packet)
-                                        ? options_.filter->bars(packet, now())
-                                        : "";
+    const std::string_view barred =
+        condition != Condition::lost ? forwarding_.bars(transit_of(packet)) : "";
     if (barred.empty()) {
       land(packet, condition);
       return;
     }
     node_.adapter.state().drop(packet, std::string{barred});
-    robbed_.insert(packet.destination_qp);
+    timeouts_.note_loss(packet.destination_qp);
     Packet back = packet;
     std::swap(back.source_qp, back.destination_qp);
     report_loss(back);
   }
 
   void land(const Packet& packet, Condition condition) {
-    const sim::AdapterState& adapter = node_.adapter.state();
-    if (condition != Condition::intact) {
-      robbed_.insert(packet.destination_qp);
-      if (condition == Condition::corrupted) adapter.drop(packet, "its ICRC is wrong");
-    } else if (packet.route.host != options_.host) {
-      adapter.drop(packet,
-                   fmt::format("no QP {:#x} on host {}", packet.destination_qp, packet.route.host));
+    const bool damaged = condition == Condition::corrupted || condition == Condition::lost;
+    if (damaged) timeouts_.note_loss(packet.destination_qp);
+    if (damaged || packet.route.host == options_.host) {
+      node_.land(packet, condition);
     } else {
-      node_.receive(packet);
+      node_.adapter.state().drop(
+          packet, fmt::format("no QP {:#x} on host {}", packet.destination_qp, packet.route.host));
     }
   }
 
   WireOptions options_;
   MeetingPlace place_;
-  QpNumbers numbers_{place_};
-  GroupFolder groups_{place_};
+  SharedRegistry registry_{place_};
+  RealTimeTimeouts timeouts_;
+  Forwarding forwarding_;
   Node node_;
   std::optional<Peers> peers_;
   Ring<Copy> own_;  // To this process's own QPs.
   Copy landing_;
   std::multimap<Duration, Copy> held_;
-  std::unordered_map<std::uint32_t, std::uint64_t> late_tickets_;  // Of each QP's held packets.
   Duration stalled_until_{};
   Duration trim_at_ = forever;
-  std::unordered_set<std::uint32_t> robbed_;  // QPs that lost a packet to a rule.
-  std::set<std::uint32_t> unreached_;         // Connection managers that turned out to be dead.
+  std::set<std::uint32_t> unreached_;  // Connection managers that turned out to be dead.
   std::vector<OutboundLink*> touched_;
   std::uint64_t carried_ = 0;
   std::uint64_t writes_landed_ = 0;

@@ -175,7 +175,7 @@ inline void kill_at_random(std::uint64_t rounds) {
     const std::size_t victim = random() % seats;
     // First, so that no survivor meets a dead peer that the table shows alive.
     table.occupants.at(victim) = ++born;
-    kill(children.at(victim), SIGKILL);
+    ::kill(children.at(victim), SIGKILL);
     require(status_of(children.at(victim)) == SIGKILL, "a survivor ended");
     start(victim);
   }

@@ -104,14 +104,14 @@ inline void scribble(Meeting& meeting, pid_t victim, std::uint64_t seed) {
     const RemoteSlice edge = whole.slice(random() % 2 * (whole.size - some.size()), some.size());
     require(bool{qp.post(Write{some, edge})}, "a write was refused");
     static_cast<void>(cq.wait(5ms));
-    kill(victim, SIGSTOP);
+    ::kill(victim, SIGSTOP);
     damage(random, [&] {
       static_cast<void>(
           qp.post(Write{some, edge}, Send{some},
                   FetchAdd{whole.slice(whole.size - 8, 8), 1, zeros.slice(8 * KiB, 8)},
                   Read{edge, zeros.slice(8 * KiB, some.size())}));
     });
-    kill(victim, SIGCONT);
+    ::kill(victim, SIGCONT);
     static_cast<void>(cq.wait(5ms));
   }
   // The links come last, since it may crash there.
@@ -128,7 +128,7 @@ inline void scribble_on_a_victim(std::uint64_t rounds) {
     const int status = status_of(in_a_child([&] { scribble(meeting, victim, seed); }));
     // It may crash on a ring that its own adapter has just given up.
     require(status == 0 || status == SIGKILL, "a scribbler failed");
-    kill(victim, SIGCONT);
+    ::kill(victim, SIGCONT);
   }
   meeting.over = true;
   require(status_of(victim) == 0, "the victim ended badly");

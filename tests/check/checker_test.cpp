@@ -1,5 +1,7 @@
 #include <sys/mman.h>
 
+#include <verbsim/check/detail/checking_backend.hpp>
+
 #include "support.hpp"
 
 // Each mistake gets one report, and its corrected twin gets none.

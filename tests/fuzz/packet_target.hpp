@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 #include <verbsim/cm.hpp>
-#include <verbsim/fabric.hpp>
+#include <verbsim/fabric/detail/virtual_process.hpp>
 #include <verbsim/verbs.hpp>
 #include "wire/packet_record.hpp"
 
@@ -36,18 +36,18 @@ class Victim {
   }
 
   /// Small numbers stand for the QPs, the key and the region's address, which cannot be guessed.
-  void take(Packet packet) {
+  void take(Packet packet, Condition condition = Condition::intact) {
     const std::array numbers{rc_.number(), uc_.number(), ud_.number()};
     if (packet.destination_qp < numbers.size())
       packet.destination_qp = numbers.at(packet.destination_qp);
     if (packet.key == 0)
       packet.key = packet.transport == IBV_QPT_UD ? Ud::Init{}.qkey : region_.remote().key;
     packet.address += region_.remote().address;
-    network_->node(0).receive(packet);
+    network_->node(0).land(packet, condition);
     network_->watch_timers(0);
   }
 
-  [[nodiscard]] std::vector<std::string> reasons() const { return network_->trace().reasons(); }
+  [[nodiscard]] std::vector<std::string> reasons() const { return network_->trace()->reasons(); }
 
   void check() {
     device_.sleep_for(std::chrono::milliseconds{1});
@@ -88,12 +88,12 @@ class Victim {
 inline void packets(std::string_view text) {
   Victim victim;
   Packet packet;
-  shared::Condition condition{};
+  Condition condition{};
   std::span bytes = std::as_bytes(std::span{text});
   while (const std::uint64_t size = shared::read_record(bytes, packet, condition)) {
     // Answers go back to the source, and this fabric has one host.
     packet.source = 0;
-    victim.take(packet);
+    victim.take(packet, condition);
     bytes = bytes.subspan(size);
   }
   victim.check();

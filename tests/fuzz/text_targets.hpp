@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 #include <verbsim/core/detail/parse.hpp>
-#include <verbsim/inject/detail/rule_flag.hpp>
+#include <verbsim/inject/rules/rule_flag.hpp>
 #include <verbsim/profile/detail/import.hpp>
 #include "log/log_reader.hpp"
 #include "log/ranking.hpp"

@@ -173,6 +173,26 @@ BOOST_FIXTURE_TEST_CASE(memlock_charges_pages_as_linux_does, Mellanox) {
   BOOST_TEST(fault.fired() == 2U);
 }
 
+BOOST_FIXTURE_TEST_CASE(closing_a_device_refunds_what_its_objects_pinned, Mellanox) {
+  tolerate(Misuse::leak);
+  const Device device = open(host(0));
+  Backend& backend = device.backend();
+  alignas(4096) static std::array<std::byte, 32 * KiB> storage;
+  const Fault fault = inject(memlock(64 * KiB).optional());
+  const ProtectionDomain own_pd{device};
+  const Region<> kept{own_pd, std::span{storage}.first(4 * KiB)};
+  for (int round = 0; round < 3; ++round) {
+    ibv_context* context = backend.open_device(device.native()->device);
+    BOOST_TEST_REQUIRE(context != nullptr);
+    BOOST_TEST(backend.reg_mr(backend.alloc_pd(context), storage.data(), storage.size(),
+                              reinterpret_cast<std::uintptr_t>(storage.data()), 0) != nullptr);
+    BOOST_TEST(backend.create_cq(context, 8, nullptr, nullptr, 0) != nullptr);
+    BOOST_TEST(backend.memlock().in_use == 44 * KiB);
+    BOOST_TEST(backend.close_device(context) == 0);
+    BOOST_TEST(backend.memlock().in_use == 4 * KiB);
+  }
+}
+
 BOOST_FIXTURE_TEST_CASE(memlock_charges_the_profiles_queues, Mellanox) {
   const Device device = open(host(0));
   {

@@ -75,6 +75,26 @@ BOOST_FIXTURE_TEST_CASE(an_overrun_loses_completions_and_fails_the_cqs_qps, Roce
   BOOST_TEST(stays_empty(a.cq));
 }
 
+BOOST_AUTO_TEST_CASE(a_cq_that_survives_a_real_overrun_survives_an_injected_one) {
+  const TwoHosts hosts{profile_named("rxe")};
+  const Fault fault = hosts.inject(Rule{Kind::cq_overrun}.on(Host{0}).after(1));
+  auto [a, b] = connected_pair<Rc>(hosts);
+  BOOST_TEST(posts(a.qp.post(Write{.id = 1}, Write{.id = 2}, Write{.id = 3})));
+  BOOST_TEST(completes(a.cq, {1}));
+  BOOST_TEST(completes(a.cq, {3}, 5s));
+  BOOST_TEST(next_event_of(a.device) == IBV_EVENT_CQ_ERR);
+  BOOST_TEST(!a.device.next_event(20ms));
+  BOOST_TEST(in_state(a.qp, IBV_QPS_RTS));
+
+  // As when the CQ is really full, a lost receive fails its own QP.
+  const Fault second = hosts.inject(Rule{Kind::cq_overrun}.on(Host{1}));
+  BOOST_TEST(posts(b.qp.post(Receive{.id = 4}, Receive{.id = 5})));
+  BOOST_TEST(posts(a.qp.post(Send{})));
+  BOOST_TEST(completes(b.cq, {5, IBV_WC_WR_FLUSH_ERR}, 5s));
+  BOOST_TEST(next_event_of(b.device) == IBV_EVENT_CQ_ERR);
+  BOOST_TEST(in_state(b.qp, IBV_QPS_ERR));
+}
+
 BOOST_FIXTURE_TEST_CASE(a_flap_is_announced_on_time_to_a_program_that_only_waits, Roce) {
   const Device device = open(host(0));
   const Device other = open(host(1));

@@ -1,6 +1,6 @@
 #include <verbsim/profile.hpp>
 
-#include <verbsim/inject/detail/memlock_ledger.hpp>
+#include <verbsim/model/pinned_memory.hpp>
 
 #include "support.hpp"
 
@@ -62,13 +62,13 @@ BOOST_AUTO_TEST_CASE(only_soft_roce_claims_to_have_been_measured) {
 }
 
 BOOST_AUTO_TEST_CASE(a_page_holds_64_doorbell_records) {
-  detail::MemlockLedger ledger;
+  detail::model::PinnedMemory pinned;
   const ibv_context context{};
-  const std::array<char, 65> objects{};
-  for (const char& object : objects) ledger.add(&object, {0, &context});
-  BOOST_TEST(ledger.in_use() == 8192U);
-  ledger.remove(objects.data());
-  BOOST_TEST(ledger.in_use() == 4096U);
+  std::array<detail::model::Pin, 65> pins;
+  for (detail::model::Pin& pin : pins) pin = pinned.pin({0, &context});
+  BOOST_TEST(pinned.in_use() == 8192U);
+  pins.front().reset();
+  BOOST_TEST(pinned.in_use() == 4096U);
 }
 
 BOOST_AUTO_TEST_SUITE_END()

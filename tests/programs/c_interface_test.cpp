@@ -64,7 +64,7 @@ class Peer {
 
   void end() {
     if (process_ <= 0) return;
-    kill(process_, SIGKILL);
+    ::kill(process_, SIGKILL);
     waitpid(std::exchange(process_, 0), nullptr, 0);
   }
 

@@ -1,6 +1,7 @@
 #include <verbsim/testbed/explore.hpp>
 
 #include <set>
+#include <verbsim/testbed/detail/schedule_file.hpp>
 #include "scenario/scenario_file.hpp"
 
 #include "search/transport_body.hpp"

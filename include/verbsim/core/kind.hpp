@@ -7,77 +7,77 @@
 
 namespace verbsim {
 
-/// One vocabulary for injecting, diagnosing and expecting failures. Releases may add kinds, and
-/// renumber them.
+/// One vocabulary for injecting, diagnosing and expecting failures. There is an enumerator for each
+/// row of detail/kinds.inc, such as `Kind::port_down`. Releases may add kinds, and renumber them.
 enum class Kind : std::uint8_t {
-  unsupported_qp,
-  memlock,
-  retry_exceeded,
-  length_error,
-  descriptor_exhaustion,
-  rnr_retry_exceeded,
-  queue_full,
-  cq_overrun,
-  remote_access,
-  local_protection,
-  invalid_transition,
-  cm_failure,
-  resource_limit,
-  port_down,
-  gid_change,
-  device_fatal,
-  drop,
-  duplicate,
-  reorder,
-  delay,
-  corrupt,
-  partition,
-  call_error,
-  kill,
-  flushed,
+#define VERBSIM_FAULT(id, ...) id,
+#define VERBSIM_SYMPTOM(id, ...) id,
+#include <verbsim/core/detail/kinds.inc>
 };
 
 namespace detail {
 
-inline constexpr auto kind_names = std::to_array<std::string_view>({"unsupported-qp",
-                                                                    "memlock",
-                                                                    "retry-exceeded",
-                                                                    "length-error",
-                                                                    "descriptor-exhaustion",
-                                                                    "rnr-retry-exceeded",
-                                                                    "queue-full",
-                                                                    "cq-overrun",
-                                                                    "remote-access",
-                                                                    "local-protection",
-                                                                    "invalid-transition",
-                                                                    "cm-failure",
-                                                                    "resource-limit",
-                                                                    "port-down",
-                                                                    "gid-change",
-                                                                    "device-fatal",
-                                                                    "drop",
-                                                                    "duplicate",
-                                                                    "reorder",
-                                                                    "delay",
-                                                                    "corrupt",
-                                                                    "partition",
-                                                                    "call-error",
-                                                                    "kill",
-                                                                    "flushed"});
-static_assert(kind_names.size() == static_cast<std::size_t>(Kind::flushed) + 1);
+/// The class of a kind.
+enum class ActsOn : std::uint8_t {
+  control_path,
+  data_path,  // The injector must stand between the program and its queues.
+  transport,  // On packets in the simulator. A real QP has the result emulated.
+  adapter,    // An incident: it changes an adapter or a port for a while.
+  wire,       // On packets, and so only in the simulator.
+  nothing,
+};
 
-constexpr bool is_wire_fault(Kind kind) { return kind >= Kind::drop && kind <= Kind::partition; }
+/// Which calls the key `call` may name.
+enum class Calls : std::uint8_t { all, posting, pinning, making };
 
-/// The other kinds name a way to inject, and show as whatever they lead to.
-constexpr bool is_diagnosable(Kind kind) {
-  return !is_wire_fault(kind) && kind != Kind::call_error && kind != Kind::kill;
-}
+struct KindTraits {
+  /// False for a way to inject that shows as whatever it leads to.
+  bool diagnosed = true;
+  /// Its `duration` competes with the retry budget, so `--time-scale` shortens both.
+  bool outage = false;
+  bool raises_events = false;
+  bool limits_bytes = false;  // Its `limit` is a size.
+};
+
+struct KindRow {
+  Kind kind{};
+  std::string_view name;
+  ActsOn acts_on{};
+  /// Beyond those that every kind takes, as in "qp duration=1ms". A value is the key's default.
+  std::string_view keys{};
+  /// With this key given, a rule describes a state of the machine, and fires without limit. Every
+  /// rule has a "kind".
+  std::string_view standing_with{};
+  Calls calls = Calls::all;
+  std::string_view help;
+  KindTraits traits{};
+};
+
+inline constexpr auto kind_table = [] {
+  using enum ActsOn;
+  return std::to_array<KindRow>({
+#define VERBSIM_FAULT(id, ...) {.kind = Kind::id, __VA_ARGS__},
+#define VERBSIM_SYMPTOM(id, ...) {.kind = Kind::id, __VA_ARGS__},
+#include <verbsim/core/detail/kinds.inc>  // NOLINT(readability-duplicate-include)
+  });
+}();
+
+constexpr const KindRow& row_of(Kind kind) { return kind_table.at(static_cast<std::size_t>(kind)); }
+
+constexpr bool is_injectable(Kind kind) { return row_of(kind).acts_on != ActsOn::nothing; }
+constexpr bool is_wire_fault(Kind kind) { return row_of(kind).acts_on == ActsOn::wire; }
+constexpr bool is_incident(Kind kind) { return row_of(kind).acts_on == ActsOn::adapter; }
+constexpr bool is_diagnosable(Kind kind) { return row_of(kind).traits.diagnosed; }
+
+inline constexpr auto kind_names = [] {
+  std::array<std::string_view, kind_table.size()> names;
+  for (std::size_t i = 0; i < names.size(); ++i) names.at(i) = kind_table.at(i).name;
+  return names;
+}();
 
 }  // namespace detail
 
 /// The spelling that scenario files and reports use.
-constexpr std::string_view name(Kind kind) {
-  return detail::kind_names.at(static_cast<std::size_t>(kind));
-}
+constexpr std::string_view name(Kind kind) { return detail::row_of(kind).name; }
 
 }  // namespace verbsim

@@ -7,7 +7,7 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -15,6 +15,7 @@
 #include <vector>
 #include <verbsim/core/detail/extended_posting.hpp>
 #include <verbsim/device/adapter_state.hpp>
+#include <verbsim/device/async_events.hpp>
 #include <verbsim/device/completer.hpp>
 #include <verbsim/device/completions.hpp>
 #include <verbsim/device/identity.hpp>
@@ -30,10 +31,14 @@ namespace verbsim::detail::sim {
 /// it gives packets, completions, events and its next deadline.
 class Adapter {
  public:
-  Adapter(const Profile& profile, int host, int count, Wire& wire, TraceLog& trace)
-      : state_{.profile = profile, .host = host, .wire = &wire, .trace = &trace} {
-    for (int index = 0; index < count; ++index)
+  Adapter(const Profile& profile, int host, int count, Wire wire, model::Cluster& cluster,
+          TraceLog& trace)
+      : state_{
+            .profile = profile, .host = host, .wire = wire, .cluster = &cluster, .trace = &trace} {
+    for (int index = 0; index < count; ++index) {
       devices_.push_back(make_device(profile, host, index));
+      describe_ports(profile, index, state_.model_of(index));
+    }
     state_.memory.on_unmapped_use = [this](const Mr& region) {
       state_.note(Traced::misuse, 0, "unmapped memory",
                   fmt::format("region {:#x} of {} is in use after it was unmapped or freed, by {}",
@@ -46,14 +51,31 @@ class Adapter {
 
   /// Call before anything else whenever time has passed.
   void set_time(Duration now) { state_.now = now; }
-  [[nodiscard]] Duration next_deadline() const {
-    return alarms_.empty() ? next_timer() : std::min(next_timer(), next_alarm()->when);
+  [[nodiscard]] Duration next_deadline() const { return std::min(next_timer(), model_deadline_); }
+
+  /// Call when the model has changed, or a context has been opened or closed.
+  void reschedule() {
+    model_deadline_ = forever;
+    for (const Device& device : devices_) {
+      const model::Adapter& model = state_.model_of(device.index);
+      if (model.is_observed()) model_deadline_ = std::min(model_deadline_, model.next_change());
+    }
   }
 
-  /// Replaces the context's alarm; `forever` only removes it.
-  void set_alarm(const ibv_context* context, Duration when, std::function<void()> ring = {}) {
-    std::erase_if(alarms_, [context](const Alarm& alarm) { return alarm.context == context; });
-    if (when != forever) alarms_.push_back({context, when, std::move(ring)});
+  void raise_adapter_event(ibv_context* context, const model::AdapterEvent& event) {
+    sim::raise_adapter_event(state_, context, event);
+    fail_overrun_qps();
+  }
+
+  bool overrun(Cq& cq, const ibv_wc& lost) {
+    const bool survives = overrun_at(state_, cq, lost);
+    fail_overrun_qps();
+    return survives;
+  }
+
+  [[nodiscard]] std::optional<model::QpView> view_of_qp(std::uint32_t number) const {
+    Qp* qp = state_.find_qp(number);
+    return qp != nullptr ? std::optional{view_of(*qp)} : std::nullopt;
   }
 
   std::span<Device> devices() { return devices_; }
@@ -134,7 +156,8 @@ class Adapter {
     return taken;
   }
 
-  void receive(const Packet& packet) {
+  /// `not_ready` is as for `Responder::run`.
+  void receive(const Packet& packet, std::string_view not_ready = {}) {
     Qp* qp = state_.find_qp(packet.destination_qp);
     if (qp == nullptr) {
       state_.drop(packet,
@@ -147,7 +170,7 @@ class Adapter {
       state_.drop(packet,
                   fmt::format("its P_Key {:#x} does not match the QP's {:#x}", packet.pkey, own));
     } else if (is_request(packet.operation)) {
-      Responder{state_, *qp, packet}.run();
+      Responder{state_, *qp, packet}.run(not_ready);
     } else {
       Completer{state_, *qp}.receive(packet);
     }
@@ -156,10 +179,9 @@ class Adapter {
 
   /// Fires the timers that are due.
   void expire() {
-    while (!alarms_.empty() && next_alarm()->when <= state_.now) {
-      const Alarm due = *next_alarm();
-      set_alarm(due.context, forever);
-      due.ring();
+    if (model_deadline_ <= state_.now) {
+      for (const Device& device : devices_) state_.model_of(device.index).advance(state_.now);
+      reschedule();
     }
     while (next_timer() <= state_.now) {
       const auto [queued, number] = state_.timers.top();
@@ -177,15 +199,6 @@ class Adapter {
   }
 
  private:
-  struct Alarm {
-    const ibv_context* context;
-    Duration when;
-    std::function<void()> ring;
-  };
-
-  [[nodiscard]] const Alarm* next_alarm() const {
-    return &*std::ranges::min_element(alarms_, {}, &Alarm::when);
-  }
   [[nodiscard]] Duration next_timer() const {
     return state_.timers.empty() ? forever : state_.timers.top().first;
   }
@@ -243,28 +256,13 @@ class Adapter {
 
   /// Done last, so that no QP changes state under the code that overran its CQ.
   void fail_overrun_qps() {
-    while (!state_.overruns.empty()) fail_users_of_overrun_cq();
-  }
-
-  [[gnu::noinline]] void fail_users_of_overrun_cq() {
-    const Cq* cq = state_.overruns.back();
-    state_.overruns.pop_back();
-    std::vector<Qp*> users;
-    for (const auto& [number, qp] : state_.qps) {
-      const bool active = qp->attr.qp_state != IBV_QPS_RESET && qp->attr.qp_state != IBV_QPS_ERR;
-      if (active && (qp->send_cq == cq || qp->recv_cq == cq)) users.push_back(qp.get());
-    }
-    std::ranges::sort(users, {}, &Qp::qp_num);
-    for (Qp* qp : users) {
-      raise(state_, *qp, IBV_EVENT_QP_FATAL, "its CQ overran");
-      enter_error(state_, *qp);
-    }
+    while (!state_.overruns.empty()) fail_users_of_overrun_cq(state_);
   }
 
   AdapterState state_;
   Resources resources_{state_};
   std::vector<Device> devices_;
-  std::vector<Alarm> alarms_;
+  Duration model_deadline_ = forever;
 };
 
 }  // namespace verbsim::detail::sim

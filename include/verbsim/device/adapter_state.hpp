@@ -37,7 +37,8 @@ struct AdapterState {
 
   Profile profile;
   int host = 0;
-  Wire* wire = nullptr;
+  Wire wire{};
+  model::Cluster* cluster = nullptr;
   TraceLog* trace = nullptr;
   Duration now{};
   Memory memory{host};
@@ -49,6 +50,17 @@ struct AdapterState {
   std::vector<Cq*> overruns{};  // Whose QPs have yet to fail.
 
   [[nodiscard]] Qp* find_qp(std::uint32_t number) const { return qps.find(number); }
+
+  [[nodiscard]] model::Adapter& model_of(int adapter) const {
+    return cluster->adapter(Host{host}, adapter);
+  }
+
+  /// Where an address vector leads. Its source GID must be in the port's table.
+  [[nodiscard]] Route route_for(int adapter, ibv_ah_attr path) const {
+    path.grh.sgid_index = static_cast<std::uint8_t>(
+        model_of(adapter).address_at(path.port_num, path.grh.sgid_index).value_or(0));
+    return resolve(profile, wire.registry->host_count(), path);
+  }
 
   /// Most deadlines only move later, so a queued timer is left to notice that when it fires.
   void set_deadline(Qp& qp, Duration deadline) {
@@ -101,7 +113,7 @@ struct AdapterState {
   }
 
   /// Before buffers stop being the adapter's.
-  void reclaim_payloads() const { wire->reclaim(host, unlimited); }
+  void reclaim_payloads() const { wire.carrier->reclaim(host, unlimited); }
 
   /// Returns the wire's ticket.
   std::uint64_t transmit(const Packet& packet) const {
@@ -111,7 +123,7 @@ struct AdapterState {
                    (packet.psn + i) & psn_mask, bytes},
                   &packet);
     }
-    return wire->transmit(packet);
+    return wire.carrier->transmit(packet);
   }
 };
 

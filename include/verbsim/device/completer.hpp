@@ -70,9 +70,9 @@ class Completer {
 
  private:
   [[nodiscard]] Duration more_patience() const {
-    return adapter_.wire->more_patience({qp_.qp_num, qp_.attr.dest_qp_num, sends_.ticket,
-                                         adapter_.now - sends_.waiting_since,
-                                         ack_timeout(adapter_.profile, qp_.attr.timeout)});
+    return adapter_.wire.timeouts->more_patience({qp_.qp_num, qp_.attr.dest_qp_num, sends_.ticket,
+                                                  adapter_.now - sends_.waiting_since,
+                                                  ack_timeout(adapter_.profile, qp_.attr.timeout)});
   }
 
   void act_on(const Packet& packet) {
@@ -161,7 +161,7 @@ class Completer {
     const std::uint8_t timer = nak.rnr_timer;
     if (sends_.awaiting_receiver) return;
     // rnr_retry 7 means retry forever, not seven times.
-    if ((qp_.attr.rnr_retry != 7 || nak.starved) && sends_.rnr_naks++ == qp_.attr.rnr_retry) {
+    if (++sends_.rnr_naks > qp_.attr.rnr_retry && qp_.attr.rnr_retry != 7) {
       requester_.fail({IBV_WC_RNR_RETRY_EXC_ERR,
                        fmt::format("the peer had no receive posted in {} tries", sends_.rnr_naks)});
       return;
@@ -174,8 +174,7 @@ class Completer {
                            rnr_delay(timer) < ack_timeout(adapter_.profile, qp_.attr.timeout);
     sends_.turned_away_since =
         restarted ? forever : std::min(sends_.turned_away_since, adapter_.now);
-    const Duration delay =
-        nak.starved ? adapter_.wire->first_check(rnr_delay(timer)) : rnr_delay(timer);
+    const Duration delay = adapter_.wire.timeouts->rnr_wait(qp_.qp_num, rnr_delay(timer));
     adapter_.set_deadline(qp_, std::min(adapter_.now + delay, patience_ends()));
   }
 

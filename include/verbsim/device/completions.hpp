@@ -62,7 +62,7 @@ inline bool is_full(const Cq& cq) { return cq.entries.size() >= static_cast<std:
   cq.overrun = !adapter.profile.survives_cq_overrun;
   if (cq.overrun) adapter.overruns.push_back(&cq);
   raise(adapter, cq.context, {.element = {.cq = &cq}, .event_type = IBV_EVENT_CQ_ERR}, qp,
-        fmt::format("the CQ already holds its {} entries", cq.cqe));
+        is_full(cq) ? fmt::format("the CQ already holds its {} entries", cq.cqe) : "");
 }
 
 /// `fill` writes the completion where it will lie, as copying one that was just written stalls.
@@ -116,7 +116,7 @@ constexpr ibv_wc_opcode completion_opcode(ibv_wr_opcode opcode) {
 inline void retire_send(AdapterState& adapter, Qp& qp) {
   RequesterState& sends = qp.requester;
   if (const std::uint64_t ticket = sends.queue.front().zero_copy_ticket)
-    adapter.wire->reclaim(adapter.host, ticket);
+    adapter.wire.carrier->reclaim(adapter.host, ticket);
   sends.queue.pop_front();
   if (sends.cursor > 0) --sends.cursor;
   if (adapter.profile.frees_send_slots_on_poll) {

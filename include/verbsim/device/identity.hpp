@@ -12,6 +12,7 @@
 #include <string>
 #include <string_view>
 #include <verbsim/device/addressing.hpp>
+#include <verbsim/model/adapter.hpp>
 
 namespace verbsim::detail::sim {
 
@@ -51,6 +52,16 @@ inline Device make_device(const Profile& profile, int host, int index) {
   device.guid = htobe64(guid_of(host, port_index_of(profile, index, 1)));
   device.index = index;
   return device;
+}
+
+/// Enters an adapter's ports, and the GIDs that they start with, in the model.
+inline void describe_ports(const Profile& profile, int index, model::Adapter& adapter) {
+  adapter.first_port_index = port_index_of(profile, index, 1);
+  adapter.port_count = static_cast<std::uint8_t>(profile.port_count);
+  model::GidTable gids{profile.gid_table_length, profile.network == Network::roce};
+  for (std::uint32_t entry = 0; entry < gid_count(profile); ++entry)
+    gids.fill(static_cast<std::uint8_t>(entry));
+  for (std::uint8_t port = 1; port <= adapter.port_count; ++port) adapter.set_gids(port, gids);
 }
 
 /// A real device has its provider's table right after the public struct.

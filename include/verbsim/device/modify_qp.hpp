@@ -32,7 +32,7 @@ inline Refusal check_addresses(const AdapterState& adapter, const Qp& qp, const 
     return {EINVAL, fmt::format("the path is on port {}, and the QP on port {}",
                                 attr.ah_attr.port_num, port)};
   }
-  return check_path(adapter, attr.ah_attr);
+  return check_path(adapter, qp.adapter, attr.ah_attr);
 }
 
 inline Refusal check_attributes(const AdapterState& adapter, const ibv_qp_attr& attr, int mask) {
@@ -93,7 +93,7 @@ inline void store_attributes(const AdapterState& adapter, Qp& qp, const ibv_qp_a
         from.sq_psn & psn_mask;
   }
   if ((mask & IBV_QP_AV) != 0) {
-    qp.route = resolve(adapter.profile, adapter.wire->host_count(), from.ah_attr);
+    qp.route = adapter.route_for(qp.adapter, from.ah_attr);
     qp.attr.port_num = from.ah_attr.port_num;
   }
   if ((mask & (IBV_QP_AV | IBV_QP_PORT)) == 0) return;
@@ -113,7 +113,7 @@ inline void reset(const AdapterState& adapter, Qp& qp) {
   qp.requester = {};
   qp.responder = {};
   qp.route = {};
-  qp.reported_error = false;
+  qp.reported_error = qp.lost_gid = false;
 }
 
 inline int modify_qp(AdapterState& adapter, Qp& qp, const ibv_qp_attr& attr, int mask) {

@@ -18,7 +18,7 @@ inline bool is_attached(const Qp& qp, const GidBytes& group) {
 
 inline void set_memberships(const AdapterState& adapter, const Qp& qp, bool joined) {
   for (const auto& [group, lid] : qp.groups)
-    adapter.wire->set_membership(group, {adapter.host, qp.port_index, qp.qp_num}, joined);
+    adapter.wire.registry->set_membership(group, {adapter.host, qp.port_index, qp.qp_num}, joined);
 }
 
 /// A QP may be attached before it has a port.
@@ -42,7 +42,7 @@ inline bool all_groups_in_use(const AdapterState& adapter) {
 inline Refusal check_room_in_group(const AdapterState& adapter, const GidBytes& group) {
   const Profile& profile = adapter.profile;
   const auto attached =
-      std::ranges::count(adapter.wire->members(group), adapter.host, &Member::host);
+      std::ranges::count(adapter.wire.registry->members(group), adapter.host, &Member::host);
   if (attached >= std::int64_t{profile.max_group_members}) {
     return {ENOMEM,
             fmt::format("a group may have {} QPs of one adapter", profile.max_group_members.value)};
@@ -63,7 +63,7 @@ inline Refusal attach(const AdapterState& adapter, Qp& qp, const GidBytes& group
   if (std::ranges::count(qp.groups, std::pair{group, lid}) != 0) return {};
   if (auto no = check_room_in_group(adapter, group)) return no;
   qp.groups.emplace_back(group, lid);
-  adapter.wire->set_membership(group, {adapter.host, qp.port_index, qp.qp_num}, true);
+  adapter.wire.registry->set_membership(group, {adapter.host, qp.port_index, qp.qp_num}, true);
   return {};
 }
 
@@ -71,8 +71,8 @@ inline Refusal detach(const AdapterState& adapter, Qp& qp, const GidBytes& group
                       std::uint16_t lid) {
   if (std::erase(qp.groups, std::pair{group, lid}) == 0)
     return {EINVAL, "the QP is not attached to that group"};
-  adapter.wire->set_membership(group, {adapter.host, qp.port_index, qp.qp_num},
-                               is_attached(qp, group));
+  adapter.wire.registry->set_membership(group, {adapter.host, qp.port_index, qp.qp_num},
+                                        is_attached(qp, group));
   return {};
 }
 

@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 #include <verbsim/device/completions.hpp>
+#include <verbsim/model/charges.hpp>
 
 namespace verbsim::detail::sim {
 
@@ -24,6 +25,17 @@ namespace verbsim::detail::sim {
 inline Refusal room_for(std::string_view what, std::size_t count, std::uint32_t limit) {
   return count < limit ? Refusal{}
                        : Refusal{ENOMEM, fmt::format("all {} {} are in use", limit, what)};
+}
+
+inline model::PinnedMemory& pinned_by(ibv_context* context) {
+  return context_of(context).process->pinned;
+}
+
+/// False sets errno. Whoever set the limit records the reason.
+inline bool may_pin(ibv_context* context, std::string_view call, const model::Charge& charge) {
+  const int code = pinned_by(context).admit(call, charge);
+  if (code != 0) errno = code;
+  return code == 0;
 }
 
 /// Events that nobody has read yet go with their object.

@@ -19,6 +19,7 @@
 #include <verbsim/core/units.hpp>
 #include <verbsim/device/cqe_ring.hpp>
 #include <verbsim/device/sge_list.hpp>
+#include <verbsim/model/process.hpp>
 
 // The simulated adapter's objects. Each extends the verbs struct that programs see.
 namespace verbsim::detail::sim {
@@ -38,6 +39,7 @@ class Owner {
 
 struct Context : verbs_context {
   Owner* owner = nullptr;
+  model::Process* process = nullptr;
   int adapter = 0;
   Ring<ibv_async_event> events;
   ReadySignal signal;
@@ -68,6 +70,7 @@ struct Mr : ibv_mr {
   bool misuse_reported = false;
   std::size_t windows = 0;
   bool stays_mapped = OwnPages::now();
+  model::Pin pin{};
 
   [[nodiscard]] bool on_demand() const { return (access & IBV_ACCESS_ON_DEMAND) != 0; }
   [[nodiscard]] bool in_place() const { return !pages || pages->in_place(); }
@@ -117,6 +120,7 @@ struct Cq : ibv_cq {
   std::size_t users = 0;
   std::uint32_t events_taken = 0;
   std::uint32_t notifications_taken = 0;
+  model::Pin pin;
 };
 
 /// A work queue element (WQE): a work request as the adapter holds it.
@@ -130,6 +134,7 @@ struct Srq : ibv_srq {
   Ring<ReceiveWqe> receives;
   std::size_t users = 0;
   std::uint32_t events_taken = 0;
+  model::Pin pin;
   // For XRC.
   Xrcd* xrcd = nullptr;
   ibv_cq* cq = nullptr;
@@ -234,6 +239,9 @@ struct Qp : ibv_qp {
   int adapter = 0;
   std::uint8_t port_index = 0;
   bool ignores_own_multicast = false;
+  bool lost_gid = false;  // The one that its path was set by.
+  int process = 0;
+  model::Pin pin;
   std::size_t windows = 0;  // Of type 2, bound through it.
   std::vector<std::pair<GidBytes, std::uint16_t>> groups;
 
@@ -254,6 +262,8 @@ struct Qp : ibv_qp {
            uses_fast_paths;
   }
 };
+
+inline model::QpView view_of(Qp& qp) { return {qp.process, &qp, &qp.attr, qp.lost_gid}; }
 
 inline Qp& real_qp(ibv_qp* native) {
   Qp& qp = as<Qp>(native);

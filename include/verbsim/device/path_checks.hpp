@@ -15,19 +15,19 @@ inline Refusal check_port(const Profile& profile, std::uint8_t port) {
   return {EINVAL, fmt::format("there is no port {}", port)};
 }
 
-inline Refusal check_path(const AdapterState& adapter, const ibv_ah_attr& path) {
+inline Refusal check_path(const AdapterState& adapter, int index, const ibv_ah_attr& path) {
   const Profile& profile = adapter.profile;
   if (auto no = check_port(profile, path.port_num)) return no;
   const bool roce = profile.network == Network::roce;
   if (path.is_global == 0) return roce ? Refusal{EINVAL, "a RoCE port needs is_global"} : Refusal{};
-  if (path.grh.sgid_index >= gid_count(profile)) {
-    const bool in_table = path.grh.sgid_index < profile.gid_table_length;
+  const bool in_table = path.grh.sgid_index < profile.gid_table_length;
+  if (!in_table || !adapter.model_of(index).address_at(path.port_num, path.grh.sgid_index)) {
     return {in_table ? ENODATA : EINVAL,
             fmt::format("there is no GID at index {}", path.grh.sgid_index)};
   }
   if (!roce) return {};
   // RoCE looks up the peer's MAC address here, where InfiniBand finds out only when it sends.
-  const Route route = resolve(profile, adapter.wire->host_count(), path);
+  const Route route = adapter.route_for(index, path);
   if (route.multicast()) return {};
   if (is_ipv4(bytes_of(path.grh.dgid)) != route.ipv4)
     return {EINVAL, "one GID is IPv4 and the other IPv6"};

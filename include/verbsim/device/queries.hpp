@@ -95,10 +95,7 @@ inline int query_port(const AdapterState& adapter, int index, std::uint8_t port,
   const bool infiniband = profile.network == Network::infiniband;
   const std::uint8_t port_index = port_index_of(profile, index, port);
   const auto byte = [](std::uint32_t parameter) { return static_cast<std::uint8_t>(parameter); };
-  constexpr std::uint8_t link_up = 5;
   attr = {};
-  attr.state = IBV_PORT_ACTIVE;
-  attr.phys_state = link_up;
   attr.max_mtu = mtu_of(profile.max_mtu);
   attr.active_mtu = mtu_of(profile.active_mtu);
   attr.gid_tbl_len = static_cast<int>(profile.gid_table_length);
@@ -119,6 +116,7 @@ inline int query_port(const AdapterState& adapter, int index, std::uint8_t port,
   if (profile.network == Network::unspecified) attr.link_layer = IBV_LINK_LAYER_UNSPECIFIED;
   const bool routes_by_gid = !infiniband && profile.network != Network::iwarp;
   attr.flags = routes_by_gid ? IBV_QPF_GRH_REQUIRED : 0;
+  model::show_port_state(!adapter.model_of(index).is_down(port), attr);
   return 0;
 }
 
@@ -129,8 +127,9 @@ inline int query_gid(const AdapterState& adapter, int device, std::uint8_t port,
     return adapter.refuse("ibv_query_gid",
                           {EINVAL, fmt::format("port {} has no entry {}", port, index)});
   }
-  if (index >= gid_count(profile)) return ENODATA;
-  const GidKind kind = gid_kind(profile, index);
+  const auto address = adapter.model_of(device).address_at(port, index);
+  if (!address || *address >= gid_count(profile)) return ENODATA;
+  const GidKind kind = gid_kind(profile, *address);
   entry = {};
   std::ranges::copy(gid_of(adapter.host, port_index_of(profile, device, port), kind.ipv4),
                     std::data(entry.gid.raw));

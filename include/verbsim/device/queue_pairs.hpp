@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <utility>
 #include <verbsim/device/multicast.hpp>
 #include <verbsim/device/object_table.hpp>
 
@@ -48,7 +49,10 @@ class QueuePairs {
     Qp* target = add(domain.context, init, {});
     if (target == nullptr) return nullptr;
     target->domain = domain.domain;
-    return &add_handle(*target, domain, init.qp_context);
+    Qp& handle = add_handle(*target, domain, init.qp_context);
+    // The target may outlive its creator's process.
+    handle.pin = std::move(target->pin);
+    return &handle;
   }
 
   ibv_qp* open(const ibv_qp_open_attr& attr) {
@@ -103,14 +107,16 @@ class QueuePairs {
   /// XRC's SRQs are numbered as QPs are, so that no two processes choose alike. 0 if there is none.
   std::uint32_t free_number() {
     do {
-      next_number_ = adapter_.wire->qp_number_after(next_number_,
-                                                    adapter_.qps.size() + adapter_.xrc_srqs.size());
+      next_number_ = adapter_.wire.registry->qp_number_after(
+          next_number_, adapter_.qps.size() + adapter_.xrc_srqs.size());
     } while (adapter_.find_qp(next_number_) != nullptr || adapter_.xrc_srqs.contains(next_number_));
     return next_number_;
   }
 
  private:
   Qp* add(ibv_context* context, const ibv_qp_init_attr& init, const Refusal& of_queues) {
+    const model::Charge charge = model::qp_charge(adapter_.profile, context, init);
+    if (!may_pin(context, "ibv_create_qp", charge)) return nullptr;
     Refusal no = admit_qp(adapter_.profile, init);
     if (!no) no = of_queues;
     if (!no) no = room_for("QPs", adapter_.qps.size(), adapter_.profile.max_qp);
@@ -120,6 +126,8 @@ class QueuePairs {
     Qp& qp = adapter_.qps.add(number, std::make_unique<Qp>());
     qp.qp_num = qp.handle = number;
     qp.qp_type = init.qp_type;
+    qp.process = context_of(context).process->id;
+    qp.pin = pinned_by(context).pin(charge);
     qp.adapter = context_of(context).adapter;
     qp.port_index = port_index_of(adapter_.profile, qp.adapter, 1);
     return &qp;

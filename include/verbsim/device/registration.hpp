@@ -10,6 +10,7 @@
 #include <verbsim/device/object_table.hpp>
 #include <verbsim/device/pinning.hpp>
 
+// Making, changing and destroying regions and windows.
 namespace verbsim::detail::sim {
 
 /// The indices come round again after 2^24 keys.
@@ -18,8 +19,6 @@ inline std::uint32_t unused_key(AdapterState& adapter) {
   while (adapter.windows.has_index_of(key)) key = adapter.memory.fresh_key();
   return key;
 }
-
-// Making, changing and destroying regions and windows.
 
 inline Mr& enrol(AdapterState& adapter, std::unique_ptr<Mr> region, std::uint32_t key) {
   constexpr unsigned remote =
@@ -39,12 +38,14 @@ inline std::unique_ptr<Mr> withdraw(AdapterState& adapter, Mr& region) {
 
 inline ibv_mr* reg_mr(AdapterState& adapter, Pd& pd, void* address, std::size_t length,
                       std::uint64_t iova, unsigned access) {
+  const model::Charge charge = model::region_charge(address, length, access);
+  if (!may_pin(pd.context, "ibv_reg_mr", charge)) return nullptr;
   Refusal no = check_region(adapter.profile, address, length, iova, access);
   if (!no) no = room_for("regions", adapter.memory.region_count(), adapter.profile.max_mr);
   if (no) return refuse_object(adapter, "ibv_reg_mr", no);
-  return &enrol(adapter,
-                std::make_unique<Mr>(Mr{{pd.context, &pd, address, length, 0, 0, 0}, access, iova}),
-                unused_key(adapter));
+  auto region = std::make_unique<Mr>(Mr{{pd.context, &pd, address, length, 0, 0, 0}, access, iova});
+  region->pin = pinned_by(pd.context).pin(charge);
+  return &enrol(adapter, std::move(region), unused_key(adapter));
 }
 
 inline Refusal check_unbound(const Profile& profile, const Mr& region) {
@@ -72,13 +73,15 @@ inline int rereg_mr(AdapterState& adapter, Mr& region, int flags, ibv_pd* pd, vo
   if ((flags & ~IBV_REREG_MR_FLAGS_SUPPORTED) != 0 ||
       (moves && (length == 0 || address == nullptr)) || (access != 0 && !changes_access))
     return fail(IBV_REREG_MR_ERR_INPUT, {EINVAL, "the flags do not fit the other arguments"});
+  const model::Reregistration after{region, region.access, flags, address, length, access};
+  if (!may_pin(region.context, "ibv_reg_mr", after.extra)) return IBV_REREG_MR_ERR_CMD;
   Mr changed = region;
   if (moves) {
     changed = {{region.context, region.pd, address, length, 0, 0, 0},
                region.access,
                reinterpret_cast<std::uintptr_t>(address)};
   }
-  if (changes_access) changed.access = access;
+  changed.access = after.access;
   if ((flags & IBV_REREG_MR_CHANGE_PD) != 0) changed.pd = pd;
   Refusal no = adapter.profile.has_rereg ? check_unbound(adapter.profile, region)
                                          : lacks(adapter.profile, "re-registration");
@@ -88,6 +91,7 @@ inline int rereg_mr(AdapterState& adapter, Mr& region, int flags, ibv_pd* pd, vo
     no = check_region(adapter.profile, changed.addr, changed.length, changed.iova, changed.access);
   if (no) return fail(IBV_REREG_MR_ERR_CMD, no);
   const std::uint32_t key = moves ? unused_key(adapter) : region.handle;
+  changed.pin = pinned_by(region.context).pin(after.charge);
   std::unique_ptr<Mr> kept = withdraw(adapter, region);
   *kept = std::move(changed);
   enrol(adapter, std::move(kept), key);

@@ -38,7 +38,8 @@ class Requester {
     if (unacknowledged && sends_.deadline == forever && is_sending()) {
       sends_.waiting_since = adapter_.now;
       const Duration timeout = ack_timeout(adapter_.profile, qp_.attr.timeout);
-      adapter_.set_deadline(qp_, later_by(adapter_.now, adapter_.wire->first_check(timeout)));
+      adapter_.set_deadline(qp_,
+                            later_by(adapter_.now, adapter_.wire.timeouts->first_check(timeout)));
     }
     if (qp_.attr.sq_draining != 0) finish_draining();
   }
@@ -114,7 +115,7 @@ class Requester {
   /// Up to the next packet that asks for an ACK, or the end of the window.
   [[nodiscard]] std::uint32_t burst_length(const SendWqe& request, const Packet& packet) const {
     if (!packet.zero_copy || packet.retransmitted || adapter_.trace->tap() != nullptr ||
-        !adapter_.wire->takes_bursts(packet))
+        !adapter_.wire.carrier->takes_bursts(packet))
       return 1;
     const std::uint64_t next = sends_.next_psn;
     return static_cast<std::uint32_t>(
@@ -230,7 +231,7 @@ class Requester {
   }
 
   void send_to_group(Packet& packet) const {
-    for (const Member& member : adapter_.wire->members(packet.route.group)) {
+    for (const Member& member : adapter_.wire.registry->members(packet.route.group)) {
       if (qp_.ignores_own_multicast && member.host == adapter_.host && member.qp == qp_.qp_num)
         continue;
       packet.route.host = member.host;

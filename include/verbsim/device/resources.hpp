@@ -77,12 +77,15 @@ class Resources {
 
   ibv_cq* create_cq(ibv_context* context, int entries, void* cq_context, ibv_comp_channel* channel,
                     int vector) {
+    const model::Charge charge = model::cq_charge(profile(), context, entries);
+    if (!may_pin(context, "ibv_create_cq", charge)) return nullptr;
     Refusal no = admit_cq(profile(), entries);
     if (!no && (vector < 0 || vector >= context->num_comp_vectors))
       no = {EINVAL, fmt::format("there is no completion vector {}", vector)};
     if (!no) no = room_for("CQs", cqs_.size(), profile().max_cq);
     if (no) return refuse("ibv_create_cq", no);
     Cq& cq = cqs_.add(context);
+    cq.pin = pinned_by(context).pin(charge);
     cq.cqe = granted_entries(entries);
     cq.cq_context = cq_context;
     cq.channel = channel;
@@ -90,12 +93,16 @@ class Resources {
     return &cq;
   }
   int resize_cq(Cq& cq, int entries) const {
+    const model::Charge charge = model::cq_charge(profile(), cq.context, entries);
+    // It keeps its doorbell record.
+    if (!may_pin(cq.context, "ibv_create_cq", {charge.bytes})) return errno;
     Refusal no = profile().has_cq_resize ? admit_cq(profile(), entries)
                                          : lacks(profile(), "way to resize a CQ");
     if (!no && static_cast<std::size_t>(entries) < cq.entries.size())
       no = {EINVAL, fmt::format("the CQ holds {} completions", cq.entries.size())};
     if (no) return adapter_.refuse("ibv_resize_cq", no);
     cq.cqe = granted_entries(entries);
+    cq.pin = pinned_by(cq.context).pin(charge);
     return 0;
   }
   int destroy_cq(Cq& cq) {
@@ -107,11 +114,14 @@ class Resources {
   }
 
   ibv_srq* create_srq(Pd& pd, void* srq_context, ibv_srq_attr& attr) {
+    const model::Charge charge = model::srq_charge(profile(), pd.context, attr);
+    if (!may_pin(pd.context, "ibv_create_srq", charge)) return nullptr;
     Refusal no = admit_srq(profile(), attr);
     if (!no) no = room_for("SRQs", srqs_.size(), profile().max_srq);
     if (no) return refuse("ibv_create_srq", no);
     attr.max_sge = std::max(attr.max_sge, 1U);
     Srq& srq = srqs_.add(pd.context);
+    srq.pin = pinned_by(pd.context).pin(charge);
     srq.pd = &pd;
     srq.srq_context = srq_context;
     srq.attr = {lay_out_srq(profile(), attr).entries, attr.max_sge,
@@ -165,12 +175,13 @@ class Resources {
   }
 
   ibv_ah* create_ah(Pd& pd, const ibv_ah_attr& path) {
-    Refusal no = check_path(adapter_, path);
+    const int index = context_of(pd.context).adapter;
+    Refusal no = check_path(adapter_, index, path);
     if (!no) no = room_for("address handles", ahs_.size(), profile().max_ah);
     if (no) return refuse("ibv_create_ah", no);
     Ah& ah = ahs_.add(pd.context);
     ah.pd = &pd;
-    ah.route = resolve(profile(), adapter_.wire->host_count(), path);
+    ah.route = adapter_.route_for(index, path);
     ++pd.users;
     return &ah;
   }

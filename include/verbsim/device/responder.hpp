@@ -4,6 +4,8 @@
 #include <infiniband/verbs.h>
 
 #include <cstdint>
+#include <string>
+#include <string_view>
 #include <utility>
 #include <verbsim/device/adapter_state.hpp>
 #include <verbsim/device/completions.hpp>
@@ -22,13 +24,14 @@ class Responder {
         packet_(packet),
         executor_(adapter, qp, packet) {}
 
-  void run() {
+  /// A responder that has a reason not to be ready answers with an RNR NAK, whatever it has posted.
+  void run(std::string_view not_ready) {
     if (!admit()) return;
     if (qp_.qp_type != IBV_QPT_UD && !std::exchange(state_.established, true) &&
         qp_.attr.qp_state == IBV_QPS_RTR) {
       raise(adapter_, qp_, IBV_EVENT_COMM_EST);
     }
-    if (auto rejection = execute()) {
+    if (auto rejection = execute(not_ready)) {
       reject(std::move(*rejection));
     } else {
       accept();
@@ -36,8 +39,8 @@ class Responder {
   }
 
   bool run_fast() {
-    if (packet_.psn != state_.expected_psn || packet_.starved || packet_.invalidates ||
-        !state_.established || !continues_message() || !executor_.store_fast())
+    if (packet_.psn != state_.expected_psn || packet_.invalidates || !state_.established ||
+        !continues_message() || !executor_.store_fast())
       return false;
     state_.nak_sent = false;
     accept();
@@ -117,15 +120,15 @@ class Responder {
     }
   }
 
-  Executor::Outcome execute() {
+  Executor::Outcome execute(std::string_view not_ready) {
     if (!continues_message()) {
       return Executor::invalid("the packet does not continue the message in progress");
     }
+    if (!not_ready.empty()) return Rejection{Operation::nak_not_ready, std::string{not_ready}};
     return carry_out();
   }
 
   Executor::Outcome carry_out() {
-    if (packet_.starved) return Rejection{Operation::nak_not_ready, "a rule hides the receives"};
     if (auto no = qp_.qp_type == IBV_QPT_XRC_RECV ? executor_.choose_srq() : std::nullopt)
       return no;
     switch (packet_.operation) {
@@ -158,9 +161,8 @@ class Responder {
     if (overruns) enter_error(adapter_, qp_);
   }
 
-  /// Where a CQ survives its overrun, only the QP whose receive was lost fails, and in silence.
   [[nodiscard]] bool overrun_fails_this_qp() const {
-    return adapter_.profile.survives_cq_overrun && is_full(as<Cq>(qp_.recv_cq));
+    return lost_receive_fails_its_qp(adapter_.profile) && is_full(as<Cq>(qp_.recv_cq));
   }
 
   void complete_receive() {
@@ -269,7 +271,6 @@ class Responder {
   void answer(Operation operation, std::uint32_t psn, std::uint64_t operand = 0) {
     Packet packet = adapter_.packet_from(qp_, operation, psn);
     packet.rnr_timer = qp_.attr.min_rnr_timer;
-    packet.starved = packet_.starved;
     packet.operand = operand;
     packet.length = state_.messages;
     adapter_.transmit(packet);

@@ -27,7 +27,7 @@
 namespace verbsim::detail::sim {
 
 /// The verbs of one process on a simulated adapter. A wire adds the clock and the waiting.
-class SimulatedBackend : public Backend, public Owner, private EventSink {
+class SimulatedBackend : public Backend, public Owner, public model::Device, private EventSink {
  public:
   /// Sole use of the adapter, with its clock up to date, for as long as this lives.
   class Turn {
@@ -70,7 +70,7 @@ class SimulatedBackend : public Backend, public Owner, private EventSink {
 
   std::vector<ibv_device*> devices() override {
     std::vector<ibv_device*> found;
-    for (Device& device : turn()->devices()) found.push_back(&device);
+    for (sim::Device& device : turn()->devices()) found.push_back(&device);
     return found;
   }
 
@@ -80,8 +80,9 @@ class SimulatedBackend : public Backend, public Owner, private EventSink {
     if (!open_signal(signal)) return nullptr;
     Context& opened = contexts_.emplace_back();
     opened.owner = this;
+    opened.process = &process_;
     opened.signal = signal;
-    opened.adapter = as<Device>(device).index;
+    opened.adapter = as<sim::Device>(device).index;
     opened.sz = sizeof(verbs_context);
     ibv_context& context = opened.context;
     context.device = device;
@@ -95,12 +96,20 @@ class SimulatedBackend : public Backend, public Owner, private EventSink {
     context.ops.bind_mw = bind_by_posting;
     context.ops.poll_cq = poll_cq;
     context.ops.req_notify_cq = req_notify_cq;
+    process_.open(&context, static_cast<std::uint8_t>(opened.adapter), adapter->state().now,
+                  {[this, &context](const model::AdapterEvent& event) {
+                     turn()->raise_adapter_event(&context, event);
+                   },
+                   [this] { turn()->reschedule(); }});
+    adapter->reschedule();
     return &context;
   }
 
   int close_device(ibv_context* context) override {
     const Turn adapter{*this};
-    adapter->set_alarm(context, forever);
+    process_.contexts.at(context).adapter.set_timer(context, forever);
+    process_.contexts.erase(context);
+    adapter->reschedule();
     for (const Channel* channel : adapter->resources().channels(context)) channel->signal.destroy();
     context_of(context).signal.destroy();
     adapter->resources().release_all(context);
@@ -335,12 +344,22 @@ class SimulatedBackend : public Backend, public Owner, private EventSink {
     notify();
   }
 
+  model::Process& process() override { return process_; }
+  [[nodiscard]] bool is_emulation() const override { return false; }
+  std::optional<model::QpView> find_qp(std::uint32_t number) override {
+    return turn()->view_of_qp(number);
+  }
+  bool overrun(ibv_cq* cq, const ibv_wc& lost) override {
+    return turn()->overrun(as<Cq>(cq), lost);
+  }
+
   EventSink* event_sink() override { return this; }
   Memlock memlock() override { return {}; }
   const Profile* profile(ibv_context* /*context*/) override { return &turn()->state().profile; }
 
  protected:
-  explicit SimulatedBackend(bool has_descriptors) : has_descriptors_(has_descriptors) {}
+  SimulatedBackend(model::Cluster& cluster, Host host, bool has_descriptors)
+      : process_(cluster, host), has_descriptors_(has_descriptors) {}
 
   /// The two ends of a turn. Turns nest.
   virtual Adapter& enter() = 0;
@@ -371,7 +390,9 @@ class SimulatedBackend : public Backend, public Owner, private EventSink {
     raise(turn()->state(), context, event, qp, {});
   }
   void set_alarm(ibv_context* context, Duration when, std::function<void()> ring) override {
-    turn()->set_alarm(context, when, std::move(ring));
+    const Turn adapter{*this};
+    process_.contexts.at(context).adapter.set_timer(context, when, std::move(ring));
+    adapter->reschedule();
   }
 
   int verdict(std::string_view call, const Refusal& refusal) {
@@ -432,6 +453,7 @@ class SimulatedBackend : public Backend, public Owner, private EventSink {
     return 0;
   }
 
+  model::Process process_;
   bool has_descriptors_;
   std::list<Context> contexts_;
 };

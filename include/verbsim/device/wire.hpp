@@ -7,15 +7,23 @@
 #include <verbsim/core/detail/packet.hpp>
 #include <verbsim/core/units.hpp>
 
+// The three things that an adapter needs from its surroundings. None may call back into it.
 namespace verbsim::detail::sim {
 
-/// A sender whose timer has run out.
-struct Unanswered {
-  std::uint32_t qp = 0;
-  std::uint32_t destination_qp = 0;
-  std::uint64_t ticket = 0;  // Of its latest packet.
-  Duration waited{};
-  Duration timeout{};
+/// Carries packets away.
+class Carrier {
+ public:
+  /// Copies the payload, unless the packet is zero-copy. The ticket that it returns grows with each
+  /// packet to one destination.
+  virtual std::uint64_t transmit(const Packet& packet) = 0;
+  /// Copies the host's zero-copy payloads up to that ticket; `unlimited` means all.
+  virtual void reclaim(int /*host*/, std::uint64_t /*ticket*/) {}
+  /// Whether a burst of such packets may be transmitted as one.
+  [[nodiscard]] virtual bool takes_bursts(const Packet& /*packet*/) const { return false; }
+
+ protected:
+  Carrier() = default;
+  ~Carrier() = default;
 };
 
 /// A QP that is attached to a multicast group.
@@ -27,36 +35,53 @@ struct Member {
   auto operator<=>(const Member&) const = default;
 };
 
-/// Carries packets away. It must not call back into the adapter.
-class Wire {
+/// Numbers QPs, and knows the fabric's hosts and multicast groups.
+class Registry {
  public:
-  /// Copies the payload, unless it is lent. The ticket that it returns grows with each packet to
-  /// one destination.
-  virtual std::uint64_t transmit(const Packet& packet) = 0;
-  /// Makes the wire copy what the host lent it with that ticket and before; `unlimited` is all.
-  virtual void reclaim(int /*host*/, std::uint64_t /*ticket*/) {}
-  /// Whether a run of such packets may be transmitted as one.
-  [[nodiscard]] virtual bool takes_bursts(const Packet& /*packet*/) const { return false; }
   [[nodiscard]] virtual int host_count() const = 0;
 
-  /// What switches know of multicast groups. A sender gives each member a copy of its own.
+  /// The next number to try for a new QP, or 0 if there are no more.
+  virtual std::uint32_t qp_number_after(std::uint32_t previous, std::size_t in_use) = 0;
+
+  /// A sender gives each member a copy of its own.
   virtual void set_membership(const GidBytes& group, Member member, bool joined) = 0;
   virtual std::vector<Member> members(const GidBytes& group) = 0;
 
-  /// In real time, silence may only mean that a peer is not running, and loss need not be waited
-  /// out in full. So the wire says when a timer first fires, and then how much longer to wait.
-  [[nodiscard]] virtual Duration first_check(Duration timeout) const { return timeout; }
-  virtual Duration more_patience(const Unanswered& /*sender*/) { return {}; }
-
-  /// The next number to try for a new QP, or 0 if there are no more.
-  virtual std::uint32_t qp_number_after(std::uint32_t previous, std::size_t /*in_use*/) {
-    // 0 and 1 are the management QPs, and 0xffffff means multicast.
-    return previous < 0xfffffe ? previous + 1 : 2;
-  }
-
  protected:
-  Wire() = default;
-  ~Wire() = default;
+  Registry() = default;
+  ~Registry() = default;
+};
+
+/// A sender whose timer has run out.
+struct Unanswered {
+  std::uint32_t qp = 0;
+  std::uint32_t destination_qp = 0;
+  std::uint64_t ticket = 0;  // Of its latest packet.
+  Duration waited{};
+  Duration timeout{};
+};
+
+/// Decides when a timeout counts. In virtual time it always does. In real time, silence may only
+/// mean that a peer is not running, and a known loss need not be waited out in full.
+class TimeoutPolicy {
+ public:
+  TimeoutPolicy() = default;
+  TimeoutPolicy(const TimeoutPolicy&) = delete;
+  TimeoutPolicy& operator=(const TimeoutPolicy&) = delete;
+  virtual ~TimeoutPolicy() = default;
+
+  /// When the transport timer first fires.
+  [[nodiscard]] virtual Duration first_check(Duration timeout) const { return timeout; }
+  /// How much longer to wait once it has fired.
+  virtual Duration more_patience(const Unanswered& /*sender*/) { return {}; }
+  /// How long the QP waits after an RNR NAK that asks for `delay`.
+  virtual Duration rnr_wait(std::uint32_t /*qp*/, Duration delay) { return delay; }
+};
+
+struct Wire {
+  Carrier* carrier = nullptr;
+  Registry* registry = nullptr;
+  TimeoutPolicy* timeouts = nullptr;
 };
 
 }  // namespace verbsim::detail::sim

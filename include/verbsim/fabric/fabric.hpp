@@ -1,23 +1,23 @@
 #pragma once
 
-#include <fmt/format.h>
-
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <stdexcept>
-#include <utility>
 #include <vector>
 #include <verbsim/core/backend.hpp>
+#include <verbsim/core/detail/compilation.hpp>
 #include <verbsim/core/trace.hpp>
-#include <verbsim/fabric/detail/limits.hpp>
-#include <verbsim/fabric/detail/switch.hpp>
-#include <verbsim/fabric/detail/virtual_process.hpp>
+#include <verbsim/fabric/stalled.hpp>
 #include <verbsim/profile/built_in.hpp>
 
 namespace verbsim {
 
 class Testbed;
+
+namespace detail {
+class Switch;
+}
 
 struct FabricOptions {
   /// The model of each host's adapters.
@@ -31,35 +31,23 @@ struct FabricOptions {
 /// Simulated hosts in one process and one thread. The same seed gives the same run.
 class Fabric {
  public:
-  explicit Fabric(const FabricOptions& options = {}) {
-    detail::check_host_count(std::ssize(options.hosts));
-    for (const Profile& profile : options.hosts)
-      detail::check_adapter_count(profile, options.adapters);
-    network_ = std::make_shared<detail::Switch>(options.hosts, options.adapters, options.seed,
-                                                options.time_limit);
-  }
+  VERBSIM_DECL explicit Fabric(const FabricOptions& options = {});
   Fabric(const Fabric&) = delete;
   Fabric& operator=(const Fabric&) = delete;
-  ~Fabric() { network_->scheduler().cancel_all(); }
+  VERBSIM_DECL ~Fabric();
 
   /// A new process on `host`, for code that is not an actor. The fabric runs while that code waits.
-  [[nodiscard]] std::shared_ptr<Backend> process(Host host) const {
-    detail::check_host(host, network_->host_count());
-    return std::make_shared<detail::VirtualProcess>(network_, detail::index_of(host));
-  }
+  [[nodiscard]] VERBSIM_DECL std::shared_ptr<Backend> process(Host host) const;
 
   /// Runs ordinary blocking code as an actor, in a new process on `host`.
-  void spawn(Host host, std::function<void(const std::shared_ptr<Backend>&)> body) const {
-    network_->scheduler().spawn(
-        fmt::format("an actor on host {}", detail::index_of(host)),
-        [body = std::move(body), backend = process(host)] { body(backend); });
-  }
+  VERBSIM_DECL void spawn(Host host,
+                          std::function<void(const std::shared_ptr<Backend>&)> body) const;
 
   /// Until every actor has returned. Throws Stalled, or the first exception from an actor.
-  void run() const { network_->scheduler().run(); }
+  VERBSIM_DECL void run() const;
 
-  [[nodiscard]] Duration now() const { return network_->scheduler().now(); }
-  [[nodiscard]] const Trace& trace() const { return network_->trace(); }
+  [[nodiscard]] VERBSIM_DECL Duration now() const;
+  [[nodiscard]] VERBSIM_DECL const Trace& trace() const;
 
  private:
   friend class Testbed;
@@ -68,3 +56,7 @@ class Fabric {
 };
 
 }  // namespace verbsim
+
+#ifndef VERBSIM_SEPARATE_COMPILATION
+#include <verbsim/fabric/detail/fabric_impl.hpp>
+#endif

@@ -134,13 +134,16 @@ inline Rule detail::rule_from(RuleSpec spec) {
   return rule;
 }
 
-inline Rule unsupported_qp() { return Rule{Kind::unsupported_qp}; }
-inline Rule memlock(std::uint64_t bytes) { return Rule{Kind::memlock}.limit(bytes); }
-inline Rule retry_exceeded() { return Rule{Kind::retry_exceeded}; }
-inline Rule length_error() { return Rule{Kind::length_error}; }
-inline Rule queue_full() { return Rule{Kind::queue_full}; }
+// Each kind that can be injected has a function of its name, as in `port_down().duration(2s)`.
+#define VERBSIM_FAULT(id, ...) \
+  inline Rule id() { return Rule{Kind::id}; }
+#define VERBSIM_SYMPTOM(id, ...)
+#include <verbsim/core/detail/kinds.inc>
+
+inline Rule memlock(std::uint64_t bytes) { return memlock().limit(bytes); }
 inline Rule descriptor_exhaustion(std::uint64_t descriptors) {
-  return Rule{Kind::descriptor_exhaustion}.limit(descriptors);
+  return descriptor_exhaustion().limit(descriptors);
 }
+inline Rule call_error(std::string call) { return call_error().call(std::move(call)); }
 
 }  // namespace verbsim

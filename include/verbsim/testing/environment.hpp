@@ -1,33 +1,12 @@
 #pragma once
 
-#include <fmt/format.h>
-
 #include <cstdint>
-#include <cstdlib>
-#include <stdexcept>
 #include <string_view>
-#include <verbsim/core/detail/parse.hpp>
+#include <verbsim/core/detail/read_variable.hpp>
 #include <verbsim/profile/lookup.hpp>
 #include <verbsim/testbed/testbed.hpp>
 
-namespace verbsim {
-namespace detail {
-
-template <class Read>
-void read_variable(const char* variable, Read read) {
-  const char* value =
-      std::getenv(variable);  // NOLINT(concurrency-mt-unsafe): nothing here sets any.
-  if (value == nullptr || trimmed(value).empty()) return;
-  try {
-    read(trimmed(value));
-  } catch (const std::invalid_argument& complaint) {
-    throw std::invalid_argument(fmt::format("{}: {}", variable, complaint.what()));
-  }
-}
-
-}  // namespace detail
-
-namespace testing {
+namespace verbsim::testing {
 
 /// What VERBSIM_DEVICE, VERBSIM_PROFILE, VERBSIM_SEED, VERBSIM_CHECK, VERBSIM_PORT and
 /// VERBSIM_GID_INDEX ask for. This header needs no Boost, so it serves other test frameworks too.
@@ -51,5 +30,4 @@ inline TestbedOptions options_from_environment() {
   return options;
 }
 
-}  // namespace testing
-}  // namespace verbsim
+}  // namespace verbsim::testing

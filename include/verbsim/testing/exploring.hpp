@@ -1,36 +1,16 @@
 #pragma once
 
-#include <fmt/format.h>
-
-#include <algorithm>
 #include <boost/test/execution_monitor.hpp>
 #include <boost/test/results_collector.hpp>
 #include <boost/test/unit_test.hpp>
-#include <cstdint>
-#include <optional>
 #include <stdexcept>
 #include <string>
-#include <string_view>
 #include <utility>
-#include <verbsim/core/detail/take_until.hpp>
-#include <verbsim/inject/detail/rule_flag.hpp>
 #include <verbsim/testbed/explore.hpp>
 #include <verbsim/testing/environment.hpp>
 
 namespace verbsim {
 namespace detail {
-
-inline std::optional<Schedule> schedule_from_environment() {
-  std::optional<Schedule> schedule;
-  read_variable("VERBSIM_FAULTS", [&](std::string_view text) {
-    schedule.emplace();
-    while (!text.empty() && folded(text) != "none") {
-      const std::string_view rule = take_until(text, ';');
-      if (!trimmed(rule).empty()) schedule->push_back(parse_rule(rule));
-    }
-  });
-  return schedule;
-}
 
 /// Makes a failed assertion a defect of its run.
 inline TestBody with_assertions(TestBody body) {
@@ -54,28 +34,15 @@ inline TestBody with_assertions(TestBody body) {
   };
 }
 
-inline boost::test_tools::assertion_result explore_in_test(Exploration (*strategy)(Runner&),
-                                                           TestBody body, ExploreOptions options) {
-  const std::uint64_t first_seed = options.testbed.seed;
-  Runner runner{with_assertions(std::move(body)), std::move(options)};
-  // A crash ends the test, and this is then all that is left of its run.
-  runner.before_run = [](std::uint64_t seed, const Schedule& schedule) {
-    std::string rules;
-    for (const RuleSpec& rule : schedule) rules += rule_text(rule) + "; ";
-    BOOST_TEST_CHECKPOINT("VERBSIM_SEED=" << seed << " VERBSIM_FAULTS='"
-                                          << (rules.empty() ? "none" : rules) << "'");
-  };
-  const std::optional<Schedule> replayed = schedule_from_environment();
-  if (!replayed) {
-    strategy(runner);
-  } else if (std::string defect = runner.run(first_seed, *replayed).defect; !defect.empty()) {
-    runner.report(std::move(defect), first_seed, *replayed);
-  }
-  const Exploration& score = runner.score;
-  const auto must_fire = [](const RuleSpec& rule) { return !rule.optional; };
+inline boost::test_tools::assertion_result explore_in_test(Strategy strategy, TestBody body,
+                                                           ExploreOptions options) {
+  const bool wants_faults = options.most_faults != 0;
+  // A crash ends the test, and the checkpoint is then all that is left of its run.
+  const auto [score, replayed] =
+      explore_or_replay(strategy, with_assertions(std::move(body)), std::move(options),
+                        [](const std::string& replay) { BOOST_TEST_CHECKPOINT(replay); });
   const bool tested_nothing =
-      replayed ? std::cmp_less(score.faults_fired, std::ranges::count_if(*replayed, must_fire))
-               : score.faults_fired == 0 && runner.options().most_faults != 0;
+      replayed ? score.faults_fired < *replayed : score.faults_fired == 0 && wants_faults;
   const bool holds = score.defects.empty() && !tested_nothing;
   boost::test_tools::assertion_result result{holds};
   result.message() << score.text();
@@ -95,12 +62,12 @@ inline ExploreOptions explore_options() { return {.testbed = options_from_enviro
 
 inline boost::test_tools::assertion_result survives_sweep(
     TestBody body, ExploreOptions options = explore_options()) {
-  return detail::explore_in_test(detail::sweep_with, std::move(body), std::move(options));
+  return detail::explore_in_test(detail::Strategy::sweep, std::move(body), std::move(options));
 }
 
 inline boost::test_tools::assertion_result survives_search(
     TestBody body, ExploreOptions options = explore_options()) {
-  return detail::explore_in_test(detail::search_with, std::move(body), std::move(options));
+  return detail::explore_in_test(detail::Strategy::search, std::move(body), std::move(options));
 }
 
 }  // namespace testing

@@ -12,6 +12,7 @@
 #include <verbsim/device/identity.hpp>
 #include <verbsim/device/queries.hpp>
 
+#include "preload/idle_adapters.hpp"
 #include "preload/interface.hpp"
 #include "preload/netlink/message.hpp"
 
@@ -20,7 +21,9 @@ namespace verbsim::preload::netlink {
 class Nldev {
  public:
   Nldev(const Profile& profile, int host, int adapters, const Message& request)
-      : adapter_{profile, host}, adapters_(static_cast<unsigned>(adapters)), request_(request) {}
+      : idle_(profile, host, adapters),
+        adapters_(static_cast<unsigned>(adapters)),
+        request_(request) {}
 
   /// Adds the replies, and returns an errno value.
   int answer(std::vector<Reply>& replies) const {
@@ -103,7 +106,8 @@ class Nldev {
     return reply;
   }
 
-  detail::sim::AdapterState adapter_;
+  IdleAdapters idle_;
+  const detail::sim::AdapterState& adapter_ = idle_.state();
   unsigned adapters_;
   const Message& request_;
 };

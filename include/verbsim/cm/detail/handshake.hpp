@@ -100,7 +100,7 @@ class Handshake {
 
   /// Nothing is sent, so no peer hears of the attempt.
   void fail(CmId& id, const CmFailure& failure) {
-    id.doom = failure;
+    id.injected_failure = failure;
     start_timer(id, failure.delay);
   }
 
@@ -322,11 +322,11 @@ class Handshake {
     ++id.tries;
     id.waiting_since = adapter_.now;
     send(id, id.unanswered);
-    start_timer(id, adapter_.wire->first_check(response_timeout));
+    start_timer(id, adapter_.wire.timeouts->first_check(response_timeout));
   }
 
   void expire(CmId& id) {
-    if (const auto failure = std::exchange(id.doom, std::nullopt)) {
+    if (const auto failure = std::exchange(id.injected_failure, std::nullopt)) {
       settle(id, id.state == State::route_resolved ? State::closed : id.state);
       report(id, static_cast<rdma_cm_event_type>(failure->event), failure->status);
       return;
@@ -341,8 +341,8 @@ class Handshake {
       return;
     }
     const Duration more =
-        adapter_.wire->more_patience({ports_.self().qp, id.peer.qp, id.ticket,
-                                      adapter_.now - id.waiting_since, response_timeout});
+        adapter_.wire.timeouts->more_patience({ports_.self().qp, id.peer.qp, id.ticket,
+                                               adapter_.now - id.waiting_since, response_timeout});
     if (more > Duration{}) {
       start_timer(id, more);
     } else if (id.tries < most_tries) {

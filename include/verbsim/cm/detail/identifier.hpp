@@ -183,11 +183,14 @@ class Identifier {
     CallHooks* points = context_->backend->call_hooks();
     if (points == nullptr) return;
     check(call, points->refusal(call));
-    const auto doom = points->cm_failure(call, std::chrono::milliseconds{resolving_ms});
-    if (!doom) return;
-    context_->backend->sleep_for(doom->delay);
-    throw unwanted(
-        call, {{id_, nullptr, static_cast<rdma_cm_event_type>(doom->event), doom->status, {}}});
+    const auto injected_failure = points->cm_failure(call, std::chrono::milliseconds{resolving_ms});
+    if (!injected_failure) return;
+    context_->backend->sleep_for(injected_failure->delay);
+    throw unwanted(call, {{id_,
+                           nullptr,
+                           static_cast<rdma_cm_event_type>(injected_failure->event),
+                           injected_failure->status,
+                           {}}});
   }
 
   explicit Identifier(std::shared_ptr<const Context> context)

@@ -92,7 +92,7 @@ struct CmId : rdma_cm_id {
   std::uint64_t ticket = 0;
   Duration waiting_since{};
   Duration deadline = forever;
-  std::optional<CmFailure> doom;  // To report at the deadline.
+  std::optional<CmFailure> injected_failure;  // To report at the deadline.
 };
 
 /// What is left of each message for the program's own bytes.

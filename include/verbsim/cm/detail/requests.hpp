@@ -82,7 +82,7 @@ inline Refusal resolve_address(Handshake& manager, CmId& id, IpAddress source,
   if (destination.is_any()) destination.bytes = IpAddress::loopback(destination.family).bytes;
   const AdapterState& adapter = manager.adapter();
   id.remote = destination;
-  id.peer.host = manager.ports().host_of(destination, adapter.wire->host_count());
+  id.peer.host = manager.ports().host_of(destination, adapter.wire.registry->host_count());
   if (id.peer.host == no_host) {
     manager.report(id, RDMA_CM_EVENT_ADDR_ERROR, -ENETUNREACH,
                    fmt::format("no simulated host has the address {}", destination.text()));

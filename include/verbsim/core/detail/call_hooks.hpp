@@ -32,7 +32,7 @@ class CallHooks {
   ~CallHooks() = default;
 };
 
-/// What a simulated adapter offers to an injector.
+/// What a simulated adapter offers to an emulation that treats it as a real device.
 class EventSink {
  public:
   virtual void raise_event(ibv_context* context, const ibv_async_event& event) = 0;

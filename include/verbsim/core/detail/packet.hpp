@@ -91,12 +91,11 @@ struct Packet {
   std::uint32_t count = 1;
   bool first = true;
   bool last = true;
-  bool ack_requested = false;  // BTH AckReq.
-  bool solicited = false;      // BTH SE.
-  bool has_immediate = false;  // It has an ImmDt.
-  bool invalidates = false;    // It has an IETH, whose R_Key is in `immediate`.
-  bool retransmitted = false;  // Not on a real wire, where a repeated PSN shows it.
-  bool starved = false;
+  bool ack_requested = false;   // BTH AckReq.
+  bool solicited = false;       // BTH SE.
+  bool has_immediate = false;   // It has an ImmDt.
+  bool invalidates = false;     // It has an IETH, whose R_Key is in `immediate`.
+  bool retransmitted = false;   // Not on a real wire, where a repeated PSN shows it.
   std::uint8_t rnr_timer = 0;   // AETH of an RNR NAK.
   std::uint16_t pkey = 0xffff;  // BTH P_Key.
   std::uint32_t immediate = 0;
@@ -120,6 +119,14 @@ struct Packet {
     part.payload = payload.subspan(skipped * bytes_a_packet(), taken * bytes_a_packet());
     return part;
   }
+};
+
+/// What became of a packet on its way.
+enum class Condition : std::uint8_t {
+  intact,
+  corrupted,
+  lost,  // Only its header travels, so that whoever waits for it need not wait long.
+  receiver_not_ready,
 };
 
 }  // namespace verbsim::detail

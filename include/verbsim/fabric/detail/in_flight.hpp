@@ -24,7 +24,7 @@ struct InFlight {
   [[gnu::noinline]] void enlarge(std::size_t size) { buffer = std::vector<std::byte>(size); }
 
   Packet packet;
-  bool corrupted = false;
+  Condition condition = Condition::intact;
   Duration arrival{};
   InFlight* follower = nullptr;
   std::vector<std::byte> buffer;

@@ -8,9 +8,25 @@ namespace verbsim::detail {
 
 /// What a wire ends in: an adapter and its connection manager.
 struct Node {
-  Node(const Profile& profile, int host, int adapters, sim::Wire& wire, sim::Directory& directory,
-       TraceLog& trace)
-      : adapter(profile, host, adapters, wire, trace), handshake(adapter.state(), directory) {}
+  Node(const Profile& profile, int host, int adapters, sim::Wire wire, sim::Directory& directory,
+       model::Cluster& cluster, TraceLog& trace)
+      : adapter(profile, host, adapters, wire, cluster, trace),
+        handshake(adapter.state(), directory) {}
+
+  void land(const Packet& packet, Condition condition) {
+    if (condition == Condition::intact) {
+      receive(packet);
+    } else {
+      land_impaired(packet, condition);
+    }
+  }
+
+  [[gnu::noinline]] void land_impaired(const Packet& packet, Condition condition) {
+    // Corruption never reaches memory: the packet fails its CRC, and counts as lost.
+    if (condition == Condition::corrupted) adapter.state().drop(packet, "its ICRC is wrong");
+    if (condition == Condition::receiver_not_ready && packet.operation == Operation::send)
+      adapter.receive(packet, "a rule hides the receives");
+  }
 
   /// Returns whether the fast path took it.
   bool receive(const Packet& packet) {

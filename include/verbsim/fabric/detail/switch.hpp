@@ -3,21 +3,18 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <map>
 #include <memory>
-#include <optional>
-#include <set>
 #include <span>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 #include <utility>
 #include <vector>
 #include <verbsim/core/detail/packet.hpp>
-#include <verbsim/core/detail/packet_filter.hpp>
 #include <verbsim/core/trace.hpp>
 #include <verbsim/fabric/detail/event_queue.hpp>
+#include <verbsim/fabric/detail/forwarding.hpp>
 #include <verbsim/fabric/detail/in_flight.hpp>
+#include <verbsim/fabric/detail/local_registry.hpp>
 #include <verbsim/fabric/detail/node.hpp>
 #include <verbsim/fabric/detail/scheduler.hpp>
 
@@ -25,21 +22,23 @@ namespace verbsim::detail {
 
 /// The in-process wire: every host's adapter on one switch, in virtual time.
 /// Links carry 100 Gb/s with 1 us of latency. That orders events; it predicts no performance.
-class Switch final : private sim::Wire, private sim::Directory, private EventSource {
+class Switch final : private sim::Carrier, private Egress, private EventSource {
  public:
   Switch(std::span<const Profile> hosts, int adapters, std::uint64_t seed, Duration time_limit)
-      : scheduler_(this, seed, time_limit) {
+      : registry_(static_cast<int>(hosts.size())), scheduler_(this, seed, time_limit) {
+    const sim::Wire wire{this, &registry_, &timeouts_};
     for (const Profile& profile : hosts) {
       links_.push_back({std::make_unique<Node>(profile, static_cast<int>(links_.size()), adapters,
-                                               static_cast<Wire&>(*this),
-                                               static_cast<Directory&>(*this), trace_)});
+                                               wire, registry_, *cluster_, *trace_)});
     }
   }
 
   Scheduler& scheduler() { return scheduler_; }
-  TraceLog& trace() { return trace_; }
-  void set_filter(std::shared_ptr<PacketFilter> filter) { filter_ = std::move(filter); }
-  [[nodiscard]] int host_count() const override { return static_cast<int>(links_.size()); }
+  Forwarding& forwarding() { return forwarding_; }
+  /// An injector shares these two, and may outlive the switch.
+  [[nodiscard]] const std::shared_ptr<model::Cluster>& cluster() const { return cluster_; }
+  [[nodiscard]] const std::shared_ptr<TraceLog>& trace() const { return trace_; }
+  [[nodiscard]] int host_count() const { return registry_.host_count(); }
 
   /// With its clock brought up to date.
   Node& node(int host) {
@@ -78,37 +77,8 @@ class Switch final : private sim::Wire, private sim::Directory, private EventSou
 
   Link& link(int host) { return links_[static_cast<std::size_t>(host)]; }
 
-  void publish(const std::string& service, sim::CmPeer listener) override {
-    listeners_[service] = listener;
-  }
-
-  void withdraw(const std::string& service, sim::CmPeer listener) override {
-    if (find(service) == listener) listeners_.erase(service);
-  }
-
-  std::optional<sim::CmPeer> find(const std::string& service) override {
-    const auto found = listeners_.find(service);
-    return found != listeners_.end() ? std::optional{found->second} : std::nullopt;
-  }
-
-  void set_membership(const GidBytes& group, sim::Member member, bool joined) override {
-    if (joined) {
-      groups_[group].insert(member);
-    } else if (groups_[group].erase(member); groups_[group].empty()) {
-      groups_.erase(group);
-    }
-  }
-  std::vector<sim::Member> members(const GidBytes& group) override {
-    const auto found = groups_.find(group);
-    if (found == groups_.end()) return {};
-    return {found->second.begin(), found->second.end()};
-  }
-
-  [[nodiscard]] bool is_carefree(const Packet& packet) const {
-    return packet.route.host != no_host && !(filter_ && filter_->cares(packet, scheduler_.now()));
-  }
   [[nodiscard]] bool takes_bursts(const Packet& packet) const override {
-    return is_carefree(packet);
+    return forwarding_.is_clear(packet, scheduler_.now());
   }
 
   [[gnu::hot, gnu::flatten]] std::uint64_t transmit(const Packet& packet) override {
@@ -117,23 +87,29 @@ class Switch final : private sim::Wire, private sim::Directory, private EventSou
     const Duration start = std::max(source.busy_until, now);
     const Duration each = time_on_wire(packet);
     source.busy_until = later_by(start, each * packet.count);
-    if (packet.count == 1 && !is_carefree(packet)) return transmit_judged(packet, now);
-    return launch(packet, later_by(start, each + latency));
+    if (packet.count == 1 && !forwarding_.is_clear(packet, now)) return forward(packet, now);
+    return launch(packet, Condition::intact, later_by(start, each + latency));
   }
 
-  [[gnu::noinline]] std::uint64_t transmit_judged(Packet packet, Duration now) {
-    const PacketFate fate = filter_ ? filter_->judge(packet, now) : PacketFate{};
-    Link& source = link(packet.source);
-    source.busy_until = later_by(source.busy_until, fate.stall);
-    if (!fate.dropped_by.empty()) return lose(packet, fate.dropped_by);
-    if (packet.route.host == no_host) return lose(packet, "no port has its destination LID or GID");
-    packet.starved |= fate.starved;
-    // Zero-copy packets must land in order.
-    packet.zero_copy &= !fate.duplicated && fate.detour == Duration{};
-    const Duration arrival = later_by(later_by(source.busy_until, latency), fate.detour);
-    const std::uint64_t ticket = launch(packet, arrival, fate.corrupted);
-    if (fate.duplicated) launch(packet, later_by(arrival, time_on_wire(packet)));
-    return ticket;
+  [[gnu::noinline]] std::uint64_t forward(const Packet& packet, Duration now) {
+    const auto qp_at = [this](int host, std::uint32_t number) {
+      return host != no_host ? link(host).node->adapter.view_of_qp(number) : std::nullopt;
+    };
+    return forwarding_.send({packet, now, qp_at(packet.source, packet.source_qp),
+                             qp_at(packet.route.host, packet.destination_qp)},
+                            *this);
+  }
+
+  void stall(const Packet& packet, Duration span) override {
+    link(packet.source).busy_until = later_by(link(packet.source).busy_until, span);
+  }
+
+  /// Times here are those of arrival.
+  Duration time_for(const Packet& packet, Duration detour) override {
+    return later_by(later_by(link(packet.source).busy_until, latency), detour);
+  }
+  Duration time_for_copy(const Packet& packet, Duration first) override {
+    return later_by(first, time_on_wire(packet));
   }
 
   /// In a burst, that of each packet.
@@ -141,19 +117,19 @@ class Switch final : private sim::Wire, private sim::Directory, private EventSou
     return Duration{(packet.bytes_a_packet() + header_bytes) * 8 / 100};
   }
 
-  std::uint64_t lose(const Packet& packet, std::string_view reason) {
-    trace_.record({scheduler_.now(), packet.source, packet.source_qp, Traced::drop,
-                   operation_name(packet.operation), packet.psn, packet.payload.size(),
-                   std::string{reason}});
+  std::uint64_t lose(const Packet& packet, std::string_view reason) override {
+    trace_->record({scheduler_.now(), packet.source, packet.source_qp, Traced::drop,
+                    operation_name(packet.operation), packet.psn, packet.payload.size(),
+                    std::string{reason}});
     return 0;
   }
 
   /// Returns the ticket of a zero-copy packet, or 0.
-  std::uint64_t launch(const Packet& packet, Duration arrival, bool corrupted = false) {
+  std::uint64_t launch(const Packet& packet, Condition condition, Duration arrival) override {
     InFlight& flight = pool_.take();
     flight.packet = packet;
     if (!packet.zero_copy) flight.keep(packet.payload);
-    flight.corrupted = corrupted;
+    flight.condition = condition;
     flight.arrival = arrival;
     flight.follower = nullptr;
     Link& source = link(packet.source);
@@ -183,17 +159,8 @@ class Switch final : private sim::Wire, private sim::Directory, private EventSou
     Link& source = link(flight.packet.source);
     if (source.last_sent == &flight) source.last_sent = nullptr;
     if (flight.packet.zero_copy) source.zero_copy.close_oldest();
-    // Corruption never reaches memory: the packet fails its CRC, and counts as lost.
-    if (flight.corrupted) {
-      drop_corrupted(flight.packet, target);
-    } else {
-      target.receive(flight.packet);
-    }
+    target.land(flight.packet, flight.condition);
     pool_.put_back(flight);
-  }
-
-  [[gnu::noinline]] static void drop_corrupted(const Packet& packet, Node& target) {
-    target.adapter.state().drop(packet, "its ICRC is wrong");
   }
 
   /// Lands the burst's next packet. Once that has woken whom it wakes, all that arrive before
@@ -241,11 +208,12 @@ class Switch final : private sim::Wire, private sim::Directory, private EventSou
     watch_timers(event.host);
   }
 
-  TraceLog trace_;
+  std::shared_ptr<TraceLog> trace_ = std::make_shared<TraceLog>();
+  std::shared_ptr<model::Cluster> cluster_ = std::make_shared<model::Cluster>();
+  Forwarding forwarding_{*cluster_};
+  LocalRegistry registry_;
+  sim::TimeoutPolicy timeouts_;
   std::vector<Link> links_;
-  std::unordered_map<std::string, sim::CmPeer> listeners_;
-  std::map<GidBytes, std::set<sim::Member>> groups_;
-  std::shared_ptr<PacketFilter> filter_;
   PacketPool pool_;
   EventQueue<Event> events_;
   std::uint64_t fired_ = 0;

@@ -17,7 +17,7 @@ namespace verbsim::detail {
 class VirtualProcess final : public sim::SimulatedBackend {
  public:
   VirtualProcess(std::shared_ptr<Switch> network, int host, bool has_descriptors = false)
-      : SimulatedBackend(has_descriptors),
+      : SimulatedBackend(*network->cluster(), Host{host}, has_descriptors),
         network_(std::move(network)),
         scheduler_(network_->scheduler()),
         host_(host),

@@ -1,407 +1,360 @@
 #pragma once
 
+#include <fmt/format.h>
 #include <infiniband/verbs.h>
-
-#include <algorithm>
 #include <cerrno>
+#include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <list>
+#include <memory>
 #include <mutex>
+#include <optional>
 #include <string_view>
-#include <system_error>
-#include <unordered_map>
 #include <utility>
 #include <verbsim/core/detail/context_table.hpp>
-#include <verbsim/core/detail/extended_polling.hpp>
-#include <verbsim/core/detail/extended_posting.hpp>
 #include <verbsim/core/detail/forwarding_backend.hpp>
 #include <verbsim/inject/detail/data_path.hpp>
-#include <verbsim/inject/detail/limit_faults.hpp>
-#include <verbsim/inject/detail/process.hpp>
-#include <verbsim/profile/detail/admission.hpp>
+#include <verbsim/inject/detail/injection.hpp>
+#include <verbsim/model/live_objects.hpp>
 
 namespace verbsim::detail {
 
-/// The control path of one process under an injector: its limits, its emulated_profile and its
-/// queues.
-class InjectingBackend final : public ForwardingBackend {
+/// The top layer of one process. It shows each call to the effects before the device gets it. Like
+/// the kernel's uverbs layer, it also counts objects and refuses calls on a dead context.
+class InjectingBackend final : public ForwardingBackend, private CallHooks {
  public:
-  explicit InjectingBackend(InjectedProcess process)
-      : ForwardingBackend(process.inner), process_(std::move(process)), book_(*process_.book) {
-    const Lock lock{book_.mutex};
-    book_.watchers[process_.id] = [this] {
-      for (auto& [context, path] : paths_) path.catch_up();
+  /// `device` is `below`, or lies under it. `memlock_limit` may be empty.
+  InjectingBackend(std::shared_ptr<Injection> injection, std::shared_ptr<Backend> below,
+                   model::Device& device, std::function<std::uint64_t()> memlock_limit)
+      : ForwardingBackend(std::move(below)),
+        injection_(std::move(injection)),
+        rules_(injection_->rules),
+        mutex_(injection_->mutex),
+        caller_{inner(), device, device.process(), *injection_->trace},
+        memlock_limit_(std::move(memlock_limit)),
+        objects_(injection_->cluster->host(caller_.process.host)) {
+    caller_.process.pinned.check_limits = [this](std::string_view call, std::uint64_t bytes) {
+      return check_memlock(call, bytes);
     };
+    rules_.watch({caller_.process.id, 1}, [this] {
+      for (DataPath& path : paths_) follow_rules(path);
+    });
   }
   InjectingBackend(const InjectingBackend&) = delete;
   InjectingBackend& operator=(const InjectingBackend&) = delete;
+  /// As at a process's exit.
   ~InjectingBackend() override {
-    const Lock lock{book_.mutex};
-    book_.watchers.erase(process_.id);
-    // As at a process's exit.
-    while (!paths_.empty()) InjectingBackend::close_device(paths_.begin()->first);
+    const Lock lock{mutex_};
+    rules_.stop_watching({caller_.process.id, 1});
+    while (!paths_.empty()) close(paths_.front().context());
+    caller_.process.pinned.check_limits = {};
   }
+
+  CallHooks* call_hooks() override { return this; }
 
   ibv_context* open_device(ibv_device* device) override {
-    const Lock lock{book_.mutex};
-    ibv_context* context = inner().open_device(device);
+    const Lock lock{mutex_};
+    ibv_context* context =
+        make("ibv_open_device", nullptr, [&] { return inner().open_device(device); });
     if (context == nullptr) return nullptr;
-    Persona persona{.actual = inner().profile(context)};
-    if (process_.emulated_profile &&
-        (persona.actual == nullptr || *persona.actual != *process_.emulated_profile)) {
-      persona.emulated_profile = &*process_.emulated_profile;
-    }
-    try {
-      paths_.try_emplace(context, process_, context, persona);
-    } catch (const std::system_error& failure) {
-      inner().close_device(context);
-      errno = failure.code().value();
-      return nullptr;
-    }
-
+    ContextTable<Backend*>::set(context, this);
+    follow_rules(paths_.emplace_back(*injection_, caller_, context));
     return context;
   }
-
   int close_device(ibv_context* context) override {
-    const Lock lock{book_.mutex};
-    paths_.erase(context);
-    // The book holds the QPs of a whole cluster.
-    if (qp_count_ != 0) {
-      qp_count_ -= std::erase_if(
-          book_.qps, [context](const auto& entry) { return entry.second.context == context; });
-    }
-    ContextTable<Backend*>::erase(context);
-    return inner().close_device(context);
-  }
-
-  int query_device(ibv_context* context, ibv_device_attr* attr) override {
-    const int code = inner().query_device(context, attr);
-    const Profile* emulated_profile = persona(context).emulated_profile;
-    if (code != 0 || emulated_profile == nullptr) return code;
-    for (auto [field, limit] : {std::pair{&attr->max_qp_wr, emulated_profile->max_qp_wr},
-                                {&attr->max_sge, emulated_profile->max_sge},
-                                {&attr->max_cqe, emulated_profile->max_cqe},
-                                {&attr->max_srq, emulated_profile->max_srq},
-                                {&attr->max_srq_wr, emulated_profile->max_srq_wr},
-                                {&attr->max_srq_sge, emulated_profile->max_srq_sge}}) {
-      *field = static_cast<int>(std::min<std::int64_t>(*field, limit.value));
-    }
-    return 0;
-  }
-
-  int query_device_ex(ibv_context* context, ibv_device_attr_ex* attr) override {
-    const int code = inner().query_device_ex(context, attr);
-    return code != 0 ? code : query_device(context, &attr->orig_attr);
+    const Lock lock{mutex_};
+    const int code = refusal("ibv_close_device");
+    return code != 0 ? code : close(context);
   }
 
   int query_port(ibv_context* context, std::uint8_t port, ibv_port_attr* attr) override {
-    const int code = inner().query_port(context, port, attr);
-    const Profile* emulated_profile = persona(context).emulated_profile;
-    if (code != 0 || emulated_profile == nullptr) return code;
-    attr->active_mtu = std::min(attr->active_mtu, mtu_of(emulated_profile->active_mtu));
-    attr->max_msg_sz = std::min(attr->max_msg_sz, emulated_profile->max_message.value);
-    return 0;
+    return pass("ibv_query_port", context, &Backend::query_port, context, port, attr);
+  }
+  int query_gid(ibv_context* context, std::uint8_t port, std::uint32_t index,
+                ibv_gid_entry* entry) override {
+    catch_up(context);
+    return pass("ibv_query_gid", nullptr, &Backend::query_gid, context, port, index, entry);
+  }
+  int query_device(ibv_context* context, ibv_device_attr* attr) override {
+    return pass("ibv_query_device", nullptr, &Backend::query_device, context, attr);
+  }
+  int query_device_ex(ibv_context* context, ibv_device_attr_ex* attr) override {
+    return pass("ibv_query_device", nullptr, &Backend::query_device_ex, context, attr);
+  }
+  int query_pkey(ibv_context* context, std::uint8_t port, int index, __be16* pkey) override {
+    return pass("ibv_query_pkey", nullptr, &Backend::query_pkey, context, port, index, pkey);
+  }
+  int query_rt_values(ibv_context* context, ibv_values_ex* values) override {
+    return pass("ibv_query_rt_values", nullptr, &Backend::query_rt_values, context, values);
+  }
+
+  ibv_pd* alloc_pd(ibv_context* context) override {
+    return make("ibv_alloc_pd", context, [&] { return inner().alloc_pd(context); });
+  }
+  ibv_pd* alloc_parent_domain(ibv_context* context, ibv_parent_domain_init_attr* attr) override {
+    return make("ibv_alloc_parent_domain", context,
+                [&] { return inner().alloc_parent_domain(context, attr); });
+  }
+  int dealloc_pd(ibv_pd* pd) override { return end("ibv_dealloc_pd", &Backend::dealloc_pd, pd); }
+  ibv_xrcd* open_xrcd(ibv_context* context, ibv_xrcd_init_attr* attr) override {
+    return make("ibv_open_xrcd", context, [&] { return inner().open_xrcd(context, attr); });
+  }
+  int close_xrcd(ibv_xrcd* xrcd) override {
+    return end("ibv_close_xrcd", &Backend::close_xrcd, xrcd);
   }
 
   ibv_mr* reg_mr(ibv_pd* pd, void* address, std::size_t length, std::uint64_t iova,
                  unsigned access) override {
-    const Lock lock{book_.mutex};
-    const Charge charge = region_charge(address, length, access);
-    ibv_mr* mr = create(
-        "ibv_reg_mr", pd->context, {}, [&] { return charge; },
-        [&] { return inner().reg_mr(pd, address, length, iova, access); });
-    if (mr != nullptr) paths_.at(pd->context).registered(mr, access);
-    return mr;
+    return make("ibv_reg_mr", pd->context,
+                [&] { return inner().reg_mr(pd, address, length, iova, access); });
   }
-
-  /// The new pages are pinned before the old ones are let go.
   int rereg_mr(ibv_mr* mr, int flags, ibv_pd* pd, void* address, std::size_t length,
                int access) override {
-    const Lock lock{book_.mutex};
-    DataPath& path = paths_.at(mr->context);
-    const std::uint32_t old_key = mr->lkey;
-    const unsigned old_access = path.access_of(old_key);
-    const unsigned allowed =
-        (flags & IBV_REREG_MR_CHANGE_ACCESS) != 0 ? static_cast<unsigned>(access) : old_access;
-    const bool moves = (flags & IBV_REREG_MR_CHANGE_TRANSLATION) != 0;
-    const bool repins = moves || ((allowed ^ old_access) & IBV_ACCESS_ON_DEMAND) != 0;
-    const Charge charge = moves ? region_charge(address, length, allowed)
-                                : region_charge(mr->addr, mr->length, allowed);
-    if (const int code = repins ? limits_.check_memlock("ibv_reg_mr", charge) : 0) {
-      errno = code;
-      return IBV_REREG_MR_ERR_CMD;
-    }
-    if (const int result = inner().rereg_mr(mr, flags, pd, address, length, access)) return result;
-    limits_.ledger().replace(mr, charge);
-    path.deregistered(old_key);
-    path.registered(mr, allowed);
-    return 0;
+    errno = refusal("ibv_rereg_mr", mr->context);
+    return errno != 0 ? int{IBV_REREG_MR_ERR_CMD}
+                      : inner().rereg_mr(mr, flags, pd, address, length, access);
   }
-
-  int dereg_mr(ibv_mr* mr) override {
-    const std::uint32_t key = mr->lkey;
-    return destroy(mr, &Backend::dereg_mr, [key](DataPath& path) { path.deregistered(key); });
+  int advise_mr(ibv_pd* pd, ibv_advise_mr_advice advice, std::uint32_t flags, ibv_sge* list,
+                std::uint32_t count) override {
+    return pass("ibv_advise_mr", pd->context, &Backend::advise_mr, pd, advice, flags, list, count);
   }
+  int dereg_mr(ibv_mr* mr) override { return end("ibv_dereg_mr", &Backend::dereg_mr, mr); }
+  ibv_mw* alloc_mw(ibv_pd* pd, ibv_mw_type type) override {
+    return make("ibv_alloc_mw", pd->context, [&] { return inner().alloc_mw(pd, type); });
+  }
+  int dealloc_mw(ibv_mw* mw) override { return end("ibv_dealloc_mw", &Backend::dealloc_mw, mw); }
 
+  ibv_comp_channel* create_comp_channel(ibv_context* context) override {
+    return make("ibv_create_comp_channel", context,
+                [&] { return inner().create_comp_channel(context); });
+  }
+  int destroy_comp_channel(ibv_comp_channel* channel) override {
+    return end("ibv_destroy_comp_channel", &Backend::destroy_comp_channel, channel);
+  }
   ibv_cq* create_cq(ibv_context* context, int entries, void* cq_context, ibv_comp_channel* channel,
                     int vector) override {
-    return make_cq(context, entries, [&] {
-      return inner().create_cq(context, entries, cq_context, channel, vector);
-    });
+    return make("ibv_create_cq", context,
+                [&] { return inner().create_cq(context, entries, cq_context, channel, vector); });
   }
-
   ibv_cq_ex* create_cq_ex(ibv_context* context, ibv_cq_init_attr_ex* attr) override {
-    const Lock lock{book_.mutex};
-    if (!book_.owns_wire && !ExtendedPolling::serves(*attr)) {
-      process_.note(Traced::refusal, 0, "ibv_create_cq_ex",
-                    "EOPNOTSUPP, the injector passes on only the standard fields of a completion");
-      return refuse(EOPNOTSUPP);
-    }
-    ibv_cq_ex* cq = make_cq(context, static_cast<int>(attr->cqe),
-                            [&] { return inner().create_cq_ex(context, attr); });
-    if (cq != nullptr) ExtendedPolling::install(*cq);
-    return cq;
+    return make("ibv_create_cq", context, [&] { return inner().create_cq_ex(context, attr); });
   }
-
   int resize_cq(ibv_cq* cq, int entries) override {
-    const Lock lock{book_.mutex};
-    const Profile& model = persona(cq->context).model();
-    if (admit_cq(model, entries)) return inner().resize_cq(cq, entries);
-    const Charge charge = cq_charge(cq->context, entries);
-    if (const int code = limits_.check_memlock("ibv_create_cq", {charge.bytes})) return code;
-    if (const int code = inner().resize_cq(cq, entries)) return code;
-    limits_.ledger().replace(cq, charge);
-    return 0;
+    return pass("ibv_resize_cq", cq->context, &Backend::resize_cq, cq, entries);
   }
-
-  int destroy_cq(ibv_cq* cq) override {
-    return destroy(cq, &Backend::destroy_cq, [cq](DataPath& path) { path.destroyed_cq(cq); });
-  }
+  int destroy_cq(ibv_cq* cq) override { return end("ibv_destroy_cq", &Backend::destroy_cq, cq); }
 
   ibv_srq* create_srq(ibv_pd* pd, ibv_srq_init_attr* attr) override {
-    return make_srq(pd->context, attr->attr, [&] { return inner().create_srq(pd, attr); });
+    return make("ibv_create_srq", pd->context, [&] { return inner().create_srq(pd, attr); });
   }
-
   ibv_srq* create_srq_ex(ibv_context* context, ibv_srq_init_attr_ex* attr) override {
-    return make_srq(context, attr->attr, [&] { return inner().create_srq_ex(context, attr); });
+    return make("ibv_create_srq", context, [&] { return inner().create_srq_ex(context, attr); });
   }
-
+  int modify_srq(ibv_srq* srq, ibv_srq_attr* attr, int mask) override {
+    return pass("ibv_modify_srq", srq->context, &Backend::modify_srq, srq, attr, mask);
+  }
+  int query_srq(ibv_srq* srq, ibv_srq_attr* attr) override {
+    return pass("ibv_query_srq", srq->context, &Backend::query_srq, srq, attr);
+  }
+  int get_srq_num(ibv_srq* srq, std::uint32_t* number) override {
+    return pass("ibv_get_srq_num", nullptr, &Backend::get_srq_num, srq, number);
+  }
   int destroy_srq(ibv_srq* srq) override {
-    return destroy(srq, &Backend::destroy_srq, [srq](DataPath& path) { path.destroyed_srq(srq); });
+    const int code = end("ibv_destroy_srq", &Backend::destroy_srq, srq);
+    if (code == 0) note_reset(srq, 0);
+    return code;
   }
 
   ibv_qp* create_qp(ibv_pd* pd, ibv_qp_init_attr* attr) override {
     return make_qp(pd->context, *attr, [&] { return inner().create_qp(pd, attr); });
   }
-
   ibv_qp* create_qp_ex(ibv_context* context, ibv_qp_init_attr_ex* attr) override {
     // The extended attributes begin with the plain ones.
-    ibv_qp* qp = make_qp(context, *reinterpret_cast<ibv_qp_init_attr*>(attr),
-                         [&] { return inner().create_qp_ex(context, attr); });
-    if (qp != nullptr && (attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) != 0) {
-      ExtendedPosting::install(*reinterpret_cast<ibv_qp_ex*>(qp));
-    }
-    return qp;
+    return make_qp(context, *reinterpret_cast<ibv_qp_init_attr*>(attr),
+                   [&] { return inner().create_qp_ex(context, attr); });
   }
-
+  ibv_qp* open_qp(ibv_context* context, ibv_qp_open_attr* attr) override {
+    return make("ibv_open_qp", context, [&] { return inner().open_qp(context, attr); });
+  }
   int modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int mask) override {
-    const Lock lock{book_.mutex};
-    if (const int code = inner().modify_qp(qp, attr, mask)) {
-      process_.note_refusal("ibv_modify_qp", code, qp->qp_num);
-      return code;
+    std::unique_lock lock{mutex_};
+    const bool changes_state = (mask & IBV_QP_STATE) != 0;
+    const ibv_qp_state target = changes_state ? attr->qp_state : qp->state;
+    // A dead adapter's driver lets QPs be shut down.
+    const bool ending = target == IBV_QPS_ERR || target == IBV_QPS_RESET;
+    if (const int code = refusal("ibv_modify_qp", ending ? nullptr : qp->context)) return code;
+    Site site = caller_.site("ibv_modify_qp", qp->qp_num);
+    site.state = target;
+    if (const DelayedRefusal no = rules_.run(&Effect::on_modify_qp, site)) {
+      lock.unlock();
+      if (no.delay > Duration{}) sleep_for(no.delay);
+      return no.code;
     }
-    paths_.at(qp->context).modified(qp, *attr, mask);
-
-    return 0;
+    const int code = inner().modify_qp(qp, attr, mask);
+    if (code == 0 && changes_state && target == IBV_QPS_RESET) note_reset(qp, qp->qp_num);
+    return code;
   }
-
+  int query_qp(ibv_qp* qp, ibv_qp_attr* attr, int mask, ibv_qp_init_attr* init) override {
+    return pass("ibv_query_qp", nullptr, &Backend::query_qp, qp, attr, mask, init);
+  }
+  int attach_mcast(ibv_qp* qp, const ibv_gid* gid, std::uint16_t lid) override {
+    return pass("ibv_attach_mcast", qp->context, &Backend::attach_mcast, qp, gid, lid);
+  }
+  int detach_mcast(ibv_qp* qp, const ibv_gid* gid, std::uint16_t lid) override {
+    return pass("ibv_detach_mcast", nullptr, &Backend::detach_mcast, qp, gid, lid);
+  }
   int destroy_qp(ibv_qp* qp) override {
-    // Forgotten first, so that no rule acts on it while it is being destroyed.
-    std::unique_lock lock{book_.mutex};
-    const KnownQp* known = book_.find_qp(index_of(process_.host), qp->qp_num);
-    auto record = known != nullptr && known->native == qp ? book_.qps.extract(key_of(qp))
-                                                          : decltype(book_.qps)::node_type{};
-    lock.unlock();
-    const int code = destroy(qp, &Backend::destroy_qp, [qp, number = qp->qp_num](DataPath& path) {
-      path.destroyed_qp(qp, number);
-    });
-    lock.lock();
-    if (code == 0 && record) --qp_count_;
-    if (code != 0) book_.qps.insert(std::move(record));
+    const std::uint32_t number = qp->qp_num;
+    const int code = end("ibv_destroy_qp", &Backend::destroy_qp, qp);
+    if (code == 0) note_reset(qp, number);
     return code;
   }
 
+  ibv_ah* create_ah(ibv_pd* pd, ibv_ah_attr* attr) override {
+    return make("ibv_create_ah", pd->context, [&] { return inner().create_ah(pd, attr); });
+  }
+  int destroy_ah(ibv_ah* ah) override { return end("ibv_destroy_ah", &Backend::destroy_ah, ah); }
+
+  int get_cq_event(ibv_comp_channel* channel, ibv_cq** cq, void** cq_context) override {
+    return pass("ibv_get_cq_event", nullptr, &Backend::get_cq_event, channel, cq, cq_context);
+  }
   int get_async_event(ibv_context* context, ibv_async_event* event) override {
-    const Lock lock{book_.mutex};
-    DataPath& path = paths_.at(context);
-    path.catch_up();
-    const int code = path.with_device_fd([&] { return inner().get_async_event(context, event); });
-    if (code != EAGAIN || path.events() == nullptr || !path.events()->pending()) return code;
-    *event = path.events()->take();
-    return 0;
-  }
-
-  void ack_async_event(ibv_async_event* event) override {
-    // An acknowledgement that the kernel does not expect would make ibv_destroy_qp wait forever.
-    {
-      const Lock lock{book_.mutex};
-      for (auto& [context, path] : paths_) {
-        if (path.events() != nullptr && path.events()->acknowledge(*event)) return;
-      }
-    }
-    inner().ack_async_event(event);
-  }
-
-  Readable wait(const WaitFor& what, Duration deadline) override {
-    {
-      const Lock lock{book_.mutex};
-      const AddedEvents* events = what.event != nullptr ? paths_.at(what.event).events() : nullptr;
-      if (events != nullptr && events->pending()) return {.event = true};
-      const ibv_cq* cq = what.completion;
-      if (cq != nullptr && paths_.at(cq->context).holds_completions(cq)) return {};
-    }
-    return inner().wait(what, deadline);
+    catch_up(context);
+    return pass("ibv_get_async_event", nullptr, &Backend::get_async_event, context, event);
   }
 
   Memlock memlock() override {
-    const Lock lock{book_.mutex};
-    return limits_.memlock();
+    const Lock lock{mutex_};
+    Memlock seen = inner().memlock();
+    rules_.run(&Effect::on_getrlimit, caller_, seen);
+    return seen;
   }
 
-  const Profile* profile(ibv_context* context) override {
-    const Persona seen = persona(context);
-    return seen.emulated_profile != nullptr ? seen.emulated_profile : seen.actual;
+  std::uint64_t pool_capacity(std::string_view pool, std::uint64_t capacity) override {
+    const Lock lock{mutex_};
+    rules_.run(&Effect::on_plan_pool, caller_, pool, capacity);
+    return capacity;
   }
-
-  std::uint64_t pool_capacity(std::string_view pool, std::uint64_t configured) override {
-    const Lock lock{book_.mutex};
-    return limits_.pool_capacity(pool, configured);
-  }
-  std::uint64_t pool_acquiring(std::string_view pool, std::uint64_t configured,
+  std::uint64_t pool_acquiring(std::string_view pool, std::uint64_t capacity,
                                std::uint64_t in_use) override {
-    const Lock lock{book_.mutex};
-    return limits_.pool_acquiring(pool, configured, in_use);
+    const Lock lock{mutex_};
+    rules_.run(&Effect::on_acquire, caller_, pool, in_use, capacity);
+    return capacity;
   }
   void pool_held_back(std::string_view pool) override {
-    const Lock lock{book_.mutex};
-    limits_.pool_held_back(pool);
-  }
-
-  [[nodiscard]] const InjectedProcess& process() const { return process_; }
-  /// Brought up to date. The caller holds the book's lock.
-  const Incidents& incidents(ibv_context* context) {
-    paths_.at(context).catch_up();
-    return paths_.at(context).incidents();
+    const Lock lock{mutex_};
+    rules_.run(&Effect::on_pool_wait, caller_, pool);
   }
 
  private:
   using Lock = std::scoped_lock<ThreadGuard>;
 
-  static std::nullptr_t refuse(int code) {
-    errno = code;
-    return nullptr;
+  int refusal(std::string_view call) override { return refusal(call, nullptr); }
+
+  std::optional<CmFailure> cm_failure(std::string_view call, Duration timeout) override {
+    const Lock lock{mutex_};
+    return rules_.run(&Effect::on_cm_call, caller_.site(call), timeout);
   }
 
-  Persona persona(ibv_context* context) {
-    const Lock lock{book_.mutex};
-    return paths_.at(context).persona();
+  void follow_gid(ibv_ah_attr& path) override {
+    const Lock lock{mutex_};
+    if (path.is_global == 0 || paths_.empty()) return;
+    if (const auto* table = caller_.context(paths_.front().context()).adapter.gids(path.port_num))
+      path.grh.sgid_index = table->index_of(path.grh.sgid_index).value_or(path.grh.sgid_index);
   }
 
-  [[nodiscard]] std::uint64_t key_of(const ibv_qp* qp) const {
-    return RuleBook::key(index_of(process_.host), qp->qp_num);
+  void follow_rules(DataPath& path) const {
+    path.follow_rules();
+    rules_.run(&Effect::on_open, caller_, path.context());
   }
 
-  Charge queue_charge(ibv_context* context, std::uint64_t bytes) {
-    return {bytes, uses_doorbells(persona(context).model().layout) ? context : nullptr};
+  void catch_up(const ibv_context* context) const {
+    const Lock lock{mutex_};
+    caller_.context(context);
   }
 
-  static Charge region_charge(const void* address, std::size_t length, unsigned access) {
-    const bool pins = length != 0 && (access & IBV_ACCESS_ON_DEMAND) == 0;
-    return {pins ? bytes_pinned_for(reinterpret_cast<std::uintptr_t>(address), length) : 0};
+  void note_reset(const void* queue, std::uint32_t qp) const {
+    const Lock lock{mutex_};
+    rules_.run(&Effect::on_queue_reset, caller_, queue, qp);
   }
 
-  Charge cq_charge(ibv_context* context, int entries) {
-    return queue_charge(
-        context,
-        lay_out_cq(persona(context).model().layout, static_cast<std::uint32_t>(entries)).pinned);
+  int close(ibv_context* context) {
+    rules_.run(&Effect::on_close, caller_, context);
+    paths_.remove_if([context](const DataPath& path) { return path.context() == context; });
+    objects_.remove(context);
+    objects_.remove_all(context);
+    ContextTable<Backend*>::erase(context);
+    return inner().close_device(context);
   }
 
-  template <class Make>
-  auto make_cq(ibv_context* context, int entries, Make make) -> decltype(make()) {
-    return create(
-        "ibv_create_cq", context, admit_cq(persona(context).model(), entries),
-        [&] { return cq_charge(context, entries); }, make);
+  [[nodiscard]] int check_memlock(std::string_view call, std::uint64_t bytes) const {
+    const Refusal no =
+        caller_.process.pinned.refusal(call, bytes, memlock_limit_ ? memlock_limit_() : unlimited);
+    if (!no) return rules_.run(&Effect::on_pin, caller_, caller_.site(call), bytes);
+    caller_.note(Traced::refusal, 0, call,
+                 fmt::format("{}, RLIMIT_MEMLOCK: {}", errno_name(no.code), no.reason));
+    return no.code;
   }
 
-  template <class Make>
-  ibv_srq* make_srq(ibv_context* context, const ibv_srq_attr& attr, Make make) {
-    const Profile& model = persona(context).model();
-    return create(
-        "ibv_create_srq", context, admit_srq(model, attr),
-        [&] { return queue_charge(context, lay_out_srq(model, attr).pinned); }, make);
+  /// `context` is null for a call that works on a dead one.
+  int refusal(std::string_view call, const ibv_context* context) const {
+    const Lock lock{mutex_};
+    if (context == nullptr || !caller_.context(context).dead())
+      return rules_.effects().empty() ? 0
+                                      : rules_.run(&Effect::on_call, caller_, caller_.site(call));
+    caller_.note(Traced::refusal, 0, call, "EIO, the adapter has failed");
+    return EIO;
   }
 
-  /// `make` writes the granted capacities into `attr`.
-  template <class Make>
-  ibv_qp* make_qp(ibv_context* context, const ibv_qp_init_attr& attr, Make make) {
-    const Lock lock{book_.mutex};
-    if (const int code = limits_.check_qp(attr)) return refuse(code);
-    const Profile& model = persona(context).model();
-    const auto price = [&] {
-      return queue_charge(context,
-                          lay_out_qp(model.layout, attr.qp_type, requested_capacity(attr)).pinned);
-    };
-    ibv_qp* qp = create("ibv_create_qp", context, admit_qp(model, attr), price, make);
-    if (qp == nullptr) return nullptr;
-    paths_.at(context).created(qp, attr);
-    book_.qps[key_of(qp)] = {process_.id, qp, context};
-    ++qp_count_;
-    return qp;
+  template <class Method, class... Arguments>
+  int pass(std::string_view call, ibv_context* context, Method method, Arguments... arguments) {
+    const int code = refusal(call, context);
+    return code != 0 ? code : (inner().*method)(arguments...);
   }
 
-  /// A device that is itself is left to refuse for itself; `price` needs a request that it admits.
-  template <class Price, class Make>
-  auto create(std::string_view call, ibv_context* context, const Refusal& by_model, Price price,
-              Make make) -> decltype(make()) {
-    const Lock lock{book_.mutex};
-    DataPath& path = paths_.at(context);
-    if (by_model && path.persona().emulated_profile != nullptr) {
-      process_.note(Traced::refusal, 0, call, errno_name(by_model.code) + ", " + by_model.reason);
-      return refuse(by_model.code);
-    }
-    const Charge charge = by_model ? Charge{} : price();
-    if (const int code = limits_.check_memlock(call, charge)) return refuse(code);
-    auto* object = path.with_device_fd(make);
-    if (object == nullptr) {
-      process_.note_refusal(call, errno);
-    } else {
-      limits_.ledger().add(object, charge);
-    }
+  template <class Create>
+  auto make(std::string_view call, ibv_context* context, Create create) -> decltype(create()) {
+    const Lock lock{mutex_};
+    int code = refusal(call, context);
+    if (code == 0) code = rules_.run(&Effect::on_create, caller_, caller_.site(call));
+    if (code != 0) errno = code;
+    auto* object = code == 0 ? create() : nullptr;
+    if (object != nullptr) objects_.add(object, context, call);
     return object;
   }
 
-  /// Destroying may wait for another thread to acknowledge an event, so it runs unlocked.
-  template <class Object, class Forget>
-  int destroy(Object* object, int (Backend::*destroy_inner)(Object*), Forget forget) {
-    ibv_context* context = object->context;
-    // Refunded first, since another thread's new object may take the address at once.
-    std::unique_lock lock{book_.mutex};
-    const Charge charge = limits_.ledger().remove(object);
+  template <class Create>
+  ibv_qp* make_qp(ibv_context* context, const ibv_qp_init_attr& attr, Create create) {
+    return make("ibv_create_qp", context, [&] {
+      const int code = rules_.run(&Effect::on_create_qp, caller_, attr);
+      if (code != 0) errno = code;
+      ibv_qp* qp = code == 0 ? create() : nullptr;
+      if (qp != nullptr) note_reset(qp, qp->qp_num);
+      return qp;
+    });
+  }
+
+  /// Destroying may wait for another thread, so it runs unlocked.
+  template <class Object>
+  int end(std::string_view call, int (Backend::*destroy)(Object*), Object* object) {
+    std::unique_lock lock{mutex_};
+    if (const int code = refusal(call)) return code;
+    auto removed = objects_.remove(object);
     lock.unlock();
-    const int code = (inner().*destroy_inner)(object);
+    const int code = (inner().*destroy)(object);
     lock.lock();
-    if (code == 0) {
-      forget(paths_.at(context));
-    } else {
-      limits_.ledger().add(object, charge);
-    }
+    if (code != 0) objects_.put_back(std::move(removed));
     return code;
   }
 
-  InjectedProcess process_;
-  RuleBook& book_;
-  LimitFaults limits_{process_};
-  std::unordered_map<ibv_context*, DataPath> paths_;
-  std::size_t qp_count_ = 0;  // No fewer than the book has of this process.
+  std::shared_ptr<Injection> injection_;
+  RuleSet& rules_;
+  ThreadGuard& mutex_;
+  Caller caller_;
+  std::function<std::uint64_t()> memlock_limit_;
+  model::LiveObjects objects_;
+  std::list<DataPath> paths_;  // In the order of opening.
 };
 
 }  // namespace verbsim::detail

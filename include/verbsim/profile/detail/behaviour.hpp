@@ -65,4 +65,9 @@ constexpr std::uint32_t vendor_code(const Profile& profile, ibv_wc_status status
   }
 }
 
+/// Where a CQ survives its overrun, only the QP whose receive was lost fails, and with no event.
+constexpr bool lost_receive_fails_its_qp(const Profile& profile) {
+  return profile.survives_cq_overrun;
+}
+
 }  // namespace verbsim::detail

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <utility>
+#include <verbsim/inject/detail/injection.hpp>
 #include <verbsim/testbed/testbed.hpp>
 
 namespace verbsim::detail {
@@ -10,14 +11,11 @@ class ObservedTestbed : public Testbed {
  public:
   /// `tap` may be null, and must outlive it.
   ObservedTestbed(TestbedOptions options, Tap* tap) : Testbed(std::move(options)) {
-    book().trace->set_tap(tap);
+    injection().trace->set_tap(tap);
   }
 
-  /// Its own calls are not the test's, which has no way to handle their failure.
-  [[nodiscard]] bool prepares_an_actor() const { return prepares_an_actor_; }
-
-  using Testbed::book;
   using Testbed::end_own_process;
+  using Testbed::injection;
 };
 
 }  // namespace verbsim::detail

@@ -8,12 +8,13 @@
 #include <cstdint>
 #include <exception>
 #include <functional>
+#include <optional>
 #include <set>
 #include <span>
 #include <string>
 #include <utility>
 #include <vector>
-#include <verbsim/inject/detail/failures.hpp>
+#include <verbsim/inject/rules/failures.hpp>
 #include <verbsim/testbed/detail/observed_testbed.hpp>
 #include <verbsim/testbed/detail/schedule_file.hpp>
 #include <verbsim/testbed/exploration.hpp>
@@ -28,8 +29,15 @@ class Runner {
     Host host;
   };
 
+  struct Finding {
+    enum class Sort : std::uint8_t { misuse, failure, hang, exception };
+
+    Sort sort;
+    std::string text;
+  };
+
   struct Run {
-    std::string defect;  // Empty if there was none.
+    std::optional<Finding> defect;
     bool failed_cleanly = false;
     /// Those that came after the last fault had fired.
     std::vector<HostPoint> points;
@@ -44,13 +52,15 @@ class Runner {
     TestbedOptions wanted = options_.testbed;
     wanted.seed = seed;
     ObservedTestbed testbed{std::move(wanted), nullptr};
-    if (discovers) survey(testbed, run);
+    RuleSet& rules = testbed.injection().rules;
+    if (discovers) discover(rules, run);
     std::vector<Fault> faults;
     faults.reserve(schedule.size());
     for (const RuleSpec& rule : schedule) faults.push_back(testbed.inject(rule_from(rule)));
     perform(testbed, schedule.empty() || options_.must_recover, run);
-    testbed.book().survey.reset();
-    testbed.book().on_fire = {};
+    // What the testbed does as it ends is not part of the run.
+    if (discovers) rules.discovery()->hidden = true;
+    rules.on_fire({});
     ++score.runs;
     score.failed_cleanly += run.failed_cleanly ? 1 : 0;
     for (const Fault& fault : faults) score.faults_fired += fault.fired() != 0 ? 1U : 0U;
@@ -87,22 +97,18 @@ class Runner {
   std::function<void(std::uint64_t seed, const Schedule&)> before_run;
 
  private:
-  void survey(const ObservedTestbed& testbed, Run& run) {
-    RuleBook& book = testbed.book();
-    const auto note = [this, &testbed, &run](const Site& site,
-                                             std::span<const InjectionPoint> points) {
-      if (testbed.prepares_an_actor()) return;
+  void discover(RuleSet& rules, Run& run) {
+    const auto note = [this, &run](const Site& site, std::span<const InjectionPoint> points) {
       for (InjectionPoint point : points) {
-        if (point.kind == Kind::call_error && !can_fail(point.call)) continue;
         if (point.kind == Kind::descriptor_exhaustion)
           point.call = *pools_.emplace(point.call).first;
         run.points.push_back({point, site.host});
       }
     };
-    book.survey.emplace(note).wants_packets = true;
-    book.on_fire = [&run](const ArmedRule& rule) {
+    rules.discover(note).wants_packets = true;
+    rules.on_fire([&run](const ArmedRule& rule) {
       if (rule.fired == 1) run.points.clear();
-    };
+    });
   }
 
   void perform(ObservedTestbed& testbed, bool must_finish, Run& run) const {
@@ -111,14 +117,16 @@ class Runner {
       testbed.end_own_process();
       if (testbed.misuse().empty()) return;
       const MisuseReport& first = testbed.misuse().front();
-      run.defect = fmt::format("misuse, {}: {}", name(first.kind), first.text);
+      run.defect = {Finding::Sort::misuse,
+                    fmt::format("misuse, {}: {}", name(first.kind), first.text)};
     } catch (const Error& error) {
       run.failed_cleanly = !must_finish;
-      if (must_finish) run.defect = fmt::format("failure, {}", error.what());
+      if (must_finish)
+        run.defect = {Finding::Sort::failure, fmt::format("failure, {}", error.what())};
     } catch (const Stalled& stall) {
-      run.defect = fmt::format("hang, {}", stall.what());
+      run.defect = {Finding::Sort::hang, fmt::format("hang, {}", stall.what())};
     } catch (const std::exception& failure) {
-      run.defect = fmt::format("exception, {}", failure.what());
+      run.defect = {Finding::Sort::exception, fmt::format("exception, {}", failure.what())};
     }
   }
 

@@ -8,7 +8,6 @@
 #include <random>
 #include <set>
 #include <string>
-#include <string_view>
 #include <utility>
 #include <vector>
 #include <verbsim/testbed/detail/runner.hpp>
@@ -20,18 +19,18 @@ inline Exploration sweep_with(Runner& runner) {
   const std::uint64_t seed = runner.options().testbed.seed;
   const auto attempt = [&](const Schedule& schedule, bool discovers) {
     Runner::Run run = runner.run(seed, schedule, discovers);
-    if (!run.defect.empty()) runner.report(run.defect, seed, schedule);
+    if (run.defect) runner.report(run.defect->text, seed, schedule);
     return run;
   };
   const Runner::Run clean = attempt({}, true);
-  if (!clean.defect.empty()) return runner.score;
+  if (clean.defect) return runner.score;
   std::set<std::string> tried;
   for (const Runner::HostPoint& point : clean.points) {
     for (RuleSpec& rule : runner.rules_at(point)) {
       if (runner.score.defects.size() >= most_defects) return runner.score;
       if (!tried.insert(rule_text(rule)).second) continue;
       const Runner::Run run = attempt({rule}, false);
-      if (!run.defect.empty() || run.failed_cleanly || !can_persist(rule.kind) ||
+      if (run.defect || run.failed_cleanly || !can_persist(rule.kind) ||
           runner.options().must_recover)
         continue;
       rule.every = 1;
@@ -59,13 +58,13 @@ inline std::optional<RuleSpec> pick_rule(const Runner& runner, const Runner::Run
 }
 
 /// Drops faults, and moves them earlier, for as long as a defect of the same sort remains.
-inline void shrink(Runner& runner, std::uint64_t seed, Schedule& schedule, std::string& defect) {
-  const auto sort_of = [](std::string_view text) { return text.substr(0, text.find(',')); };
+inline void shrink(Runner& runner, std::uint64_t seed, Schedule& schedule,
+                   Runner::Finding& defect) {
   const auto adopt = [&](const Schedule& simpler) {
-    std::string found = runner.run(seed, simpler).defect;
-    if (sort_of(found) != sort_of(defect)) return false;
+    auto found = runner.run(seed, simpler).defect;
+    if (!found || found->sort != defect.sort) return false;
     schedule = simpler;
-    defect = std::move(found);
+    defect = std::move(*found);
     return true;
   };
   const auto simplify = [&](std::size_t index) {
@@ -81,7 +80,7 @@ inline void shrink(Runner& runner, std::uint64_t seed, Schedule& schedule, std::
       if (adopt(fewer)) return true;
     }
     // An incident with `after` 0 would become one that the clock starts.
-    const std::uint64_t least = contains(incident_kinds, schedule[index].kind) ? 1 : 0;
+    const std::uint64_t least = is_incident(schedule[index].kind) ? 1 : 0;
     for (std::uint64_t step = schedule[index].after - std::min(least, schedule[index].after);
          step > 0; step /= 2) {
       Schedule earlier = schedule;
@@ -102,9 +101,9 @@ inline Exploration search_with(Runner& runner) {
     for (Schedule schedule;;) {
       const bool goes_on = schedule.size() < options.most_faults;
       Runner::Run run = runner.run(seed, schedule, goes_on);
-      if (!run.defect.empty()) {
-        shrink(runner, seed, schedule, run.defect);
-        runner.report(std::move(run.defect), seed, schedule);
+      if (run.defect) {
+        shrink(runner, seed, schedule, *run.defect);
+        runner.report(std::move(run.defect->text), seed, schedule);
         return runner.score;
       }
       const auto next = goes_on

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <string_view>
+#include <utility>
+#include <verbsim/core/detail/fast_paths.hpp>
+#include <verbsim/core/detail/packet.hpp>
+#include <verbsim/model/packet_filter.hpp>
+
+namespace verbsim::detail {
+
+/// What a carrier does for a packet that is not on its fast path.
+class Egress {
+ public:
+  /// Holds up the link of the packet's source.
+  virtual void stall(const Packet& packet, Duration span) = 0;
+  /// These two return the packet's ticket.
+  virtual std::uint64_t lose(const Packet& packet, std::string_view reason) = 0;
+  virtual std::uint64_t launch(const Packet& packet, Condition condition, Duration when) = 0;
+  /// The time to give to `launch`, and the time for a second copy.
+  virtual Duration time_for(const Packet& packet, Duration detour) = 0;
+  virtual Duration time_for_copy(const Packet& /*packet*/, Duration first) { return first; }
+
+ protected:
+  Egress() = default;
+  ~Egress() = default;
+};
+
+/// Decides a packet's fate from the rules and the model, and applies it, for every carrier.
+class Forwarding {
+ public:
+  explicit Forwarding(model::Cluster& cluster) : cluster_(cluster) {}
+
+  void set_filter(std::shared_ptr<model::PacketFilter> filter) { filter_ = std::move(filter); }
+
+  /// Whether nothing can touch or count the packet, so that a carrier may take its fast path.
+  [[nodiscard]] bool is_clear(const Packet& packet, Duration now) const {
+    return packet.route.host != no_host && cluster_.links.all_up() && !cluster_.has_stale_paths &&
+           uses_fast_paths && !(filter_ && filter_->cares(packet, now));
+  }
+
+  /// Returns the packet's ticket.
+  std::uint64_t send(const model::Transit& transit, Egress& egress) {
+    const model::PacketFate fate =
+        with_links(transit, filter_ ? filter_->on_departure(transit) : model::PacketFate{});
+    Packet packet = transit.packet;
+    egress.stall(packet, fate.stall);
+    if (!fate.dropped_by.empty()) return egress.lose(packet, fate.dropped_by);
+    if (packet.route.host == no_host)
+      return egress.lose(packet, "no port has its destination LID or GID");
+    // Zero-copy packets must land in order.
+    packet.zero_copy &= !fate.duplicated && fate.detour == Duration{};
+    const Condition whole =
+        fate.receiver_not_ready ? Condition::receiver_not_ready : Condition::intact;
+    const Duration when = egress.time_for(packet, fate.detour);
+    const std::uint64_t ticket =
+        egress.launch(packet, fate.corrupted ? Condition::corrupted : whole, when);
+    return fate.duplicated ? egress.launch(packet, whole, egress.time_for_copy(packet, when))
+                           : ticket;
+  }
+
+  /// For a packet from another process: why it is lost on arrival, or nothing.
+  std::string_view bars(const model::Transit& transit) {
+    return with_links(transit, filter_ ? filter_->on_arrival(transit) : model::PacketFate{})
+        .dropped_by;
+  }
+
+ private:
+  model::PacketFate with_links(const model::Transit& transit, model::PacketFate fate) {
+    if (fate.ignores_outages && !fate.dropped_by.empty()) return fate;
+    const Route& route = transit.packet.route;
+    const auto is_down = [&](int host, std::uint8_t port_index, bool inbound) {
+      return cluster_.links.up_at({Host{host}, port_index, inbound}, transit.now) > transit.now;
+    };
+    if (!fate.ignores_outages && (is_down(transit.packet.source, route.source_port_index, false) ||
+                                  is_down(route.host, route.destination_port_index, true))) {
+      fate.dropped_by = "the link is down";
+    } else if ((transit.sender && transit.sender->lost_gid) ||
+               (transit.receiver && transit.receiver->lost_gid)) {
+      fate.dropped_by = "the address that a QP was connected by is gone";
+    }
+    return fate;
+  }
+
+  model::Cluster& cluster_;
+  std::shared_ptr<model::PacketFilter> filter_;
+};
+
+}  // namespace verbsim::detail

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <mutex>
+#include <verbsim/inject/detail/backend_stack.hpp>
+#include <verbsim/inject/injector.hpp>
+#include <verbsim/inject/rules/rule_checks.hpp>
+
+namespace verbsim {
+
+VERBSIM_DECL Fault::Fault(const std::shared_ptr<detail::Injection>& injection,
+                          detail::ArmedRule& rule)
+    : injection_(injection), rule_(&rule, [injection](detail::ArmedRule* ended) {
+        const std::scoped_lock lock{injection->mutex};
+        injection->rules.end(*ended);
+      }) {}
+
+VERBSIM_DECL std::uint64_t Fault::fired() const {
+  const std::scoped_lock lock{injection_->mutex};
+  return rule_->fired;
+}
+
+VERBSIM_DECL bool Fault::emulated() const {
+  const std::scoped_lock lock{injection_->mutex};
+  return rule_->emulated;
+}
+
+VERBSIM_DECL Injector::Injector(std::uint64_t seed)
+    : seed_(seed), injection_(std::make_shared<detail::Injection>()) {}
+
+VERBSIM_DECL std::shared_ptr<Backend> Injector::wrap(std::shared_ptr<Backend> backend, Host host,
+                                                     const std::optional<Profile>& emulated) const {
+  return detail::build_stack(injection_, std::move(backend), {.host = host, .profile = emulated})
+      .top;
+}
+
+VERBSIM_DECL Fault Injector::inject(const Rule& rule) const {
+  const detail::RuleSpec& spec = rule.spec_;
+  detail::check_whole_rule(spec);
+  if (detail::is_wire_fault(spec.kind) && !sees_packets_) {
+    throw CannotInject{fmt::format("{} acts on packets, which only the simulated fabric exposes",
+                                   name(spec.kind))};
+  }
+  if (spec.process) throw CannotInject{"'process' is for verbsim exec; here, select by host"};
+  if (spec.kind == Kind::kill)
+    throw CannotInject{"kill is for verbsim exec; here, a partition takes a peer away"};
+  const std::scoped_lock lock{injection_->mutex};
+  detail::RuleSet& rules = injection_->rules;
+  return {injection_, rules.add(spec, seed_ * 0x9e3779b97f4a7c15U + rules.all().size())};
+}
+
+VERBSIM_DECL std::vector<std::string> Injector::unfired() const {
+  const std::scoped_lock lock{injection_->mutex};
+  std::vector<std::string> idle;
+  for (const detail::ArmedRule& rule : injection_->rules.all()) {
+    if (rule.fired == 0 && !rule.spec.optional) idle.push_back(detail::rule_text(rule.given));
+  }
+  return idle;
+}
+
+}  // namespace verbsim

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <cstdint>
+#include <random>
+#include <unordered_map>
+#include <utility>
+#include <verbsim/inject/rules/rule_keys.hpp>
+#include <verbsim/inject/rules/site.hpp>
+
+namespace verbsim::detail {
+
+/// A rule with its counters.
+class ArmedRule {
+ public:
+  ArmedRule(RuleSpec rule, std::uint64_t seed)
+      : given(std::move(rule)),
+        spec(with_defaults(given)),
+        seed_(spec.seed.value_or(seed)),
+        random_(seed_),
+        most_(spec.count.value_or(spec.every || spec.probability || is_standing(given) ? unlimited
+                                                                                       : 1)) {}
+
+  [[nodiscard]] bool covers(Host host, Duration now) const {
+    return active && (!spec.host || spec.host == host) && now >= spec.from && now < spec.until;
+  }
+
+  /// Whether it is an incident that the clock starts, as there is nothing for it to count.
+  [[nodiscard]] bool timed() const {
+    return is_incident(spec.kind) && spec.after == 0 && !spec.every && !spec.probability &&
+           !spec.count && !spec.qp && !spec.opcode;
+  }
+
+  [[nodiscard]] bool selects(const Site& site) const {
+    const auto fits = [](const auto& wanted, const auto& actual) {
+      return !wanted || wanted == actual;
+    };
+    return covers(site.host, site.now) && fits(spec.qp, site.qp) &&
+           fits(spec.opcode, site.opcode) && fits(spec.adapter, site.adapter) &&
+           fits(spec.port, site.port) && fits(spec.gid_index, site.gid_index) &&
+           fits(spec.state, site.state) && fits(spec.call, site.call);
+  }
+
+  /// Counts the operation if it matches, and says whether the schedule picks it.
+  bool triggers(const Site& site) {
+    if (!selects(site)) return false;
+    Counts& counts = counts_[site.process];
+    if (++counts.seen <= spec.after || counts.used >= most_) return false;
+    if (spec.every && (counts.seen - spec.after) % *spec.every != 0) return false;
+    // Not a std distribution, whose results differ between libraries.
+    if (spec.probability &&
+        static_cast<double>(draw(site.stream) >> 11U) * 0x1p-53 >= *spec.probability) {
+      return false;
+    }
+    ++counts.used;
+    return true;
+  }
+
+  /// A trigger came to nothing, so it does not use up `count`.
+  void refund(int process) { --counts_[process].used; }
+  /// An operation that did not trigger was refused anyway, so it does not use up `after`.
+  void uncount(const Site& site) {
+    if (selects(site) && counts_[site.process].seen > 0) --counts_[site.process].seen;
+  }
+
+  RuleSpec given;
+  RuleSpec spec;  // With its kind's defaults.
+  bool active = true;
+  std::uint64_t fired = 0;
+  bool emulated = false;
+
+ private:
+  std::uint64_t draw(std::uint32_t stream) {
+    if (stream == 0) return random_();
+    // SplitMix64, whose whole state is a counter.
+    std::uint64_t& state =
+        streams_.try_emplace(stream, scrambled(seed_ + scrambled(stream))).first->second;
+    return scrambled(state += 0x9e3779b97f4a7c15U);
+  }
+
+  static std::uint64_t scrambled(std::uint64_t value) {
+    value = (value ^ value >> 30U) * 0xbf58476d1ce4e5b9U;
+    value = (value ^ value >> 27U) * 0x94d049bb133111ebU;
+    return value ^ value >> 31U;
+  }
+
+  struct Counts {
+    std::uint64_t seen = 0;
+    std::uint64_t used = 0;
+  };
+
+  std::uint64_t seed_;
+  std::mt19937_64 random_;
+  std::unordered_map<std::uint32_t, std::uint64_t> streams_;
+  std::uint64_t most_;
+  std::unordered_map<int, Counts> counts_;
+};
+
+}  // namespace verbsim::detail

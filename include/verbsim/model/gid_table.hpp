@@ -1,0 +1,69 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <utility>
+#include <vector>
+
+namespace verbsim::detail::model {
+
+/// One port's GID table. An address is known by the index that it had at the start.
+class GidTable {
+ public:
+  /// An address vector holds the index in one byte.
+  static constexpr std::uint32_t longest = 256;
+
+  struct Removed {
+    std::uint8_t index;
+    std::uint8_t address;
+  };
+
+  /// Only RoCE's entries follow IP addresses, and so come and go.
+  GidTable(std::uint32_t length, bool roce) : length_(std::min(length, longest)), roce_(roce) {}
+
+  /// Adds one of the addresses that the port starts with.
+  void fill(std::uint8_t index) { slot(index) = index; }
+
+  /// Empty for an unused entry. An index past the table is returned for the device to refuse.
+  [[nodiscard]] std::optional<std::uint32_t> address_at(std::uint32_t index) const {
+    if (index >= length_) return index;
+    if (index >= slots_.size()) return std::nullopt;
+    return slots_[index];
+  }
+
+  [[nodiscard]] std::optional<std::uint8_t> index_of(std::uint8_t address) const {
+    const auto found = std::ranges::find(slots_, address);
+    if (found == slots_.end()) return std::nullopt;
+    return static_cast<std::uint8_t>(found - slots_.begin());
+  }
+
+  /// By default the last entry, which is the newest address.
+  std::optional<Removed> remove(std::optional<std::uint8_t> index) {
+    for (std::size_t at = slots_.size(); roce_ && at-- > 0;) {
+      if (!slots_[at] || (index && *index != at)) continue;
+      return Removed{static_cast<std::uint8_t>(at), *std::exchange(slots_[at], std::nullopt)};
+    }
+    return std::nullopt;
+  }
+
+  /// Linux keeps the old slot for the QPs that still hold it, so the address returns in another.
+  void restore(Removed entry) {
+    std::uint32_t at = 0;
+    while (at < length_ && (address_at(at) || at == entry.index)) ++at;
+    slot(at < length_ ? at : entry.index) = entry.address;
+  }
+
+ private:
+  std::optional<std::uint8_t>& slot(std::size_t index) {
+    if (index >= slots_.size()) slots_.resize(index + 1);
+    return slots_[index];
+  }
+
+  std::uint32_t length_;
+  bool roce_;
+  std::vector<std::optional<std::uint8_t>> slots_;
+};
+
+}  // namespace verbsim::detail::model

@@ -1,0 +1,147 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <chrono>
+#include <string_view>
+#include <utility>
+#include <verbsim/fabric/detail/limits.hpp>
+#include <verbsim/fabric/detail/virtual_process.hpp>
+#include <verbsim/inject/detail/backend_stack.hpp>
+#include <verbsim/inject/detail/packet_rules.hpp>
+#include <verbsim/testbed/detail/c_routing.hpp>
+#include <verbsim/testbed/detail/device_address.hpp>
+#include <verbsim/testbed/detail/taking_turns.hpp>
+#include <verbsim/testbed/testbed.hpp>
+
+namespace verbsim {
+
+VERBSIM_DECL Testbed::Testbed(TestbedOptions options)
+    : options_(std::move(options)),
+      injector_(options_.seed),
+      misuse_(std::make_shared<std::vector<MisuseReport>>()) {
+  detail::check_host_count(options_.hosts);
+  for (const auto& [odd_one, profile] : options_.host_profiles)
+    detail::check_host(odd_one, options_.hosts);
+  if (simulated()) {
+    start_fabric();
+  } else {
+    scheduler_ = std::make_shared<detail::Scheduler>(
+        nullptr, options_.seed, options_.time_limit.value_or(std::chrono::minutes{5}));
+    static_cast<void>(open(Host{}));
+  }
+  if (!detail::CRouting::linked) return;
+  routing_ = std::make_unique<detail::CRouting>(
+      scheduler_, simulated(), [this] { return c_process(process(Host{}), Host{}); });
+}
+
+VERBSIM_DECL Testbed::~Testbed() { scheduler_->cancel_all(); }
+
+VERBSIM_DECL void Testbed::start_fabric() {
+  FabricOptions fabric{
+      {}, options_.seed, options_.time_limit.value_or(std::chrono::hours{1}), options_.adapters};
+  for (int i = 0; i < options_.hosts; ++i)
+    fabric.hosts.push_back(profile_of(Host{i}).value_or(detail::default_profile));
+  const auto& network = fabric_.emplace(fabric).network_;
+  scheduler_ = {network, &network->scheduler()};
+  injector_.injection_ = std::make_shared<detail::Injection>(network->cluster(), network->trace());
+  injector_.sees_packets_ = true;
+  injection().mutex.has_threads = false;
+  network->forwarding().set_filter(std::make_shared<detail::PacketRules>(injector_.injection_));
+}
+
+VERBSIM_DECL Host Testbed::host(int index) const {
+  detail::check_host(Host{index}, options_.hosts);
+  return Host{index};
+}
+
+VERBSIM_DECL Device Testbed::open(Host host) const { return open(process(host)); }
+
+VERBSIM_DECL Device Testbed::open(Host host, const DeviceOptions& options) const {
+  return Device{process(host), options};
+}
+
+VERBSIM_DECL Device Testbed::open(const std::shared_ptr<Backend>& backend) const {
+  return Device{backend, {fabric_ ? "" : options_.device, options_.port, options_.gid_index}};
+}
+
+VERBSIM_DECL void Testbed::spawn(Host host, std::function<void(Device&)> body) const {
+  detail::check_host(host, options_.hosts);
+  auto actor = [this, host, body = std::move(body)] {
+    const std::shared_ptr<Backend> backend = process(host);
+    // The test has no way to handle a failure of these calls, so a sweep must not try them.
+    detail::Discovery* discovery = injection().rules.discovery();
+    if (discovery != nullptr) discovery->hidden = true;
+    Device device = open(backend);
+    if (discovery != nullptr) discovery->hidden = false;
+    std::optional<detail::CRouting::Scope> scope;
+    if (routing_) scope.emplace(*routing_, c_process(backend, host));
+    body(device);
+  };
+  scheduler_->spawn(fmt::format("an actor on host {}", detail::index_of(host)), std::move(actor));
+}
+
+VERBSIM_DECL void Testbed::spawn(Host host, std::function<void()> body) const {
+  spawn(host, [body = std::move(body)](Device&) { body(); });
+}
+
+VERBSIM_DECL std::string Testbed::address(Host host) const {
+  detail::check_host(host, options_.hosts);
+  if (simulated()) return detail::sim::address_of(detail::index_of(host)).text();
+  return detail::ip_address_of(open(host));
+}
+
+VERBSIM_DECL void Testbed::run() const { scheduler_->run(); }
+
+VERBSIM_DECL void Testbed::wait_until(const std::function<bool()>& condition) const {
+  for (const Duration start = now(); !condition();) scheduler_->spin(now() - start, "a condition");
+}
+
+VERBSIM_DECL Fault Testbed::inject(const Rule& rule) const {
+  if (rule.spec_.host) detail::check_host(*rule.spec_.host, options_.hosts);
+  return injector_.inject(rule);
+}
+
+VERBSIM_DECL Duration Testbed::now() const { return scheduler_->now(); }
+VERBSIM_DECL const Trace& Testbed::trace() const { return *injection().trace; }
+VERBSIM_DECL void Testbed::end_own_process() { routing_.reset(); }
+
+VERBSIM_DECL std::shared_ptr<Backend> Testbed::process(Host host) const {
+  detail::check_host(host, options_.hosts);
+  detail::StackOptions stack{.host = host};
+  if (options_.check) {
+    stack.on_misuse = [found = misuse_, host](const MisuseReport& report) {
+      found->push_back(
+          {report.kind, fmt::format("on host {}, {}", detail::index_of(host), report.text)});
+    };
+  }
+  std::shared_ptr<Backend> device;
+  if (fabric_) {
+    // C code polls descriptors, and the wrapper has no use for them.
+    auto adapter = std::make_shared<detail::VirtualProcess>(
+        fabric_->network_, detail::index_of(host), detail::CRouting::linked);
+    stack.simulated = adapter.get();
+    device = std::move(adapter);
+  } else {
+    device = std::make_shared<detail::TakingTurns>(scheduler_);
+    stack.profile = profile_of(host);
+  }
+  return detail::build_stack(injector_.injection_, std::move(device), std::move(stack)).top;
+}
+
+VERBSIM_DECL detail::CProcess Testbed::c_process(std::shared_ptr<Backend> backend,
+                                                 Host host) const {
+  return {.backend = std::move(backend),
+          .device = fabric_ ? "" : options_.device,
+          .note_refusal = [this, host](std::string_view call, std::string reason) {
+            injection().trace->record({now(), detail::index_of(host), 0, detail::Traced::refusal,
+                                       call, 0, 0, std::move(reason)});
+          }};
+}
+
+VERBSIM_DECL std::optional<Profile> Testbed::profile_of(Host host) const {
+  const auto own = options_.host_profiles.find(host);
+  return own != options_.host_profiles.end() ? own->second : options_.profile;
+}
+
+}  // namespace verbsim
