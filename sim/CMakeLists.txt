@@ -96,7 +96,7 @@ target_compile_definitions(verbsim_cli PRIVATE
   VERBSIM_VERSION="${PROJECT_VERSION}"
   VERBSIM_PRELOAD_FOLDER="${from_program}"
   VERBSIM_PRELOAD_NAME="libverbsim-preload.so")
-target_link_libraries(verbsim_cli PRIVATE verbsim_internals Boost::headers CLI11::CLI11)
+target_link_libraries(verbsim_cli PRIVATE verbsim_internals Boost::headers CLI11::CLI11 PkgConfig::VERBSIM_LIBDW)
 add_dependencies(verbsim_cli verbsim_preload)
 add_executable(verbsim::cli ALIAS verbsim_cli)
 

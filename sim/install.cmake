@@ -36,7 +36,7 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
     "A typed wrapper over verbs, a simulated adapter and a fault injector.")
   set(CPACK_DEBIAN_PACKAGE_DEPENDS "libibverbs-dev, librdmacm-dev, libfmt-dev (>= 9), pkg-config")
-  set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libboost-test-dev, binutils")
+  set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libboost-test-dev")
   set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
   include(CPack)
 endif()

@@ -11,7 +11,7 @@
 #include <string>
 #include <verbsim/core/detail/call_site.hpp>
 
-#include "cli/messages.hpp"
+#include "io/messages.hpp"
 
 namespace verbsim::c_api {
 
@@ -21,8 +21,8 @@ inline thread_local const char* unknown_function = nullptr;
 /// Where the type of its result is not known, no value is sure to mean failure. The status is the
 /// loader's for a missing function.
 [[noreturn]] inline void stop_for_unknown_function(const std::string& function) {
-  cli::complain(fmt::format("{} must stop: it called {}, which this verbsim does not simulate",
-                            program_invocation_short_name, function));
+  io::complain(fmt::format("{} must stop: it called {}, which this verbsim does not simulate",
+                           program_invocation_short_name, function));
   std::_Exit(127);
 }
 

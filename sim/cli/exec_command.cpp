@@ -5,24 +5,24 @@
 #include <csignal>
 #include <string>
 
-#include "cli/messages.hpp"
 #include "exec/child.hpp"
 #include "exec/heading.hpp"
 #include "exec/session.hpp"
 #include "exec/summary.hpp"
+#include "io/messages.hpp"
 
 namespace verbsim::cli {
 namespace {
 
 /// Returns the command's wait status.
-int run_command(const ExecArguments& arguments, const exec::Plan& plan, exec::Summary& summary) {
+int run_command(const exec::Arguments& arguments, const exec::Plan& plan, exec::Summary& summary) {
   record::Recording recording{arguments.pcap, arguments.html, arguments.inputs()};
   const exec::Session session{plan, arguments.fabric, {.recording = &recording}};
   session.enter();
   const int status = exec::Child{arguments.command, [&] { session.note_command(); }}.wait();
   summary = exec::summarise(session, plan.rules(),
                             arguments.verbose ? std::nullopt : std::optional{status == 0});
-  for (const std::string& line : summary.lines) complain(line);
+  for (const std::string& line : summary.lines) io::complain(line);
   session.hand_over_events();
   recording.end_run();
   if (recording.wanted()) recording.head({exec::heading_for(arguments.command, status, summary)});
@@ -31,7 +31,7 @@ int run_command(const ExecArguments& arguments, const exec::Plan& plan, exec::Su
 
 }  // namespace
 
-int execute(const ExecArguments& arguments) {
+int execute(const exec::Arguments& arguments) {
   constexpr int by_signal = 128;
   exec::Summary summary;
   const int status = run_command(arguments, exec::Plan{arguments}, summary);
@@ -41,8 +41,8 @@ int execute(const ExecArguments& arguments) {
     return by_signal + WTERMSIG(status);
   }
   if (WEXITSTATUS(status) != 0) return WEXITSTATUS(status);
-  if (!summary.all_rules_fired) return exit_unfired;
-  return summary.found_misuse ? exit_mismatch : exit_as_expected;
+  if (!summary.all_rules_fired) return io::exit_unfired;
+  return summary.found_misuse ? io::exit_mismatch : io::exit_as_expected;
 }
 
 }  // namespace verbsim::cli

@@ -1,36 +1,10 @@
 #pragma once
 
-#include <cstdint>
-#include <optional>
-#include <string>
-#include <vector>
+#include "exec/arguments.hpp"
 
 namespace verbsim::cli {
 
-struct ExecArguments {
-  std::vector<std::string> command;
-  std::string device = "sim";
-  std::optional<std::string> profile;
-  std::vector<std::string> faults;
-  std::optional<std::string> scenario;
-  std::optional<std::string> fabric;
-  std::optional<std::string> time_scale;
-  std::optional<std::uint64_t> seed;
-  std::optional<std::string> adapters;
-  bool check = false;
-  bool verbose = false;
-  std::optional<std::string> pcap;
-  std::optional<std::string> html;
-
-  /// Whatever may name a file that must not be overwritten.
-  [[nodiscard]] std::vector<std::string> inputs() const {
-    std::vector<std::string> words = command;
-    words.insert(words.end(), {profile.value_or(""), scenario.value_or("")});
-    return words;
-  }
-};
-
 /// Returns the exit status. Throws on bad input.
-int execute(const ExecArguments& arguments);
+int execute(const exec::Arguments& arguments);
 
 }  // namespace verbsim::cli

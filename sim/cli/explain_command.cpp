@@ -14,8 +14,8 @@
 #include "report/explain_report.hpp"
 #include "reproduction/writer.hpp"
 
-#include "cli/messages.hpp"
-#include "cli/output_file.hpp"
+#include "io/messages.hpp"
+#include "io/output_file.hpp"
 
 namespace verbsim::cli {
 namespace {
@@ -36,7 +36,7 @@ detail::log::Findings read_log(const std::string& path) {
 /// Before the log is read, which may take a while and may not be possible twice.
 void check_destination(const ExplainArguments& arguments) {
   const fs::path path = *arguments.scenario;
-  check_overwriting(
+  io::check_overwriting(
       "--scenario", path,
       {arguments.log == "-" ? "/dev/stdin" : arguments.log, arguments.profile.value_or("")});
   if (path.empty() || fs::is_directory(path))
@@ -68,20 +68,20 @@ int explain(const ExplainArguments& arguments) {
   if (arguments.scenario) check_destination(arguments);
   const auto given = arguments.profile ? std::optional{given_profile(arguments)} : std::nullopt;
   const detail::log::Findings log = read_log(arguments.log);
-  const detail::log::Verdict verdict = detail::log::explain(log);
-  print(arguments.json ? verdict_json(verdict, log) : verdict_text(verdict));
-  if (verdict.diagnoses.empty()) {
-    complain(fmt::format("no RDMA error {}was found in {}",
-                         verdict.unexplained.empty() ? "" : "of a known kind ",
-                         log.lines == 1 ? "1 line" : fmt::format("{} lines", log.lines)));
-    return exit_mismatch;
+  const detail::log::Analysis analysis = detail::log::explain(log);
+  io::print(arguments.json ? analysis_json(analysis, log) : analysis_text(analysis));
+  if (analysis.diagnoses.empty()) {
+    io::complain(fmt::format("no RDMA error {}was found in {}",
+                             analysis.unexplained.empty() ? "" : "of a known kind ",
+                             log.lines == 1 ? "1 line" : fmt::format("{} lines", log.lines)));
+    return io::exit_mismatch;
   }
-  if (!arguments.scenario) return exit_as_expected;
-  const std::string text = scenario_text(verdict, log, given ? *given : logged_profile(log));
+  if (!arguments.scenario) return io::exit_as_expected;
+  const std::string text = scenario_text(analysis, log, given ? *given : logged_profile(log));
   if (!(std::ofstream{*arguments.scenario} << text << std::flush))
     detail::throw_errno("cannot write " + *arguments.scenario);
-  complain(fmt::format("wrote {}, for verbsim run", *arguments.scenario));
-  return exit_as_expected;
+  io::complain(fmt::format("wrote {}, for verbsim run", *arguments.scenario));
+  return io::exit_as_expected;
 }
 
 }  // namespace verbsim::cli

@@ -1,18 +1,20 @@
 #include "cli/explore_command.hpp"
 
 #include <optional>
+#include <range/v3/range/conversion.hpp>
+#include <range/v3/view/transform.hpp>
 #include <string>
 #include <vector>
 
-#include "cli/messages.hpp"
-#include "cli/output_file.hpp"
 #include "explore/reports.hpp"
 #include "explore/sweep.hpp"
+#include "io/messages.hpp"
+#include "io/output_file.hpp"
 
 namespace verbsim::cli {
 namespace {
 
-ExploreArguments with_defaults(ExploreArguments arguments) {
+exploring::Arguments with_defaults(exploring::Arguments arguments) {
   arguments.exec.check = true;
   // Retries that take seconds would else pass for hangs.
   if (arguments.exec.device == "sim" && !arguments.exec.time_scale)
@@ -35,12 +37,12 @@ void record_a_run(const exploring::Sweep& sweep, const exploring::Report& report
 
 }  // namespace
 
-int explore(const ExploreArguments& given) {
-  const ExploreArguments arguments = with_defaults(given);
+int explore(const exploring::Arguments& given) {
+  const exploring::Arguments arguments = with_defaults(given);
   const exploring::Settings settings{arguments};
   const exec::Plan plan{arguments.exec};
   std::vector<std::string> taken = arguments.exec.inputs();
-  std::optional<OutputFile> junit;
+  std::optional<io::OutputFile> junit;
   if (arguments.junit) junit.emplace("--junit", *arguments.junit, taken);
   taken.push_back(arguments.junit.value_or(""));
   record::Recording recording{arguments.exec.pcap, arguments.exec.html, taken};
@@ -49,29 +51,28 @@ int explore(const ExploreArguments& given) {
   const bool explored = sweep.run();
   const std::string output{sweep.clean.outcome.output.view()};
   if (!explored) std::fputs(detail::printable_lines(output).c_str(), stderr);
-  for (const std::string& note : sweep.notes) complain(note);
+  for (const std::string& note : sweep.notes) io::complain(note);
   if (!explored) {
     if (junit) {
       junit->write(detail::junit_document(
           {{"the clean run", "no fault", 0, true, false, sweep.notes.back(), output}}));
     }
-    return exit_bad_input;
+    return io::exit_bad_input;
   }
 
   const exploring::Report report{
       arguments.exec.command, sweep.clean.outcome.elapsed,
       sweep.hang_limit(),     sweep.jobs(),
       sweep.shortfall(),      exploring::results_of(arguments, sweep.done)};
-  std::vector<const exploring::Trial*> found;
-  found.reserve(report.findings.size());
-  for (const exploring::Finding& finding : report.findings) found.push_back(finding.front()->trial);
-  sweep.replay(found);
-  if (report.shortfall && arguments.json) complain("the sweep is incomplete: " + *report.shortfall);
-  print(arguments.json ? json_of(report) : text_of(report));
+  const auto trial_of = [](const exploring::Finding& finding) { return finding.front()->trial; };
+  sweep.replay(report.findings | ranges::views::transform(trial_of) | ranges::to<std::vector>);
+  if (report.shortfall && arguments.json)
+    io::complain("the sweep is incomplete: " + *report.shortfall);
+  io::print(arguments.json ? json_of(report) : text_of(report));
   if (junit) junit->write(junit_of(report));
   if (recording.wanted()) record_a_run(sweep, report, recording);
-  if (!report.findings.empty()) return exit_mismatch;
-  return report.shortfall ? exit_bad_input : exit_as_expected;
+  if (!report.findings.empty()) return io::exit_mismatch;
+  return report.shortfall ? io::exit_bad_input : io::exit_as_expected;
 }
 
 }  // namespace verbsim::cli

@@ -13,9 +13,9 @@
 #include "cli/exec_command.hpp"
 #include "cli/explain_command.hpp"
 #include "cli/explore_command.hpp"
-#include "cli/messages.hpp"
 #include "cli/profile_command.hpp"
 #include "cli/run_command.hpp"
+#include "io/messages.hpp"
 
 namespace {
 
@@ -74,12 +74,12 @@ void add_run(CLI::App& app, cli::RunArguments& arguments) {
       "  verbsim run --device rxe0 --junit report.xml scenarios/memlock.toml");
 }
 
-void add_exec_options(CLI::App& exec, cli::ExecArguments& arguments) {
+void add_exec_options(CLI::App& exec, exec::Arguments& arguments) {
   // All from the first word that is no option of ours is the command, left exactly as it is.
   exec.prefix_command();
   add_device(exec, arguments.device);
   exec.add_option("--profile", arguments.profile,
-                  "The adapter model to simulate, or for a real device to pass for")
+                  "The adapter model to simulate, or for a real device to emulate")
       ->type_name("NAME_OR_FILE");
   exec.add_option("--fault", arguments.faults, "A fault to inject; may be repeated")
       ->type_name("KIND[:key=value,...]")
@@ -100,7 +100,15 @@ void add_exec_options(CLI::App& exec, cli::ExecArguments& arguments) {
   add_recording(exec, arguments);
 }
 
-CLI::App& add_exec(CLI::App& app, cli::ExecArguments& arguments) {
+std::string kinds_of_fault() {
+  std::string text = "Kinds of fault:\n";
+  for (const detail::KindRow& row : detail::kind_table) {
+    if (detail::is_injectable(row.kind)) text += fmt::format("  {:<23}{}\n", row.name, row.help);
+  }
+  return text;
+}
+
+CLI::App& add_exec(CLI::App& app, exec::Arguments& arguments) {
   CLI::App& exec = *app.add_subcommand(
       "exec", "Run an unmodified program on the simulated adapter, or with faults on a real one");
   add_exec_options(exec, arguments);
@@ -109,15 +117,16 @@ CLI::App& add_exec(CLI::App& app, cli::ExecArguments& arguments) {
       "The command follows the options, after --. VERBSIM_HOST=N puts a process on host N.\n"
       "Exit status: the command's. If that was 0: 125 if a fault never fired, or 1 if --check "
       "found\n"
-      "misuse. 2 for bad input.\n\n"
-      "Examples:\n"
+      "misuse. 2 for bad input.\n\n" +
+      kinds_of_fault() +
+      "\nExamples:\n"
       "  verbsim exec -- ibv_devinfo\n"
       "  verbsim exec --time-scale 100 --fault retry-exceeded:process=1,after=500 -- mpirun -np 2 "
       "./app");
   return exec;
 }
 
-CLI::App& add_explore(CLI::App& app, cli::ExploreArguments& arguments) {
+CLI::App& add_explore(CLI::App& app, exploring::Arguments& arguments) {
   CLI::App& explore = *app.add_subcommand(
       "explore", "Fail each of a program's calls in turn, and report crashes, hangs and misuse");
   add_exec_options(explore, arguments.exec);
@@ -219,9 +228,9 @@ int dispatch(int argc, char** argv) {
       "  verbsim exec -- ibv_devinfo");
   cli::RunArguments arguments;
   add_run(app, arguments);
-  cli::ExecArguments exec_arguments;
+  exec::Arguments exec_arguments;
   const CLI::App& exec = add_exec(app, exec_arguments);
-  cli::ExploreArguments explore_arguments{.program = argv[0]};
+  exploring::Arguments explore_arguments{.program = argv[0]};
   const CLI::App& explore = add_explore(app, explore_arguments);
   cli::ExplainArguments explain_arguments;
   const CLI::App& explain = add_explain(app, explain_arguments);
@@ -242,11 +251,11 @@ int dispatch(int argc, char** argv) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
     const auto chosen = app.get_subcommands();
-    cli::complain(fmt::format("{} (see verbsim {}--help)", error.what(),
-                              chosen.empty() ? "" : chosen.front()->get_name() + ' '));
-    return cli::exit_bad_input;
+    io::complain(fmt::format("{} (see verbsim {}--help)", error.what(),
+                             chosen.empty() ? "" : chosen.front()->get_name() + ' '));
+    return io::exit_bad_input;
   }
-  if (profile.parsed()) return cli::exit_as_expected;
+  if (profile.parsed()) return io::exit_as_expected;
   if (explain.parsed()) return cli::explain(explain_arguments);
   if (explore.parsed()) return cli::explore(explore_arguments);
   return exec.parsed() ? cli::execute(exec_arguments) : cli::run(arguments);
@@ -258,7 +267,7 @@ int main(int argc, char** argv) {
   try {
     return dispatch(argc, argv);
   } catch (const std::exception& error) {
-    cli::complain(error.what());
-    return cli::exit_bad_input;
+    io::complain(error.what());
+    return io::exit_bad_input;
   }
 }

@@ -7,7 +7,7 @@
 #include <verbsim/profile/detail/admission.hpp>
 #include <verbsim/scenario/detail/profile_file.hpp>
 
-#include "cli/messages.hpp"
+#include "io/messages.hpp"
 #include "report/profile_writer.hpp"
 
 namespace verbsim::cli {
@@ -33,26 +33,26 @@ std::string features_of(const Profile& profile) {
 
 void list_profiles() {
   for (const Profile& profile : built_in_profiles()) {
-    print(fmt::format("{:<16} {:<11} {:<7} {}{}\n", profile.name,
-                      detail::network_names.at(static_cast<std::size_t>(profile.network)),
-                      profile.device_name, features_of(profile),
-                      profile.name == detail::default_profile.name ? " (the default)" : ""));
+    io::print(fmt::format("{:<16} {:<11} {:<7} {}{}\n", profile.name,
+                          detail::network_names.at(static_cast<std::size_t>(profile.network)),
+                          profile.device_name, features_of(profile),
+                          profile.name == detail::default_profile.name ? " (the default)" : ""));
   }
 }
 
 void show_profile(const std::string& name_or_file) {
-  print(detail::profile_text(detail::find_profile(name_or_file)));
+  io::print(detail::profile_text(detail::find_profile(name_or_file)));
 }
 
 void import_profile(const std::string& file, const std::optional<std::string>& device) {
   const std::string text = detail::read_file(file == "-" ? "/dev/stdin" : file, 16 * MiB);
   try {
     detail::DerivedProfile imported = detail::Importer::import(text, device);
-    for (const std::string& note : imported.notes) complain(note);
+    for (const std::string& note : imported.notes) io::complain(note);
     imported.notes.insert(
         imported.notes.begin(),
         fmt::format("From ibv_devinfo. What it did not show is assumed, from {}.", imported.base));
-    print(detail::profile_text(imported));
+    io::print(detail::profile_text(imported));
   } catch (const std::invalid_argument& complaint) {
     throw std::invalid_argument(
         fmt::format("{}: {}", file == "-" ? "standard input" : file, complaint.what()));

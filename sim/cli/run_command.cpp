@@ -9,13 +9,13 @@
 #include <iterator>
 #include <stdexcept>
 #include <verbsim/core/detail/printable.hpp>
-#include "cli/messages.hpp"
 #include "exec/observed_command.hpp"
+#include "io/messages.hpp"
 #include "report/json_report.hpp"
 #include "report/junit_report.hpp"
 #include "report/text_report.hpp"
+#include "scenario/result.hpp"
 #include "scenario/scenario_file.hpp"
-#include "scenario/verdict.hpp"
 
 namespace verbsim::cli {
 namespace {
@@ -53,7 +53,7 @@ std::optional<std::vector<detail::Scenario>> load_all(const std::vector<std::str
     try {
       scenarios.push_back(detail::load_scenario(file));
     } catch (const detail::BadFile& error) {
-      complain(error.what());
+      io::complain(error.what());
     }
   }
   return scenarios.size() == files.size() ? std::optional{std::move(scenarios)} : std::nullopt;
@@ -70,7 +70,7 @@ std::vector<std::string> inputs_of(const std::vector<detail::Scenario>& scenario
   return inputs;
 }
 
-std::string with_coloured_verdict(const detail::ScenarioResult& result) {
+std::string with_coloured_status(const detail::ScenarioResult& result) {
   std::string text = detail::TextReport{result}.text();
   if (isatty(STDOUT_FILENO) == 0 || !exec::variable("NO_COLOR").empty() ||
       exec::variable("TERM") == "dumb")
@@ -78,7 +78,7 @@ std::string with_coloured_verdict(const detail::ScenarioResult& result) {
   constexpr std::array green_red_yellow{32, 31, 33};
   const std::size_t end = text.find(' ');
   return fmt::format("\033[{}m{}\033[0m{}",
-                     green_red_yellow.at(static_cast<std::size_t>(result.verdict)),
+                     green_red_yellow.at(static_cast<std::size_t>(result.status)),
                      text.substr(0, end), text.substr(end));
 }
 
@@ -106,11 +106,11 @@ record::Heading heading_for(const detail::ScenarioResult& result, const detail::
 int run(const RunArguments& arguments) {
   const std::vector<std::string> files = scenario_files(arguments.paths);
   const auto scenarios = load_all(files);
-  if (!scenarios) return exit_bad_input;
+  if (!scenarios) return io::exit_bad_input;
   if (arguments.device != "sim")
     static_cast<void>(Device{{arguments.device, arguments.port, arguments.gid_index}});
   std::vector<std::string> taken = inputs_of(*scenarios);
-  std::optional<OutputFile> junit;
+  std::optional<io::OutputFile> junit;
   if (arguments.junit) junit.emplace("--junit", *arguments.junit, taken);
   taken.push_back(arguments.junit.value_or(""));
   record::Recording recording{arguments.pcap, arguments.html, taken};
@@ -129,20 +129,20 @@ int run(const RunArguments& arguments) {
   for (const detail::Scenario& scenario : *scenarios) {
     const detail::ScenarioResult& result =
         results.emplace_back(detail::run_scenario(scenario, options));
-    if (!arguments.json) print(with_coloured_verdict(result) + '\n');
+    if (!arguments.json) io::print(with_coloured_status(result) + '\n');
     std::vector<record::Heading> headings;
     std::ranges::transform(result.runs, std::back_inserter(headings),
                            [&](const detail::RunResult& one) { return heading_for(result, one); });
     recording.head(headings);
   }
-  print(arguments.json ? detail::json_report(results, options) : detail::summary_text(results));
+  io::print(arguments.json ? detail::json_report(results, options) : detail::summary_text(results));
   if (junit) junit->write(detail::junit_report(results));
 
-  if (count(results, detail::Verdict::skipped) == results.size()) {
-    complain("every scenario was skipped, so nothing was tested");
-    return exit_mismatch;
+  if (count(results, detail::Status::skipped) == results.size()) {
+    io::complain("every scenario was skipped, so nothing was tested");
+    return io::exit_mismatch;
   }
-  return count(results, detail::Verdict::failed) == 0 ? exit_as_expected : exit_mismatch;
+  return count(results, detail::Status::failed) == 0 ? io::exit_as_expected : io::exit_mismatch;
 }
 
 }  // namespace verbsim::cli

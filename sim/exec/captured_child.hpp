@@ -1,18 +1,15 @@
 #pragma once
 
 #include <fcntl.h>
-#include <fmt/format.h>
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/types.h>
 #include <sys/wait.h>
 #include <unistd.h>
-#include <algorithm>
 #include <array>
 #include <chrono>
 #include <csignal>
 #include <cstddef>
-#include <cstdio>
 #include <fstream>
 #include <functional>
 #include <iterator>
@@ -21,6 +18,7 @@
 #include <vector>
 #include <verbsim/core/detail/file.hpp>
 #include <verbsim/core/units.hpp>
+#include "exec/subprocess.hpp"
 
 namespace verbsim::exec {
 
@@ -32,36 +30,20 @@ struct Captured {
   bool printed_too_much = false;
 };
 
-[[noreturn]] inline void become(std::vector<std::string> command,
-                                const std::function<void()>& prepare) {
-  setpgid(0, 0);
-  try {
-    prepare();
-    std::vector<char*> words(command.size() + 1);
-    std::ranges::transform(command, words.begin(), [](std::string& word) { return word.data(); });
-    execvp(words[0], words.data());
-    detail::throw_errno(fmt::format("cannot run '{}'", command.front()));
-  } catch (const std::exception& failure) {
-    std::fputs(failure.what(), stderr);
-  }
-  _exit(127);
-}
-
 /// Orphans become this process's children, so each round reaches one generation further.
 inline void end_descendants() {
   for (bool any = true; any;) {
     std::ifstream list{"/proc/thread-self/children"};
     const std::vector<pid_t> children{std::istream_iterator<pid_t>{list}, {}};
     for (const pid_t child : children) ::kill(child, SIGKILL);
-    for (const pid_t child : children) waitpid(child, nullptr, 0);
+    for (const pid_t child : children) reap(child);
     any = !children.empty();
   }
 }
 
 /// Runs the command, and ends all that it started when it ends, or at SIGTERM.
-[[noreturn]] inline void supervise(const std::vector<std::string>& command,
-                                   const detail::File& output, const detail::File& status,
-                                   const std::function<void()>& prepare) {
+inline int supervise(const std::vector<std::string>& command, const detail::File& output,
+                     const detail::File& status, const std::function<void()>& prepare) {
   sigset_t awaited{};
   sigset_t inherited{};
   sigemptyset(&awaited);
@@ -70,24 +52,23 @@ inline void end_descendants() {
   pthread_sigmask(SIG_BLOCK, &awaited, &inherited);
   static_cast<void>(std::signal(SIGCHLD, SIG_DFL));
   setsid();
-  prctl(PR_SET_PDEATHSIG, SIGTERM);
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), 0);
   dup2(output.fd(), 1);
   dup2(output.fd(), 2);
-  const pid_t child = fork();
-  if (child < 0) _exit(1);
-  if (child == 0) {
+  const pid_t child = start_process({}, [&]() -> int {
     pthread_sigmask(SIG_SETMASK, &inherited, nullptr);
-    become(command, prepare);
-  }
+    setpgid(0, 0);
+    prepare();
+    throw failure_to_run(command, become(command));
+  });
   int result = 0;
   pid_t ended = 0;
   while (ended != child && (ended > 0 || sigwaitinfo(&awaited, nullptr) != SIGTERM))
     ended = waitpid(-1, &result, WNOHANG);
   ::kill(-child, SIGKILL);
   end_descendants();
-  _exit(ended == child && write(status.fd(), &result, sizeof result) > 0 ? 0 : 1);
+  return ended == child && write(status.fd(), &result, sizeof result) > 0 ? 0 : 1;
 }
 
 /// `prepare` runs in the command's process. `may_go_on` is asked often, with the time so far.
@@ -99,9 +80,8 @@ inline Captured capture(const std::vector<std::string>& command, std::size_t mos
   constexpr timespec between_questions{0, 20'000'000};
   detail::Pipe output = detail::open_pipe();
   detail::Pipe status = detail::open_pipe();
-  const pid_t supervisor = fork();
-  if (supervisor < 0) detail::throw_errno("fork");
-  if (supervisor == 0) supervise(command, output.writing, status.writing, prepare);
+  const pid_t supervisor = start_process(
+      SIGTERM, [&] { return supervise(command, output.writing, status.writing, prepare); });
   output.writing = {};
   status.writing = {};
   Captured captured;
@@ -123,8 +103,7 @@ inline Captured capture(const std::vector<std::string>& command, std::size_t mos
     captured.status = read(files[1].fd, &result, sizeof result) >= 0 ? result : SIGKILL;
     break;
   }
-  ::kill(supervisor, SIGTERM);
-  waitpid(supervisor, nullptr, 0);
+  reap(supervisor, SIGTERM);
   return captured;
 }
 

@@ -1,29 +1,20 @@
 // Runs the command as if `verbsim exec` were not between it and its caller.
 #pragma once
 
-#include <fmt/format.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
-#include <cerrno>
 #include <csignal>
 #include <functional>
 #include <string>
-#include <system_error>
 #include <vector>
-#include <verbsim/core/detail/file.hpp>
+#include "exec/subprocess.hpp"
 
 namespace verbsim::exec {
 
 class Child {
  public:
   /// `prepare` runs in the command's process. Throws std::system_error if it cannot be started.
-  Child(std::vector<std::string> command, const std::function<void()>& prepare) {
-    std::vector<char*> words;
-    words.reserve(command.size() + 1);
-    for (std::string& word : command) words.push_back(word.data());
-    words.push_back(nullptr);
-
+  Child(const std::vector<std::string>& command, const std::function<void()>& prepare) {
     sigemptyset(&awaited_);
     for (const int number : {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM,
                              SIGABRT, SIGPIPE, SIGURG, SIGWINCH, SIGTSTP, SIGCONT}) {
@@ -36,24 +27,18 @@ class Child {
     const auto inherited_handler = std::signal(SIGCHLD, SIG_DFL);
 
     detail::Pipe outcome = detail::open_pipe();
-    const pid_t parent = getpid();
-    process_ = fork();
-    if (process_ < 0) detail::throw_errno("fork");
-    if (process_ == 0) {
-      prctl(PR_SET_PDEATHSIG, SIGKILL);
+    process_ = start_process(SIGKILL, [&] {
       static_cast<void>(std::signal(SIGCHLD, inherited_handler));
       pthread_sigmask(SIG_SETMASK, &inherited_mask, nullptr);
       prepare();
-      if (getppid() == parent) execvp(words[0], words.data());
-      const int code = errno;
-      _exit(write(outcome.writing.fd(), &code, sizeof code) < 0 ? 1 : 0);
-    }
+      const int code = become(command);
+      return write(outcome.writing.fd(), &code, sizeof code) < 0 ? 1 : 0;
+    });
     outcome.writing = {};
     int code = 0;
     if (read(outcome.reading.fd(), &code, sizeof code) <= 0) return;
-    waitpid(process_, nullptr, 0);
-    throw std::system_error(code, std::generic_category(),
-                            fmt::format("cannot run '{}'", command.front()));
+    reap(process_);
+    throw failure_to_run(command, code);
   }
 
   /// Passes signals on until it ends. Returns its wait status.

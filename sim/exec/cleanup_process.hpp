@@ -1,12 +1,12 @@
 #pragma once
 
 #include <sys/prctl.h>
-#include <sys/wait.h>
 #include <csignal>
 
 #include <cerrno>
 #include <utility>
 #include "exec/shared_folder.hpp"
+#include "exec/subprocess.hpp"
 
 namespace verbsim::exec {
 
@@ -18,25 +18,22 @@ class CleanupProcess {
   CleanupProcess() {
     detail::Pipe ends = detail::open_pipe();
     lifeline_ = std::move(ends.writing);
-    process_ = fork();
-    if (process_ < 0) detail::throw_errno("fork");
-    if (process_ == 0) watch(ends.reading);
+    process_ = start_process({}, [&] { return watch(ends.reading); });
   }
 
   CleanupProcess(const CleanupProcess&) = delete;
   CleanupProcess& operator=(const CleanupProcess&) = delete;
 
   ~CleanupProcess() {
-    ::kill(process_, SIGKILL);
-    waitpid(process_, nullptr, 0);
+    reap(process_, SIGKILL);
     SharedFolder::sweep();
   }
 
  private:
-  [[noreturn]] static void watch(const detail::File& lifeline) {
+  static int watch(const detail::File& lifeline) {
     // Out of reach of signals to the job, and holding none of its pipes open.
     setsid();
-    prctl(PR_SET_NAME, "shm-cleanup process");
+    prctl(PR_SET_NAME, "shm-cleanup");
     dup2(lifeline.fd(), 0);
     closefrom(1);
     char nothing = 0;
@@ -47,7 +44,7 @@ class CleanupProcess {
       usleep(microseconds);
       SharedFolder::sweep();
     }
-    _exit(0);
+    return 0;
   }
 
   detail::File lifeline_;

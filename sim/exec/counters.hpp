@@ -31,8 +31,9 @@ struct Counters {  // NOLINT(clang-analyzer-optin.performance.Padding): there is
   std::atomic<pid_t> command;
   std::atomic<bool> was_looked_at;  // The device, in sysfs or in a list of devices.
   std::atomic<bool> has_ranks;
-  std::array<Counter, 64> traffic{};   // Packets, or send requests on a real device.
-  std::atomic<int> recording_failure;  // An errno value.
+  std::atomic<bool> empty_receive_failed;  // A message came to a receive of no bytes.
+  std::array<Counter, 64> traffic{};       // Packets, or send requests on a real device.
+  std::atomic<int> recording_failure;      // An errno value.
   Reasons reasons;
   Reasons misuse;
 };

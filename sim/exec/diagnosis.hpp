@@ -16,9 +16,9 @@ inline std::optional<Diagnosis> diagnose_text(std::string_view text) {
   detail::log::LogReader reader;
   reader.feed(text);
   const detail::log::Findings log = std::move(reader).finish();
-  const detail::log::Verdict verdict = explain(log);
-  if (verdict.diagnoses.empty()) return std::nullopt;
-  const detail::log::LogDiagnosis& first = verdict.diagnoses.front();
+  const detail::log::Analysis analysis = explain(log);
+  if (analysis.diagnoses.empty()) return std::nullopt;
+  const detail::log::LogDiagnosis& first = analysis.diagnoses.front();
   return Diagnosis{first.explanation->kind,
                    {.what = {}, .where = first.evidence.front()->quote},
                    causes_of(*first.explanation),

@@ -31,7 +31,7 @@ inline detail::Observation observe_command(const detail::Scenario& scenario,
                                            const std::string& device,
                                            std::optional<std::uint64_t> seed,
                                            record::Recording& recording) {
-  cli::ExecArguments arguments;
+  Arguments arguments;
   arguments.command = scenario.command.words;
   arguments.device = device;
   arguments.scenario = scenario.file;
@@ -57,6 +57,8 @@ inline detail::Observation observe_command(const detail::Scenario& scenario,
   detail::Observation seen;
   seen.elapsed = std::chrono::steady_clock::now() - session.settings().start;
   seen.exit = exit_text(run);
+  if (const auto status = run.status)
+    seen.shell_status = WIFSIGNALED(*status) ? 128 + WTERMSIG(*status) : WEXITSTATUS(*status);
   seen.output = std::move(run.output);
   session.hand_over_events();
   // All that a command's user can go by is what it prints.

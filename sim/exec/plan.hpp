@@ -14,17 +14,17 @@
 #include <stdexcept>
 #include <string>
 #include <vector>
-#include "cli/exec_command.hpp"
-#include "cli/option.hpp"
+#include "exec/arguments.hpp"
 #include "exec/identity.hpp"
 #include "exec/run_settings.hpp"
+#include "io/option.hpp"
 
 namespace verbsim::exec {
 
 class Plan {
  public:
   /// Throws std::exception, naming the option at fault.
-  explicit Plan(const cli::ExecArguments& arguments)
+  explicit Plan(const Arguments& arguments)
       : device_(arguments.device == "sim" ? "" : arguments.device) {
     own_host();
     if (arguments.device.empty()) throw std::invalid_argument("--device: the name is empty");
@@ -34,25 +34,25 @@ class Plan {
       find_device();
     }
     if (arguments.scenario) read_scenario(*arguments.scenario);
-    cli::read_option("--profile", arguments.profile, [&](const std::string& name) {
+    io::read_option("--profile", arguments.profile, [&](const std::string& name) {
       profile_ = !simulated() && detail::folded(name) == "native"
                      ? std::nullopt
                      : std::optional{detail::find_profile(name).profile};
     });
     for (const std::string& flag : arguments.faults) {
-      cli::read_option("--fault", flag,
-                       [&](const std::string& text) { add(detail::parse_rule(text)); });
+      io::read_option("--fault", flag,
+                      [&](const std::string& text) { add(detail::parse_rule(text)); });
     }
-    cli::read_option("--time-scale", arguments.time_scale, [&](const std::string& text) {
+    io::read_option("--time-scale", arguments.time_scale, [&](const std::string& text) {
       need_simulator();
       time_scale_ = detail::parse_time_scale(text);
     });
-    cli::read_option("--fabric", arguments.fabric, [&](const std::string& name) {
+    io::read_option("--fabric", arguments.fabric, [&](const std::string& name) {
       need_simulator();
       if (name.empty() || name.size() > 100 || name.find('/') != std::string::npos)
         detail::reject(name, "a name of 1 to 100 characters without '/'");
     });
-    cli::read_option("--adapters", arguments.adapters, [&](const std::string& text) {
+    io::read_option("--adapters", arguments.adapters, [&](const std::string& text) {
       need_simulator();
       adapters_ = static_cast<int>(detail::parse_count(text, 1, detail::sim::most_ports));
       detail::check_adapter_count(*profile_, adapters_);
@@ -126,7 +126,7 @@ class Plan {
   void read_scenario(const std::string& file) {
     const detail::Scenario scenario =
         detail::load_scenario(file, detail::ScenarioUse::around_a_command);
-    cli::read_option("--scenario", file, [&](const std::string&) {
+    io::read_option("--scenario", file, [&](const std::string&) {
       if (!scenario.simulator_only.empty()) need_simulator();
       for (const detail::RuleSpec& rule : scenario.faults) add(rule);
     });

@@ -6,6 +6,7 @@
 #include <functional>
 #include <string>
 #include <string_view>
+#include <verbsim/check/misuse.hpp>
 
 #include "exec/stored_text.hpp"
 
@@ -24,21 +25,23 @@ class Reasons {
   struct Entry {
     std::atomic<std::uint64_t> likeness;
     std::atomic<std::uint64_t> count;
-    std::atomic<std::uint64_t> reporters;  // A bit for each member of the process_table, modulo 64.
+    std::atomic<std::uint64_t> reporters;  // A bit for each member of the process table, modulo 64.
     std::atomic<bool> written;
     std::atomic<Severity> severity;
+    std::atomic<Misuse> misuse;  // Only among the checker's reports.
     StoredText<640> first;
   };
 
   template <class Describe>
-  void add(std::string_view text, Describe describe, Severity severity,
-           std::uint32_t reporter = 0) {
+  void add(std::string_view text, Describe describe, Severity severity, std::uint32_t reporter = 0,
+           Misuse misuse = {}) {
     const std::uint64_t likeness = likeness_of(text);
     for (Entry& entry : entries) {
       std::uint64_t held = 0;
       if (entry.likeness.compare_exchange_strong(held, likeness)) {
         entry.first.assign(describe());
         entry.severity = severity;
+        entry.misuse = misuse;
         entry.written = true;
       } else if (held != likeness) {
         continue;

@@ -11,7 +11,6 @@
 #include <string>
 #include <thread>
 #include <utility>
-#include <verbsim/device/executor.hpp>
 
 #include "exec/captured_child.hpp"
 #include "exec/diagnosis.hpp"
@@ -25,8 +24,8 @@ namespace verbsim::exploring {
 class Attempt {
  public:
   /// Throws std::exception.
-  Attempt(const cli::ExecArguments& arguments, exec::Plan plan, const Trial& trial,
-          Standard standard, const exec::Extras& extras)
+  Attempt(const exec::Arguments& arguments, exec::Plan plan, const Trial& trial, Standard standard,
+          const exec::Extras& extras)
       : trial_(trial),
         standard_(std::move(standard)),
         plan_(with_rule(std::move(plan), trial)),
@@ -131,9 +130,7 @@ class Attempt {
     if (!trial_.rule || session_.counters().rules.at(plan_.rules().size() - 1).fired != 0)
       return true;
     // That rule fires when its receive is polled, which a program may never get to.
-    return trial_.rule->kind == Kind::length_error &&
-           summary().reasons.find(fmt::format("{}0", detail::sim::before_receive_size)) !=
-               std::string::npos;
+    return trial_.rule->kind == Kind::length_error && session_.counters().empty_receive_failed;
   }
 
   const Trial& trial_;

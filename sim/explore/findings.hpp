@@ -2,13 +2,18 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <range/v3/range/conversion.hpp>
+#include <range/v3/view/addressof.hpp>
+#include <range/v3/view/chunk_by.hpp>
+#include <range/v3/view/filter.hpp>
+#include <range/v3/view/transform.hpp>
 #include <set>
 #include <string>
 #include <tuple>
 #include <vector>
 
-#include "cli/explore_command.hpp"
 #include "exec/shell_words.hpp"
+#include "explore/arguments.hpp"
 #include "explore/symbols.hpp"
 #include "explore/trial.hpp"
 
@@ -32,8 +37,8 @@ struct Result {
 /// The runs at one call site that had one verdict. The first stands for them.
 using Finding = std::vector<const Result*>;
 
-inline std::string replay_line(const cli::ExploreArguments& arguments, const Trial& trial) {
-  const cli::ExecArguments& given = arguments.exec;
+inline std::string replay_line(const Arguments& arguments, const Trial& trial) {
+  const exec::Arguments& given = arguments.exec;
   std::vector<std::string> words{arguments.program, "exec", "--check"};
   const auto add = [&](const char* flag, const std::optional<std::string>& value) {
     if (value) words.insert(words.end(), {flag, *value});
@@ -53,7 +58,7 @@ inline std::string replay_line(const cli::ExploreArguments& arguments, const Tri
 }
 
 /// In the order of the source, whatever order they ended in.
-inline std::vector<Result> results_of(const cli::ExploreArguments& arguments,
+inline std::vector<Result> results_of(const Arguments& arguments,
                                       const std::vector<Trial>& trials) {
   std::set<exec::Frame> frames;
   for (const Trial& trial : trials) {
@@ -61,13 +66,12 @@ inline std::vector<Result> results_of(const cli::ExploreArguments& arguments,
     for (const exec::Frame& frame : exec::frames_of(trial.outcome.stack)) frames.insert(frame);
   }
   const Symbols symbols{frames};
-  std::vector<Result> results;
-  results.reserve(trials.size());
-  for (const Trial& trial : trials) {
-    results.push_back({&trial, symbols.locate(trial.frames),
-                       symbols.locate(exec::frames_of(trial.outcome.stack)),
-                       replay_line(arguments, trial)});
-  }
+  const auto result_of = [&](const Trial& trial) {
+    return Result{&trial, symbols.locate(trial.frames),
+                  symbols.locate(exec::frames_of(trial.outcome.stack)),
+                  replay_line(arguments, trial)};
+  };
+  auto results = trials | ranges::views::transform(result_of) | ranges::to<std::vector>;
   std::ranges::sort(results, {}, [](const Result& result) {
     const Location site = result.call_site();
     return std::tuple{site.file, site.line, result.site_text(), result.verdict(),
@@ -77,16 +81,13 @@ inline std::vector<Result> results_of(const cli::ExploreArguments& arguments,
 }
 
 inline std::vector<Finding> findings_in(const std::vector<Result>& results) {
-  std::vector<Finding> findings;
-  for (const Result& result : results) {
-    if (!is_finding(result.verdict())) continue;
-    const Result* last = findings.empty() ? nullptr : findings.back().front();
-    if (last == nullptr || last->site_text() != result.site_text() ||
-        last->verdict() != result.verdict())
-      findings.emplace_back();
-    findings.back().push_back(&result);
-  }
-  return findings;
+  namespace views = ranges::views;
+  const auto is_bad = [](const Result* result) { return is_finding(result->verdict()); };
+  const auto alike = [](const Result* one, const Result* other) {
+    return one->site_text() == other->site_text() && one->verdict() == other->verdict();
+  };
+  return results | views::addressof | views::filter(is_bad) | views::chunk_by(alike) |
+         ranges::to<std::vector<Finding>>;
 }
 
 inline std::ptrdiff_t count_of(const std::vector<Result>& results, Verdict verdict) {

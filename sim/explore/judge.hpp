@@ -131,7 +131,7 @@ class Judge {
       const bool counts = run_.status == 0 && any_succeeded(entry.reporters);
       if (counts && misuse == nullptr) misuse = &entry;
       // Only the checker's help let this run end.
-      if (!counts && entry.first.view().starts_with(name(Misuse::unacknowledged_events)))
+      if (!counts && entry.misuse == Misuse::unacknowledged_events)
         return conclude(Verdict::hang, entry.first.view());
     }
     if (misuse != nullptr) return conclude(Verdict::misuse, misuse->first.view());

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstddef>
 #include <optional>
 #include <utility>
 
@@ -13,7 +14,7 @@ namespace verbsim::exploring {
 /// Runs trials against the standard that the clean run has set.
 class Runner {
  public:
-  Runner(const cli::ExecArguments& arguments, const exec::Plan& plan, const Settings& settings)
+  Runner(const exec::Arguments& arguments, const exec::Plan& plan, const Settings& settings)
       : arguments_(arguments), plan_(plan), timeout_(settings.timeout) {
     standard.limit = timeout_.value_or(longest_clean_run);
     if (settings.budget != forever) standard.end_of_budget = Clock::now() + settings.budget;
@@ -30,7 +31,7 @@ class Runner {
   [[nodiscard]] bool has_time() const { return Clock::now() < standard.end_of_budget; }
 
   [[nodiscard]] Outcome beside_others(const Trial& trial) const {
-    return Attempt{arguments_, plan_, trial, standard, {.moves_ports = moves_ports}}.outcome();
+    return Attempt{arguments_, plan_, trial, standard, usual_extras()}.outcome();
   }
 
   /// At full priority, and whatever is left of the budget.
@@ -45,10 +46,10 @@ class Runner {
   /// Nothing if it stays so, and the limit cannot be raised to suit it.
   std::optional<Outcome> judge_alone(const Trial& trial) {
     for (int tries_left = 3; tries_left-- > 0;) {
-      const Outcome outcome = alone(trial, {.moves_ports = moves_ports}).outcome();
+      const Outcome outcome = alone(trial, usual_extras()).outcome();
       if (!outcome.timed_out) return outcome;
       const Duration limit = std::exchange(standard.limit, timeout_.value_or(longest_clean_run));
-      const Outcome control = alone({}, {.moves_ports = moves_ports}).outcome();
+      const Outcome control = alone({}, usual_extras()).outcome();
       standard.limit = limit;
       const Duration tolerable = std::max(2 * usual_, timeout_ ? limit / 2 : limit / 4);
       const bool fast = !control.timed_out && control.elapsed < tolerable;
@@ -63,12 +64,15 @@ class Runner {
   }
 
   Standard standard;
-  bool moves_ports = false;
+  std::size_t jobs = 1;
 
  private:
+  /// Runs that may overlap must not share TCP ports.
+  [[nodiscard]] exec::Extras usual_extras() const { return {.moves_ports = jobs > 1}; }
+
   static constexpr Duration longest_clean_run = std::chrono::minutes{10};
 
-  const cli::ExecArguments& arguments_;
+  const exec::Arguments& arguments_;
   const exec::Plan& plan_;
   std::optional<Duration> timeout_;
   Duration usual_{};

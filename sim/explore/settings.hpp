@@ -6,16 +6,16 @@
 #include <string_view>
 #include <verbsim/core/detail/parse.hpp>
 
-#include "cli/explore_command.hpp"
-#include "cli/option.hpp"
+#include "explore/arguments.hpp"
+#include "io/option.hpp"
 
 namespace verbsim::exploring {
 
 /// The options that `verbsim explore` has beyond those of `verbsim exec`.
 struct Settings {
   /// Throws std::invalid_argument, naming the option at fault.
-  explicit Settings(const cli::ExploreArguments& arguments) {
-    cli::read_option("--budget", arguments.budget, [&](std::string_view text) {
+  explicit Settings(const Arguments& arguments) {
+    io::read_option("--budget", arguments.budget, [&](std::string_view text) {
       const auto amount = detail::split_quantity(text);
       if (amount && amount->unit.empty()) {
         most_runs = detail::parse_count(text, 1);
@@ -23,17 +23,17 @@ struct Settings {
         budget = parse_span(text);
       }
     });
-    cli::read_option("--shard", arguments.shard, [&](std::string_view text) {
+    io::read_option("--shard", arguments.shard, [&](std::string_view text) {
       const std::size_t slash = text.find('/');
       if (slash == std::string_view::npos) detail::reject(text, "of the form I/N, such as 2/4");
       shards = detail::parse_count(text.substr(slash + 1), 1, 100'000);
       // Some CI systems count from 0 and some from 1, so 0 and N are the same part.
       shard = detail::parse_count(text.substr(0, slash), 0, shards) % shards;
     });
-    cli::read_option("--jobs", arguments.jobs,
-                     [&](std::string_view text) { jobs = detail::parse_count(text, 1, 256); });
-    cli::read_option("--timeout", arguments.timeout,
-                     [&](std::string_view text) { timeout = parse_span(text); });
+    io::read_option("--jobs", arguments.jobs,
+                    [&](std::string_view text) { jobs = detail::parse_count(text, 1, 256); });
+    io::read_option("--timeout", arguments.timeout,
+                    [&](std::string_view text) { timeout = parse_span(text); });
   }
 
   static Duration parse_span(std::string_view text) {

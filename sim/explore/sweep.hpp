@@ -27,7 +27,7 @@ namespace verbsim::exploring {
 /// The clean run, and then a run for each trial.
 class Sweep {
  public:
-  Sweep(const cli::ExecArguments& arguments, const exec::Plan& plan, const Settings& settings)
+  Sweep(const exec::Arguments& arguments, const exec::Plan& plan, const Settings& settings)
       : arguments_(arguments), plan_(plan), settings_(settings) {}
 
   /// False if there is nothing to explore; `notes` then says why.
@@ -50,11 +50,11 @@ class Sweep {
       // Each replay of a hang takes the whole limit.
       const unsigned wanted = finding->outcome.timed_out ? 3 : 5;
       Trial copy = *finding;
-      copy.identity = static_cast<std::uint64_t>(finding - done.data());
+      copy.replay_of = static_cast<std::size_t>(finding - done.data());
       replays.insert(replays.end(), wanted - finding->replays, copy);
     }
     run_side_by_side(replays, unlimited, [this](const Trial& replayed) {
-      Trial& finding = done.at(replayed.identity);
+      Trial& finding = done.at(replayed.replay_of);
       finding.replays += replayed.outcome.verdict != Verdict::not_run ? 1 : 0;
       finding.recurrences += replayed.outcome.verdict == finding.outcome.verdict ? 1 : 0;
     });
@@ -76,7 +76,7 @@ class Sweep {
   }
 
   [[nodiscard]] Duration hang_limit() const { return runner_.standard.limit; }
-  [[nodiscard]] std::size_t jobs() const { return jobs_; }
+  [[nodiscard]] std::size_t jobs() const { return runner_.jobs; }
   /// Why the lack of findings would prove nothing, if so.
   [[nodiscard]] std::optional<std::string> shortfall() const {
     if (overloaded_) {
@@ -164,11 +164,9 @@ class Sweep {
   void choose_jobs() {
     // A real device's rdma_cm ports, and a named fabric, would be shared.
     const bool apart = plan_.simulated() && !arguments_.fabric;
-    jobs_ = settings_.jobs.value_or(apart ? jobs_that_fit() : 1);
-    runner_.moves_ports = jobs_ > 1;
-    if (jobs_ == 1 || settings_.jobs || can_run_side_by_side()) return;
-    jobs_ = 1;
-    runner_.moves_ports = false;
+    runner_.jobs = settings_.jobs.value_or(apart ? jobs_that_fit() : 1);
+    if (runner_.jobs == 1 || settings_.jobs || can_run_side_by_side()) return;
+    runner_.jobs = 1;
     notes.emplace_back(
         "two clean runs side by side did not both succeed, so runs went one at a time");
   }
@@ -188,7 +186,7 @@ class Sweep {
   /// Leaves in `queue` what the budget has no room for. `take` may add to it.
   void run_side_by_side(std::deque<Trial>& queue, std::uint64_t most,
                         const std::function<void(Trial)>& take) {
-    Workers workers{jobs_, runner_.standard.makes_way ? runner_.standard.overdue : forever};
+    Workers workers{runner_.jobs, runner_.standard.makes_way ? runner_.standard.overdue : forever};
     const auto may_start = [&] { return !queue.empty() && most > 0 && runner_.has_time(); };
     while (may_start() || !workers.idle()) {
       for (; may_start() && workers.has_room(); queue.pop_front(), --most, ++running_) {
@@ -285,7 +283,7 @@ class Sweep {
     waiting_.push_back(std::move(trial));
   }
 
-  const cli::ExecArguments& arguments_;
+  const exec::Arguments& arguments_;
   const exec::Plan& plan_;
   const Settings& settings_;
   Runner runner_{arguments_, plan_, settings_};
@@ -295,7 +293,6 @@ class Sweep {
   std::size_t running_ = 0;
   bool overloaded_ = false;
   Duration cpu_time_{};
-  std::size_t jobs_ = 1;
   std::size_t findings_ = 0;
 };
 

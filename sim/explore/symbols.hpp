@@ -3,18 +3,14 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <chrono>
-#include <cstddef>
 #include <map>
 #include <set>
-#include <sstream>
 #include <string>
 #include <string_view>
 #include <vector>
-#include <verbsim/core/units.hpp>
 
-#include "exec/captured_child.hpp"
 #include "exec/stack.hpp"
+#include "explore/debug_info.hpp"
 
 namespace verbsim::exploring {
 
@@ -31,13 +27,19 @@ struct Location {
   }
 };
 
-/// Functions, files and lines, from addr2line where that is installed.
+/// Functions, files and lines, as far as the modules have symbols.
 class Symbols {
  public:
   explicit Symbols(const std::set<exec::Frame>& frames) {
-    std::map<std::string, std::vector<const exec::Frame*>> by_module;
-    for (const exec::Frame& frame : frames) by_module[frame.module].push_back(&frame);
-    for (const auto& [module, wanted] : by_module) look_up(module, wanted);
+    std::map<std::string, DebugInfo> modules;
+    for (const exec::Frame& frame : frames) {
+      const DebugInfo& info = modules.try_emplace(frame.module, frame.module).first->second;
+      for (const SourceFrame& source : info.frames_at(frame.offset)) {
+        known_[frame].push_back(
+            {frame.text(), source.function.empty() ? frame.symbol : bare_name(source.function),
+             source.line != 0 ? source.file : "", source.line});
+      }
+    }
   }
 
   /// From the program's own call out to main.
@@ -83,38 +85,6 @@ class Symbols {
     }
     return location.function.starts_with("ibv_") || location.function.starts_with("__ibv_") ||
            location.function.starts_with("___ibv_");
-  }
-
-  void look_up(const std::string& module, const std::vector<const exec::Frame*>& frames) {
-    std::vector<std::string> command{"addr2line", "-afiCe", module};
-    for (const exec::Frame* frame : frames) command.push_back(fmt::format("{:#x}", frame->offset));
-    const exec::Captured run = exec::capture(
-        command, 64 * MiB, [] { close(STDERR_FILENO); },
-        [](Duration spent) { return spent < std::chrono::minutes{1}; });
-    // Each address is followed by a function and a place, and by more of both where it was inlined.
-    std::istringstream lines{run.status == 0 ? run.output : ""};
-    std::size_t count = 0;
-    for (std::string function, place; std::getline(lines, function);) {
-      if (function.starts_with("0x")) {
-        ++count;
-      } else if (std::getline(lines, place) && count - 1 < frames.size()) {
-        known_[*frames[count - 1]].push_back(read(*frames[count - 1], function, place));
-      }
-    }
-    for (const exec::Frame* frame : frames)
-      known_.try_emplace(*frame, std::vector{Location{frame->text(), frame->symbol}});
-  }
-
-  static Location read(const exec::Frame& frame, const std::string& function,
-                       const std::string& place) {
-    Location location{frame.text(), frame.symbol};
-    const std::size_t colon = place.rfind(':');
-    std::istringstream{place.substr(colon + 1)} >> location.line;
-    if (location.line != 0) location.file = place.substr(0, colon);
-    // For a stripped library it names the nearest exported function, however far that is.
-    const bool guessed = location.line == 0 && frame.module_name().find(".so") != std::string::npos;
-    if (function != "??" && !guessed) location.function = bare_name(function);
-    return location;
   }
 
   std::map<exec::Frame, std::vector<Location>> known_;

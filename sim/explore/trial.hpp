@@ -1,36 +1,20 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 #include <verbsim/inject/rules/rule_keys.hpp>
+#include <verbsim/testbed/detail/verdict.hpp>
 
 #include "exec/stack.hpp"
 
 namespace verbsim::exploring {
 
-enum class Verdict : std::uint8_t {
-  crash,
-  hang,
-  misuse,
-  failed_cleanly,
-  survived,
-  not_reached,
-  not_run
-};
-
-inline constexpr auto verdict_names = std::to_array<std::string_view>(
-    {"crash", "hang", "misuse", "failed cleanly", "survived", "not reached", "not run"});
-
-constexpr std::string_view verdict_name(Verdict verdict) {
-  return verdict_names.at(static_cast<std::size_t>(verdict));
-}
-constexpr bool is_finding(Verdict verdict) { return verdict <= Verdict::misuse; }
+using detail::Verdict;
+using detail::verdict_names;
 
 struct CpuTimes {
   Duration running{};
@@ -57,6 +41,7 @@ struct Trial {
   /// The process's number, for when the rule's name for it turns out to change from run to run.
   std::optional<std::string> by_order{};
   std::uint64_t identity = 0;  // The same in every clean run of one build.
+  std::size_t replay_of = 0;   // In a replay, the index of the trial that it repeats.
   bool tried_before = false;
   Outcome outcome{};
   unsigned replays = 0;

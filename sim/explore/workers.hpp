@@ -1,8 +1,6 @@
 #pragma once
 
 #include <poll.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -13,12 +11,15 @@
 #include <functional>
 #include <list>
 #include <optional>
+#include <range/v3/range/conversion.hpp>
+#include <range/v3/view/transform.hpp>
 #include <stdexcept>
 #include <string>
 #include <utility>
 #include <vector>
 #include <verbsim/core/detail/file.hpp>
 
+#include "exec/subprocess.hpp"
 #include "explore/trial.hpp"
 
 namespace verbsim::exploring {
@@ -47,24 +48,24 @@ class Workers {
 
   void start(Trial trial, const std::function<Outcome(const Trial&)>& run) {
     detail::Pipe ends = detail::open_pipe();
-    const pid_t process = fork();
-    if (process < 0) detail::throw_errno("fork");
-    if (process == 0) work(trial, run, ends.writing);
+    const pid_t process =
+        exec::start_process(SIGKILL, [&] { return work(trial, run, ends.writing); });
     running_.push_back({process, std::move(ends.reading), std::move(trial)});
   }
 
   /// Waits a little. Throws std::runtime_error for a trial that could not be run.
   std::optional<Trial> take_finished() {
-    std::vector<pollfd> files;
-    files.reserve(running_.size());
-    for (const Worker& worker : running_) files.push_back({worker.result.fd(), POLLIN, 0});
+    const auto readable = [](const Worker& worker) {
+      return pollfd{worker.result.fd(), POLLIN, 0};
+    };
+    auto files = running_ | ranges::views::transform(readable) | ranges::to<std::vector>;
     if (poll(files.data(), files.size(), 50) <= 0) return std::nullopt;
     const auto done =
         std::next(running_.begin(), std::ranges::find_if(files, &pollfd::revents) - files.begin());
     Worker worker = std::move(*done);
     running_.erase(done);
     // The whole of it fits in the pipe.
-    waitpid(worker.process, nullptr, 0);
+    exec::reap(worker.process);
     Outcome& outcome = worker.trial.outcome;
     if (read(worker.result.fd(), &outcome, sizeof outcome) != sizeof outcome)
       throw std::runtime_error("a run was killed from outside");
@@ -83,9 +84,8 @@ class Workers {
   /// Those that spin must each still get enough time to give up by themselves.
   [[nodiscard]] std::size_t most_overdue() const { return std::min<std::size_t>(4 * jobs_, 64); }
 
-  [[noreturn]] static void work(const Trial& trial, const std::function<Outcome(const Trial&)>& run,
-                                const detail::File& result) {
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
+  static int work(const Trial& trial, const std::function<Outcome(const Trial&)>& run,
+                  const detail::File& result) {
     Outcome outcome;
     try {
       outcome = run(trial);
@@ -93,7 +93,7 @@ class Workers {
       outcome.broken = true;
       outcome.detail.assign(failure.what());
     }
-    _exit(write(result.fd(), &outcome, sizeof outcome) > 0 ? 0 : 1);
+    return write(result.fd(), &outcome, sizeof outcome) > 0 ? 0 : 1;
   }
 
   std::size_t jobs_;

@@ -79,11 +79,7 @@ inline Judgement judge_status(const Finding& finding) {
   };
   const Reading live = read(finding.what.value);
   if (live.explanation == nullptr) return {&finding, Standing::hint};
-  Judgement judged{&finding,
-                   live.weight == Weight::echo ? Standing::echo : Standing::direct,
-                   {live.explanation}};
-  if (live.weight == Weight::aftermath) judged.standing = Standing::aftermath;
-  if (finding.what.value == IBV_WC_RETRY_EXC_ERR) judged.standing = Standing::silence;
+  Judgement judged{&finding, live.standing, {live.explanation}};
   if (finding.what.value == IBV_WC_REM_OP_ERR || finding.what.value == IBV_WC_LOC_QP_OP_ERR)
     judged.readings.push_back(&explanations::short_receive_or_bad_key);
   if (finding.other_reading) judged.readings.push_back(read(*finding.other_reading).explanation);
@@ -92,17 +88,11 @@ inline Judgement judge_status(const Finding& finding) {
 
 inline Judgement judge_event(const Finding& finding) {
   const auto event = static_cast<ibv_event_type>(finding.what.value);
-  const Explanation* live = read_symptom(event, nullptr).explanation;
-  switch (event) {
-    case IBV_EVENT_DEVICE_FATAL: return {&finding, Standing::adapter, {live}};
-    case IBV_EVENT_PORT_ERR: return {&finding, Standing::port, {live}};
-    case IBV_EVENT_GID_CHANGE: return {&finding, Standing::change, {live}};
-    case IBV_EVENT_CQ_ERR: return {&finding, Standing::direct, {live}};
-    case IBV_EVENT_QP_REQ_ERR: return {&finding, Standing::echo, {live}};
-    case IBV_EVENT_QP_ACCESS_ERR:
-      return {&finding, Standing::access, {live, &explanations::bad_length}};
-    default: return {&finding, Standing::aftermath, {live}};
-  }
+  const Reading live = read_symptom(event, nullptr);
+  if (live.explanation == nullptr) return {&finding};
+  Judgement judged{&finding, live.standing, {live.explanation}};
+  if (event == IBV_EVENT_QP_ACCESS_ERR) judged.readings.push_back(&explanations::bad_length);
+  return judged;
 }
 
 inline Judgement judge_cm_event(const Finding& finding) {

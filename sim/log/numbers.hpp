@@ -8,6 +8,7 @@
 #include <optional>
 #include <string_view>
 #include <utility>
+#include <verbsim/core/detail/parse.hpp>
 #include <verbsim/core/detail/spelling.hpp>
 #include <verbsim/core/units.hpp>
 #include "log/phrase_finder.hpp"
@@ -78,9 +79,6 @@ inline Number number_ending_line(std::string_view text, std::size_t at) {
 /// `otherwise` bytes each.
 inline std::optional<std::uint64_t> size_after(std::string_view text, std::size_t at,
                                                std::uint64_t otherwise) {
-  constexpr auto units =
-      std::to_array<std::string_view>({"b", "byte", "bytes", "", "k", "kb", "kib", "kbytes", "m",
-                                       "mb", "mib", "mbytes", "g", "gb", "gib", "gbytes"});
   const std::size_t digits = past_punctuation(text, at);
   const std::size_t end = std::min(text.find_first_not_of("0123456789", digits), digits + 24);
   at = std::min(end, text.size());
@@ -88,12 +86,10 @@ inline std::optional<std::uint64_t> size_after(std::string_view text, std::size_
     at = text[at] == '\n' ? past_prefix(text, at) : at + 1;
   const std::string_view rest = text.substr(at, 8);
   const std::string word = folded({rest.begin(), std::ranges::find(rest, 0, symbol_of)});
-  const auto* unit = word.empty() ? units.end() : std::ranges::find(units, word);
-  const bool has_unit = unit != units.end();
-  const Number number = number_after(has_unit ? text.substr(0, end) : text, digits);
+  const auto exponent = word.empty() ? std::nullopt : size_exponent(word);
+  const Number number = number_after(exponent ? text.substr(0, end) : text, digits);
   if (!number || number.negative || number.value() >= 16 * GiB) return std::nullopt;
-  return number.value() *
-         (has_unit ? std::uint64_t{1} << 10 * ((unit - units.begin()) / 4) : otherwise);
+  return number.value() * (exponent ? std::uint64_t{1} << *exponent : otherwise);
 }
 
 struct DumpedError {

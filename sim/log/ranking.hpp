@@ -4,8 +4,8 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
-#include <map>
+#include <range/v3/range/conversion.hpp>
+#include <range/v3/view/transform.hpp>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -31,7 +31,7 @@ struct LogDiagnosis {
   std::vector<std::string> notes{};
 };
 
-struct Verdict {
+struct Analysis {
   std::vector<LogDiagnosis> diagnoses;
   /// RDMA failures that fit no kind.
   std::vector<const Finding*> unexplained;
@@ -45,32 +45,17 @@ struct Verdict {
   }
 };
 
-inline Kind kind_of(const Judgement& judged) {
-  return judged.readings.empty() ? Kind::flushed : judged.readings.front()->kind;
+inline Clue clue_of(const Judgement& judged) {
+  Clue clue{judged.standing};
+  const Role role = judged.finding->what.role;
+  if (role == Role::call) clue.source = Clue::Source::call;
+  if (role == Role::status) clue.source = Clue::Source::completion;
+  if (!judged.readings.empty()) clue.kind = judged.readings.front()->kind;
+  return clue;
 }
 
-/// What came earlier in the log lowers the standing of what it can have led to.
-inline void weigh_order(std::vector<Judgement>& all) {
-  bool traffic_failed = false;
-  bool cause_seen = false;
-  bool path_changed = false;
-  for (Judgement& judged : all) {
-    const Sighting& what = judged.finding->what;
-    const Kind kind = kind_of(judged);
-    const bool connects = kind == Kind::cm_failure || kind == Kind::invalid_transition;
-    const bool sets_up = connects || what.role == Role::call || kind == Kind::queue_full;
-    const auto cap = [&](Standing most) { judged.standing = std::min(judged.standing, most); };
-    if ((sets_up && traffic_failed) || (connects && path_changed)) cap(Standing::late);
-    if (cause_seen) cap(Standing::direct);
-    traffic_failed |= what.role == Role::status && kind != Kind::flushed;
-    cause_seen |= judged.standing == Standing::direct &&
-                  (what.role == Role::status || kind == Kind::cq_overrun);
-    path_changed |= judged.standing == Standing::change;
-  }
-}
-
-/// Each finding with its standing among the others: the highest first, and else in the log's order.
-inline std::multimap<Standing, Judgement, std::greater<>> ranked(const Findings& log) {
+/// Each finding with its standing among the others, the highest first.
+inline std::vector<Judgement> ranked(const Findings& log) {
   std::vector<Judgement> all;
   for (const Finding& finding : log.list) {
     const Sighting& what = finding.what;
@@ -83,27 +68,29 @@ inline std::multimap<Standing, Judgement, std::greater<>> ranked(const Findings&
     Judgement& judged = all.emplace_back(judge(finding, log));
     if (what.quiet) judged.standing = std::min(judged.standing, Standing::hint);
   }
-  weigh_order(all);
-  std::multimap<Standing, Judgement, std::greater<>> sorted;
-  for (Judgement& judged : all) sorted.emplace(judged.standing, std::move(judged));
+  auto clues = all | ranges::views::transform(clue_of) | ranges::to<std::vector>;
+  std::vector<Judgement> sorted;
+  for (const std::size_t index : rank(clues, Coverage::partial))
+    sorted.emplace_back(std::move(all[index])).standing = clues[index].standing;
   return sorted;
 }
 
-inline Verdict explain(const Findings& log) {
-  Verdict verdict;
+inline Analysis explain(const Findings& log) {
+  Analysis analysis;
   const auto entry_for = [&](const Explanation* explanation, Part part) -> LogDiagnosis& {
-    for (LogDiagnosis& known : verdict.diagnoses) {
+    for (LogDiagnosis& known : analysis.diagnoses) {
       if (known.explanation->kind == explanation->kind) return known;
     }
-    return verdict.diagnoses.emplace_back(LogDiagnosis{explanation, part});
+    return analysis.diagnoses.emplace_back(LogDiagnosis{explanation, part});
   };
-  for (const auto& [standing, judged] : ranked(log)) {
+  for (const Judgement& judged : ranked(log)) {
+    const Standing standing = judged.standing;
     if (judged.readings.empty()) {
-      verdict.unexplained.push_back(judged.finding);
+      analysis.unexplained.push_back(judged.finding);
       continue;
     }
-    const bool first = verdict.diagnoses.empty();
-    if (first) verdict.guessed = standing == Standing::hint;
+    const bool first = analysis.diagnoses.empty();
+    if (first) analysis.guessed = standing == Standing::hint;
     const bool follows = standing == Standing::aftermath || standing == Standing::silence;
     const Part later_part = follows ? Part::aftermath : Part::also_seen;
     LogDiagnosis& entry = entry_for(judged.readings.front(), first ? Part::cause : later_part);
@@ -114,7 +101,7 @@ inline Verdict explain(const Findings& log) {
     for (std::size_t other = 1; first && other < judged.readings.size(); ++other)
       entry_for(judged.readings[other], Part::candidate).evidence.push_back(judged.finding);
   }
-  return verdict;
+  return analysis;
 }
 
 }  // namespace verbsim::detail::log

@@ -4,23 +4,10 @@
 #include <cstdint>
 #include <string_view>
 #include <verbsim/diagnose/detail/explanations.hpp>
+#include <verbsim/diagnose/detail/ranking.hpp>
 #include "log/term.hpp"
 
 namespace verbsim::detail::log {
-
-/// How far a finding can be the cause of the others; the highest is.
-enum class Standing : std::uint8_t {
-  aftermath,
-  hint,     // A warning, a probe, or a failure with no errno.
-  late,     // Setting up failed, but only after traffic had.
-  silence,  // No ACK came, which almost any other failure would account for.
-  change,   // Harmless in itself, but it would account for silence.
-  access,   // An event that a bad key and a bad length both raise.
-  echo,     // The peer holds the telling error.
-  direct,
-  port,
-  adapter,
-};
 
 /// A message that is no verb, status or event, but names a failure outright.
 struct Sign {

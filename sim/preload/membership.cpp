@@ -11,8 +11,8 @@
 #include <span>
 #include <string_view>
 
-#include "cli/messages.hpp"
 #include "exec/identity.hpp"
+#include "io/messages.hpp"
 #include "preload/run.hpp"
 #include "preload/stacks.hpp"
 
@@ -88,8 +88,8 @@ exec::ProcessTable* process_table() {
     } catch (const std::system_error& failure) {
       // A process that cannot even reach its run says so when it looks for a device.
       if (failure.code() == std::errc::too_many_files_open) {
-        cli::complain(fmt::format("{} is not watched for crashes: {}",
-                                  program_invocation_short_name, failure.what()));
+        io::complain(fmt::format("{} is not watched for crashes: {}", program_invocation_short_name,
+                                 failure.what()));
       }
       return nullptr;
     }

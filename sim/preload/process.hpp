@@ -239,6 +239,7 @@ class Process {
   }
 
   void report(const detail::TraceEvent& event) const {
+    if (event.short_receive == 0U) counters_.empty_receive_failed = true;
     const std::string text = detail::event_text(event);
     counters_.reasons.add(
         text,
@@ -260,7 +261,7 @@ class Process {
     counters_.misuse.add(
         found.text,
         [&] { return fmt::format("{}: in {}, {}", name(found.kind), who(), found.text); },
-        exec::Reasons::Severity::failure, member_ != nullptr ? index_of(*member_) : 0);
+        exec::Reasons::Severity::failure, member_ != nullptr ? index_of(*member_) : 0, found.kind);
   }
 
   const exec::RunSettings& settings_ = settings();

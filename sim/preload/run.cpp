@@ -10,8 +10,8 @@
 #include <atomic>
 #include <cerrno>
 #include <string>
-#include "cli/messages.hpp"
 #include "exec/identity.hpp"
+#include "io/messages.hpp"
 
 namespace verbsim::preload {
 namespace {
@@ -108,7 +108,7 @@ void note_interest() { counters().was_looked_at = true; }
 void give_up(const std::exception& why) {
   static constinit std::atomic_flag said;
   if (said.test_and_set()) return;
-  cli::complain(fmt::format("{} has no device: {}", program_invocation_short_name, why.what()));
+  io::complain(fmt::format("{} has no device: {}", program_invocation_short_name, why.what()));
 }
 
 }  // namespace verbsim::preload

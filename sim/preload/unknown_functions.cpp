@@ -76,8 +76,8 @@ Word call_or_refuse(UnknownFunction& function, const std::array<Word, 8>& argume
   }
   const Word failure = failure_by_convention(name);
   if (!function.announced.test_and_set()) {
-    cli::complain(fmt::format("{} called {}, which is newer than this verbsim, and got EOPNOTSUPP",
-                              program_invocation_short_name, name));
+    io::complain(fmt::format("{} called {}, which is newer than this verbsim, and got EOPNOTSUPP",
+                             program_invocation_short_name, name));
   }
   errno = EOPNOTSUPP;
   return failure;

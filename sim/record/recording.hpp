@@ -10,7 +10,7 @@
 #include <vector>
 #include "wire/meeting_place.hpp"
 
-#include "cli/output_file.hpp"
+#include "io/output_file.hpp"
 #include "record/diagram.hpp"
 #include "record/page.hpp"
 #include "record/pcap_writer.hpp"
@@ -102,8 +102,8 @@ class Recording final : public detail::Tap {
     if (html_) run_.timeline.add(event, packet, lane, target);
   }
 
-  std::optional<cli::OutputFile> pcap_;
-  std::optional<cli::OutputFile> html_;
+  std::optional<io::OutputFile> pcap_;
+  std::optional<io::OutputFile> html_;
   std::optional<PcapWriter> packets_;
   Run run_;
   std::vector<std::pair<std::string, std::string>> unheaded_;  // Diagrams and their anchors.

@@ -20,17 +20,17 @@ inline std::string evidence_text(const Finding& finding) {
                      repeats, printable(finding.quote));
 }
 
-inline std::string verdict_text(const Verdict& verdict) {
+inline std::string analysis_text(const Analysis& analysis) {
   std::string text;
   const auto section = [&](std::string_view heading, std::string_view bullet, const auto& items) {
     if (!items.empty()) text += fmt::format("  {}:\n", heading);
     for (const auto& item : items) text += fmt::format("    {} {}\n", bullet, item);
   };
-  if (!verdict.diagnoses.empty() && !verdict.settled())
+  if (!analysis.diagnoses.empty() && !analysis.settled())
     text += "The log does not settle the cause.\n\n";
-  for (const LogDiagnosis& diagnosis : verdict.diagnoses) {
+  for (const LogDiagnosis& diagnosis : analysis.diagnoses) {
     const Explanation& explanation = *diagnosis.explanation;
-    const bool likeliest = diagnosis.part == Part::cause && !verdict.settled();
+    const bool likeliest = diagnosis.part == Part::cause && !analysis.settled();
     text += fmt::format("{} ({})\n", name(explanation.kind),
                         likeliest ? "likeliest" : part_name(diagnosis.part));
     for (const Finding* finding : diagnosis.evidence) text += evidence_text(*finding);
@@ -42,12 +42,12 @@ inline std::string verdict_text(const Verdict& verdict) {
     }
     text += '\n';
   }
-  if (!verdict.unexplained.empty()) text += "Of no known kind\n";
-  for (const Finding* finding : verdict.unexplained) text += evidence_text(*finding);
+  if (!analysis.unexplained.empty()) text += "Of no known kind\n";
+  for (const Finding* finding : analysis.unexplained) text += evidence_text(*finding);
   return text;
 }
 
-inline std::string verdict_json(const Verdict& verdict, const Findings& log) {
+inline std::string analysis_json(const Analysis& analysis, const Findings& log) {
   const auto evidence = [](const Finding* finding) {
     return Json{{"symptom", symptom_text(*finding)},
                 {"line", finding->first_line},
@@ -65,9 +65,9 @@ inline std::string verdict_json(const Verdict& verdict, const Findings& log) {
                 {"checks", checks_for(explanation.kind)},
                 {"remedy", explanation.remedy}};
   };
-  const Json report{{"diagnoses", json_list(verdict.diagnoses, diagnosis)},
-                    {"settled", verdict.settled()},
-                    {"unexplained", json_list(verdict.unexplained, evidence)},
+  const Json report{{"diagnoses", json_list(analysis.diagnoses, diagnosis)},
+                    {"settled", analysis.settled()},
+                    {"unexplained", json_list(analysis.unexplained, evidence)},
                     {"lines", log.lines}};
   // Only ASCII, so that no control character of the log reaches a terminal.
   return report.dump(2, ' ', true, Json::error_handler_t::replace) + '\n';

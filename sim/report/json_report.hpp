@@ -8,7 +8,7 @@
 #include <variant>
 #include <vector>
 #include "report/text_report.hpp"
-#include "scenario/verdict.hpp"
+#include "scenario/result.hpp"
 
 // Holds no wall-clock time, so on the simulator a seed gives the same bytes every time.
 namespace verbsim::detail {
@@ -84,20 +84,20 @@ inline Json run_json(const RunResult& run) {
 inline std::string json_report(const std::vector<ScenarioResult>& results,
                                const RunOptions& options) {
   const auto scenario = [](const ScenarioResult& result) {
-    constexpr std::array verdicts{"passed", "failed", "skipped"};
+    constexpr std::array words{"passed", "failed", "skipped"};
     Json json{{"file", result.scenario->file},
               {"title", result.scenario->title},
               {"profile", result.scenario->profile.name},
               {"seed", result.seed},
-              {"result", verdicts.at(static_cast<std::size_t>(result.verdict))},
+              {"result", words.at(static_cast<std::size_t>(result.status))},
               {"runs", json_list(result.runs, run_json)}};
     if (!result.obstacle.empty()) json["reason"] = result.obstacle;
     return json;
   };
   const Json report{{"device", options.device},
-                    {"passed", count(results, Verdict::passed)},
-                    {"failed", count(results, Verdict::failed)},
-                    {"skipped", count(results, Verdict::skipped)},
+                    {"passed", count(results, Status::passed)},
+                    {"failed", count(results, Status::failed)},
+                    {"skipped", count(results, Status::skipped)},
                     {"scenarios", json_list(results, scenario)}};
   return report.dump(2, ' ', true, Json::error_handler_t::replace) + '\n';
 }

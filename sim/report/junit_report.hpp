@@ -6,7 +6,7 @@
 #include <vector>
 #include "report/junit_document.hpp"
 #include "report/text_report.hpp"
-#include "scenario/verdict.hpp"
+#include "scenario/result.hpp"
 
 namespace verbsim::detail {
 
@@ -25,7 +25,7 @@ inline std::string junit_report(const std::vector<ScenarioResult>& results) {
   cases.reserve(results.size());
   for (const ScenarioResult& result : results) {
     cases.push_back({result.scenario->file, result.scenario->title, result.wall_time.count(),
-                     result.verdict == Verdict::failed, result.verdict == Verdict::skipped,
+                     result.status == Status::failed, result.status == Status::skipped,
                      first_complaint(result), TextReport{result}.text()});
   }
   return junit_document(cases);

@@ -12,7 +12,7 @@
 #include <vector>
 #include <verbsim/core/detail/printable.hpp>
 #include <verbsim/core/detail/take_until.hpp>
-#include "scenario/verdict.hpp"
+#include "scenario/result.hpp"
 
 namespace verbsim::detail {
 
@@ -58,7 +58,7 @@ class TextReport {
     constexpr auto labels = std::to_array<std::string_view>({"PASS", "FAIL", "SKIP"});
     const Scenario& scenario = *result.scenario;
     text_ = fmt::format(
-        "{}  {}\n      {} ({}, seed {})\n", labels.at(static_cast<std::size_t>(result.verdict)),
+        "{}  {}\n      {} ({}, seed {})\n", labels.at(static_cast<std::size_t>(result.status)),
         printable(scenario.title), printable(scenario.file), scenario.profile.name, result.seed);
     if (!result.obstacle.empty()) text_ += fmt::format("  {}\n", printable(result.obstacle));
     for (const RunResult& run : result.runs) add_run(run, &run == &result.runs.front());
@@ -124,9 +124,9 @@ class TextReport {
 };
 
 inline std::string summary_text(const std::vector<ScenarioResult>& results) {
-  const std::size_t skipped = count(results, Verdict::skipped);
-  return fmt::format("{} passed, {} failed{}\n", count(results, Verdict::passed),
-                     count(results, Verdict::failed),
+  const std::size_t skipped = count(results, Status::skipped);
+  return fmt::format("{} passed, {} failed{}\n", count(results, Status::passed),
+                     count(results, Status::failed),
                      skipped == 0 ? "" : fmt::format(", {} skipped", skipped));
 }
 

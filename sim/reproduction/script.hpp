@@ -4,9 +4,11 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 #include <verbsim/profile/profile.hpp>
 #include "log/ranking.hpp"
+#include "scenario/scenario.hpp"
 
 namespace verbsim::detail::log {
 
@@ -24,21 +26,37 @@ struct Report {
     const auto value = finding.number(label);
     return value >= least && value <= most ? value : std::nullopt;
   }
-  [[nodiscard]] std::string errno_or(int otherwise) const {
-    return errno_name(finding.what.code.value_or(0) != 0 ? *finding.what.code : otherwise);
+  [[nodiscard]] int errno_or(int otherwise) const {
+    return finding.what.code.value_or(0) != 0 ? *finding.what.code : otherwise;
   }
 };
 
-/// The parts of a scenario file that differ by diagnosis, as TOML. None holds text from the log.
+/// The parts of a scenario that differ by diagnosis. It runs its steps, or else its workload.
 struct Script {
   std::string how;
-  std::vector<std::string> steps{};
-  std::string workload{};
-  std::string fault{};
+  std::vector<Step> steps{};
+  Workload workload{};
+  std::optional<RuleSpec> fault{};
   /// Besides the diagnosis.
-  std::string expected{};
+  std::vector<Expectation> expected{};
   /// Empty if there is no recovery to expect.
-  std::string with_recovery{};
+  std::vector<Expectation> with_recovery{};
 };
+
+inline Step step(Action action, std::vector<Expectation> expected = {}, std::uint64_t times = 1) {
+  return {.action = std::move(action), .times = times, .expectations = std::move(expected)};
+}
+
+inline Step qp_step(std::string name, int host = 0, ibv_qp_type type = IBV_QPT_RC) {
+  return step(
+      {.verb = Verb::create_qp, .subject = std::move(name), .host = Host{host}, .qp_type = type});
+}
+
+inline Step region_step(std::string name, std::uint64_t size, int host = 0) {
+  return step({.verb = Verb::register_memory,
+               .subject = std::move(name),
+               .host = Host{host},
+               .size = size});
+}
 
 }  // namespace verbsim::detail::log

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <fmt/format.h>
 #include <algorithm>
 #include <cerrno>
 #include <cstdint>
@@ -8,7 +7,7 @@
 #include <string_view>
 #include <utility>
 #include <vector>
-#include <verbsim/core/detail/spelling.hpp>
+#include <verbsim/inject/rules/rule_keys.hpp>
 #include <verbsim/profile/detail/admission.hpp>
 #include "reproduction/script.hpp"
 #include "scenario/limits.hpp"
@@ -41,63 +40,61 @@ inline std::uint32_t logged_entries(const Report& report, std::uint64_t most) {
           .value_or(report.number(Label::size, 1, most).value_or(256)));
 }
 
-/// The steps that lead to `call`, the last of which expects `error`. `as_logged` keeps sizes that
-/// the adapter would refuse.
-inline std::vector<std::string> steps_to(std::string_view call, const Report& report,
-                                         const std::string& error, bool as_logged = false) {
-  std::vector<std::string> steps;
-  if (call == "ibv_reg_mr") {
-    steps = {fmt::format("register = \"buffer\", size = {}",
-                         report.number(Label::size, 1, 4 * GiB).value_or(MiB))};
-  } else if (call == "ibv_create_srq") {
-    steps = {R"(create_srq = "srq")"};
-  } else if (call == "ibv_create_comp_channel") {
-    steps = {R"(create_channel = "channel")"};
-  } else if (call == "ibv_create_qp") {
-    ibv_qp_init_attr attr = logged_qp(report);
-    if (!as_logged && admit_qp(report.adapter, attr)) {
-      attr = {.qp_context = nullptr,
-              .send_cq = nullptr,
-              .recv_cq = nullptr,
-              .srq = nullptr,
-              .cap = {16, 16, 1, 1, 0},
-              .qp_type = IBV_QPT_RC,
-              .sq_sig_all = 0};
+/// The steps that lead to `call`. `as_logged` keeps sizes that the adapter would refuse.
+inline std::vector<Step> steps_to(std::string_view call, const Report& report,
+                                  bool as_logged = false) {
+  using enum Verb;
+  if (call == "ibv_reg_mr")
+    return {region_step("buffer", report.number(Label::size, 1, 4 * GiB).value_or(MiB))};
+  if (call == "ibv_create_srq") return {step({create_srq, "srq"})};
+  if (call == "ibv_create_comp_channel") return {step({create_channel, "channel"})};
+  if (call == "ibv_create_qp") {
+    Action qp{.verb = create_qp, .subject = "qp", .cq = "cq"};
+    if (const ibv_qp_init_attr attr = logged_qp(report);
+        as_logged || !admit_qp(report.adapter, attr)) {
+      const ibv_qp_cap& cap = attr.cap;
+      qp.qp_type = attr.qp_type;
+      qp.capacity = {cap.max_send_wr, cap.max_recv_wr, cap.max_send_sge, cap.max_recv_sge,
+                     cap.max_inline_data};
     }
-    steps = {
-        R"(create_cq = "cq", entries = 16)",
-        fmt::format(
-            R"(create_qp = "qp", cq = "cq", type = "{}", sends = {}, receives = {}, sges = {}, inline = {})",
-            folded(name(attr.qp_type)), attr.cap.max_send_wr, attr.cap.max_recv_wr,
-            attr.cap.max_send_sge, attr.cap.max_inline_data)};
-  } else if (call == "ibv_create_ah" && report.adapter.has_ud) {
-    steps = {R"(create_qp = "a", type = "ud")", R"(create_qp = "b", type = "ud", host = 1)",
-             R"(connect = "a")", R"(post = "a", to = "b")"};
-  } else if (call == "rdma_bind_addr" || call == "rdma_listen") {
-    steps = {R"(listen = "server")"};
-  } else if (call.starts_with("rdma_")) {
-    steps = {R"(create_qp = "a")", R"(create_qp = "b", host = 1)",
-             R"(listen = "server", host = 1, qp = "b")", R"(dial = "a", to = "server")"};
-    // The listener needs these two as well.
-    if (call.starts_with("rdma_create")) steps.resize(3);
-  } else {
-    steps = {fmt::format(
-        "create_cq = \"cq\", entries = {}",
-        logged_entries(report, as_logged ? most_entries : report.adapter.max_cqe.value))};
+    return {step({.verb = create_cq, .subject = "cq", .entries = 16}), step(qp)};
   }
-  steps.back() += fmt::format(", errno = \"{}\"", error);
-  return steps;
+  if (call == "ibv_create_ah" && report.adapter.has_ud) {
+    return {qp_step("a", 0, IBV_QPT_UD), qp_step("b", 1, IBV_QPT_UD), step({connect, "a"}),
+            step({.verb = post, .subject = "a", .peer = "b"})};
+  }
+  if (call == "rdma_bind_addr" || call == "rdma_listen") return {step({listen, "server"})};
+  if (call.starts_with("rdma_")) {
+    std::vector steps{qp_step("a"), qp_step("b", 1), step({listen, "server", Host{1}, "b"})};
+    // The listener makes those calls too, and so fails first.
+    if (!call.starts_with("rdma_create"))
+      steps.push_back(step({.verb = dial, .subject = "a", .peer = "server"}));
+    return steps;
+  }
+  const std::uint32_t entries =
+      logged_entries(report, as_logged ? most_entries : report.adapter.max_cqe.value);
+  return {step({.verb = create_cq, .subject = "cq", .entries = entries})};
 }
 
-inline Script refused_call(std::string_view call, const Report& report, const std::string& error,
-                           std::string how) {
+/// Steps whose last one is refused.
+inline Script failing_call(std::string how, std::string_view call, const Report& report, int error,
+                           bool as_logged = false) {
+  Script script{.how = std::move(how),
+                .steps = steps_to(call, report, as_logged),
+                .expected = {{"call", std::string{call}}}};
+  script.steps.back().expectations = {{"errno", errno_name(error)}};
+  return script;
+}
+
+inline Script refused_call(std::string_view call, const Report& report, int error, std::string how,
+                           bool as_logged = false) {
   if (call == "ibv_create_ah" && !report.adapter.has_ud) call = "ibv_create_qp";
   const bool is_limit = report.explanation.kind == Kind::resource_limit && call.starts_with("ibv_");
-  return {.how = std::move(how),
-          .steps = steps_to(call, report, error),
-          .fault = fmt::format("kind = \"{}\"\ncall = \"{}\"\nerrno = \"{}\"\n",
-                               is_limit ? "resource-limit" : "call-error", call, error),
-          .expected = fmt::format("call = \"{}\"\n", call)};
+  Script script = failing_call(std::move(how), call, report, error, as_logged);
+  script.fault = {.kind = is_limit ? Kind::resource_limit : Kind::call_error,
+                  .call = std::string{call},
+                  .error = error};
+  return script;
 }
 
 inline Script unsupported(const Report& report) {
@@ -110,16 +107,14 @@ inline Script unsupported(const Report& report) {
     own = call == "ibv_create_qp" ? admit_qp(report.adapter, logged_qp(report))
                                   : admit_srq(report.adapter, {16, 1, 0});
   }
-  Script script = refused_call(call, report, errno_name(code),
-                               "This adapter model would take the request, so a fault refuses it.");
-  script.steps = steps_to(call, report, errno_name(code), true);
-  if (code == EOPNOTSUPP && call == "ibv_create_qp") {
-    script.fault = fmt::format("kind = \"unsupported-qp\"\nqp_type = \"{}\"\n",
-                               folded(name(logged_qp(report).qp_type)));
-  }
+  Script script =
+      refused_call(call, report, code,
+                   "This adapter model would take the request, so a fault refuses it.", true);
+  if (code == EOPNOTSUPP && call == "ibv_create_qp")
+    script.fault = {.kind = Kind::unsupported_qp, .qp_type = logged_qp(report).qp_type};
   if (own.code != code) return script;
   script.how = "The adapter model refuses this request by itself.";
-  script.fault.clear();
+  script.fault.reset();
   return script;
 }
 
@@ -137,17 +132,14 @@ inline Script over_memlock(const Report& report) {
   if (call == "ibv_create_qp" || call == "ibv_create_srq") pins = 1;
   if (call.empty() || !queues_pin || (call == "ibv_create_srq" && adapter.max_srq == 0U))
     call = "ibv_reg_mr";
-  Script script{usable || none_allowed
-                    ? "The limit is the log's."
-                    : "The log gives no limit to use, so this is the old default.",
-                steps_to(call, report, none_allowed ? "EPERM" : "ENOMEM")};
-  if (!none_allowed && (pins <= limit || call != report.call())) {
-    script.steps.insert(script.steps.begin(),
-                        fmt::format("register = \"all that came before\", size = {}", limit));
-  }
-  script.fault = fmt::format("kind = \"memlock\"\nlimit = \"{}\"\ncall = \"{}\"\n",
-                             size_text(none_allowed ? 0 : limit), call);
-  script.expected = fmt::format("call = \"{}\"\n", call);
+  Script script = failing_call(usable || none_allowed
+                                   ? "The limit is the log's."
+                                   : "The log gives no limit to use, so this is the old default.",
+                               call, report, none_allowed ? EPERM : ENOMEM);
+  if (!none_allowed && (pins <= limit || call != report.call()))
+    script.steps.insert(script.steps.begin(), region_step("all that came before", limit));
+  script.fault = {
+      .kind = Kind::memlock, .call = std::string{call}, .limit = none_allowed ? 0 : limit};
   return script;
 }
 
@@ -157,17 +149,19 @@ inline Script cm_failure(const Report& report) {
     return refused_call(report.call(), report, report.errno_or(ETIMEDOUT),
                         "A fault makes the call fail as it did in the log.");
   }
-  std::string_view event =
-      &report.explanation == &explanations::rejected ? "REJECTED" : "ADDR_ERROR";
-  if (finding.what.role == Role::cm_event) event = cm_event_names.at(finding.what.value);
-  Script script{"A fault answers with the log's event.", steps_to("rdma_connect", report, {})};
-  script.steps.back() = fmt::format(R"(dial = "a", to = "server", event = "{}")", event);
-  script.fault = fmt::format("kind = \"cm-failure\"\nevent = \"{}\"\n", event);
+  RuleSpec rule{.kind = Kind::cm_failure,
+                .event = &report.explanation == &explanations::rejected ? CmError::rejected
+                                                                        : CmError::addr_error};
+  if (finding.what.role == Role::cm_event) rule.event = static_cast<CmError>(finding.what.value);
   const int status = static_cast<int>(finding.cm_status.value_or(0));
-  if (event == "REJECTED" && status > 0) script.fault += fmt::format("reason = {}\n", status);
+  if (rule.event == CmError::rejected && status > 0 && status <= 0xff)
+    rule.reason = static_cast<std::uint8_t>(status);
   const bool of_connecting = status != -ENOMEM && status != -EMFILE && status != -ENFILE;
-  if (status < 0 && of_connecting && strerrorname_np(-status) != nullptr)
-    script.fault += fmt::format("errno = \"{}\"\n", errno_name(-status));
+  if (status < 0 && of_connecting && strerrorname_np(-status) != nullptr) rule.error = -status;
+  Script script{.how = "A fault answers with the log's event.",
+                .steps = steps_to("rdma_connect", report),
+                .fault = rule};
+  script.steps.back().expectations = {{"event", std::string{cm_error_name(*rule.event)}}};
   return script;
 }
 

@@ -7,6 +7,8 @@
 #include <array>
 #include <cerrno>
 #include <range/v3/range/conversion.hpp>
+#include <range/v3/view/concat.hpp>
+#include <range/v3/view/filter.hpp>
 #include <range/v3/view/transform.hpp>
 #include <string>
 #include <string_view>
@@ -36,9 +38,12 @@ inline Expectation read_text(std::string_view text) {
 }
 
 inline Expectation read_diagnosis(std::string_view text) {
-  std::vector<std::string_view> names{"none", "unrecognised"};
-  std::ranges::copy_if(kind_names, std::back_inserter(names),
-                       [](std::string_view kind) { return is_diagnosable(parse_kind(kind)); });
+  static constexpr auto others = std::to_array<std::string_view>({"none", "unrecognised"});
+  const auto is_diagnosed = [](const KindRow& row) { return row.traits.diagnosed; };
+  const auto kinds = kind_table | ranges::views::filter(is_diagnosed) |
+                     ranges::views::transform(&KindRow::name) | ranges::to<std::vector>;
+  const auto names =
+      ranges::views::concat(others, kinds) | ranges::to<std::vector<std::string_view>>;
   return {{}, std::string{names[choose("diagnosis", text, names)]}};
 }
 
@@ -108,9 +113,9 @@ inline Expectation read_exit(std::string_view text) {
 
 /// A shell gives 126 or 127 for what it cannot run, and 128 more than the signal for a crash.
 inline Finding check_exit(const Expectation& expected, const Observation& seen) {
-  const std::uint64_t status = split_quantity(seen.exit) ? parse_count(seen.exit) : 0;
+  const int status = seen.shell_status.value_or(0);
   const bool failed = (status > 0 && status < 126) || status == 128 || status > 192;
-  const bool crashed = seen.exit.starts_with("crash") || (status > 128 && status <= 192);
+  const bool crashed = status > 128 && status <= 192;
   return {seen.exit, seen.exit == expected.value || (expected.value == "failure" && failed) ||
                          (expected.value == "crash" && crashed)};
 }

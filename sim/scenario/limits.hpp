@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <stdexcept>
+#include <verbsim/core/detail/parse.hpp>
 #include <verbsim/transport/detail/queues.hpp>
 #include "scenario/scenario.hpp"
 
@@ -22,6 +23,13 @@ inline constexpr std::uint64_t most_memory = 16 * GiB;
 inline constexpr std::uint64_t most_steps = 300'000;
 inline constexpr std::uint32_t most_entries = 1U << 30U;
 inline constexpr std::uint64_t most_output = 64 * MiB;
+
+/// Throws std::invalid_argument.
+inline void check_rules_host(const RuleSpec& rule, const Scenario& scenario) {
+  if (rule.host && index_of(*rule.host) >= scenario.hosts)
+    reject(fmt::to_string(index_of(*rule.host)),
+           fmt::format("a host from 0 to {}", scenario.hosts - 1));
+}
 
 /// Roughly what a run touches: queues, buffers, and messages that wait for their receive.
 inline double estimated_memory(const Scenario& scenario) {
@@ -62,7 +70,9 @@ inline void check_limits(const Scenario& scenario) {
   within(total * static_cast<double>(workload.size), most_traffic, "GiB of traffic", GiB);
   within(estimated_memory(scenario), most_memory, "GiB of memory", GiB);
   // Untouched pages cost nothing on the simulator, but they must still be mapped.
-  const double peers = workload.pattern == Pattern::stream ? 2 : ranks - 1;
+  // No rank has more peers than one of the first two.
+  const auto peers =
+      static_cast<double>(std::max(workload.peers_of(0).size(), workload.peers_of(1).size()));
   within(peers * std::max(workload.endpoint.depth, 1U) *
              static_cast<double>(workload.endpoint.receive_size),
          most_memory, "GiB of receive buffers for one rank", GiB);

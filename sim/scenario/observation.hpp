@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <range/v3/range/conversion.hpp>
+#include <range/v3/view/transform.hpp>
 #include <string>
 #include <utility>
 #include <variant>
@@ -43,6 +45,8 @@ struct Observation {
   std::size_t steps_skipped = 0;
   /// A command's status, or what became of it instead.
   std::string exit;
+  /// As a shell would give it. Empty if the command had to be ended.
+  std::optional<int> shell_status;
   std::string output;
 };
 
@@ -131,9 +135,8 @@ inline Observation observe(const Scenario& scenario, bool recovery, const RunOpt
   common.journal = &seen.journal;
 
   const ObservedTestbed testbed{testbed_for(scenario, options), options.tap};
-  std::vector<Fault> faults;
-  faults.reserve(scenario.faults.size());
-  for (const RuleSpec& rule : scenario.faults) faults.push_back(testbed.inject(rule_from(rule)));
+  const auto inject = [&](const RuleSpec& rule) { return testbed.inject(rule_from(rule)); };
+  const auto faults = scenario.faults | ranges::views::transform(inject) | ranges::to<std::vector>;
   for (transport::Rank rank = 0; rank < workload.ranks; ++rank) {
     const auto host = static_cast<int>(std::int64_t{rank} * scenario.hosts / workload.ranks);
     testbed.spawn(Host{host}, [&, rank](Device& device) {

@@ -18,6 +18,9 @@ namespace verbsim::detail {
 
 enum class Pattern : std::uint8_t { stream, ping_pong, all_to_all, incast };
 
+inline constexpr auto pattern_names =
+    std::to_array<std::string_view>({"stream", "ping-pong", "all-to-all", "incast"});
+
 struct Workload {
   Pattern pattern = Pattern::stream;
   std::uint32_t ranks = 2;

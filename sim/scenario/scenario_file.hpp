@@ -131,8 +131,6 @@ class ScenarioReader {
   }
 
   void read_workload(const toml::node& node) {
-    static constexpr auto patterns =
-        std::to_array<Text>({"stream", "ping-pong", "all-to-all", "incast"});
     transport::EndpointOptions& endpoint = workload_.endpoint;
     const auto count = []<class T>(Text name, T& field, std::uint64_t least, std::uint64_t most) {
       return scalar(name, [&field, least, most](Text text) {
@@ -150,7 +148,7 @@ class ScenarioReader {
         node, "[workload]",
         {scalar("pattern",
                 [&](Text text) {
-                  workload_.pattern = static_cast<Pattern>(choose("pattern", text, patterns));
+                  workload_.pattern = static_cast<Pattern>(choose("pattern", text, pattern_names));
                 }),
          scalar("qp_type", [&](Text text) { endpoint.qp_type = parse_qp_type(text); }),
          count("messages", workload_.messages, 1, most_messages), size("size", workload_.size),
@@ -226,8 +224,7 @@ class ScenarioReader {
         if (!has_kind) return;
         key.read(rule, text);
         check_rule(rule);
-        if (rule.host && index_of(*rule.host) >= scenario_.hosts)
-          reject(text, fmt::format("a host from 0 to {}", scenario_.hosts - 1));
+        check_rules_host(rule, scenario_);
       }));
     }
     read_table(node, "[[fault]]", fields);

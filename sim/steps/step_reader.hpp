@@ -118,8 +118,7 @@ class StepReader {
 
   void read_rule() {
     const RuleSpec rule = parse_rule(action_.subject);
-    if (rule.host && index_of(*rule.host) >= scenario_.hosts)
-      reject(action_.subject, fmt::format("for a host from 0 to {}", last_host()));
+    check_rules_host(rule, scenario_);
     action_.fault = scenario_.faults.size();
     scenario_.faults.push_back(rule);
   }
@@ -271,14 +270,11 @@ class StepReader {
   }
 
   void add_request_fields() {
-    // In the order of ibv_wr_opcode.
-    static constexpr auto names =
-        std::to_array<Text>({"write", "write-with-imm", "send", "send-with-imm", "read",
-                             "compare-swap", "fetch-add", "receive"});
     key("op", [&](Text text) {
-      const std::size_t index = choose("op", text, names);
-      action_.opcode = index + 1 < names.size() ? std::optional{static_cast<ibv_wr_opcode>(index)}
-                                                : std::nullopt;
+      const std::size_t index = choose("op", text, op_names);
+      action_.opcode = index + 1 < op_names.size()
+                           ? std::optional{static_cast<ibv_wr_opcode>(index)}
+                           : std::nullopt;
     });
     local("buffer", action_.buffer, Verb::register_memory);
     size("offset", action_.offset, most_memory);

@@ -25,7 +25,7 @@ static ibv_port_state port_state(const Device& device) {
 
 BOOST_FIXTURE_TEST_CASE(a_stale_rkey_fails_both_ends_and_writes_nothing, Roce) {
   auto [a, b] = connected_pair<Rc>(*this);
-  const Fault fault = inject(Rule{Kind::remote_access}.after(1));
+  const Fault fault = inject(remote_access().after(1));
   const ConstSlice from = filled(a.memory.slice(0, 100));
   BOOST_TEST(posts(a.qp.post(Write{from, b.memory.remote(), 1},
                              Write{from, b.memory.remote().slice(100, 100), 2})));
@@ -39,7 +39,7 @@ BOOST_FIXTURE_TEST_CASE(a_stale_rkey_fails_both_ends_and_writes_nothing, Roce) {
 
 BOOST_FIXTURE_TEST_CASE(a_stale_lkey_fails_only_the_sender_and_spares_empty_requests, Roce) {
   auto [a, b] = connected_pair<Rc>(*this);
-  const Fault fault = inject(Rule{Kind::local_protection});
+  const Fault fault = inject(local_protection());
   BOOST_TEST(posts(a.qp.post(Write{.id = 1})));
   BOOST_TEST(completes(a.cq, {1}));
   BOOST_TEST(posts(a.qp.post(Write{a.memory.slice(0, 8), b.memory.remote(), 2})));
@@ -50,7 +50,7 @@ BOOST_FIXTURE_TEST_CASE(a_stale_lkey_fails_only_the_sender_and_spares_empty_requ
 
 BOOST_FIXTURE_TEST_CASE(a_starved_send_fails_and_leaves_the_peers_receive, Roce) {
   for (const std::uint8_t tries : std::initializer_list<std::uint8_t>{2, 7}) {
-    const Fault fault = inject(Rule{Kind::rnr_retry_exceeded}.after(1));
+    const Fault fault = inject(rnr_retry_exceeded().after(1));
     auto [a, b] = connected_pair<Rc>(*this, {}, {.retries = {.rnr_count = tries}});
     BOOST_TEST(posts(b.qp.post(Receive{.id = 1}, Receive{.id = 2})));
     BOOST_TEST(posts(a.qp.post(Send{.id = 1}, Send{.id = 2}, Send{.id = 3})));
@@ -64,7 +64,7 @@ BOOST_FIXTURE_TEST_CASE(a_starved_send_fails_and_leaves_the_peers_receive, Roce)
 }
 
 BOOST_FIXTURE_TEST_CASE(an_overrun_loses_completions_and_fails_the_cqs_qps, Roce) {
-  const Fault fault = inject(Rule{Kind::cq_overrun}.on(host(0)).after(1));
+  const Fault fault = inject(cq_overrun().on(host(0)).after(1));
   auto [a, b] = connected_pair<Rc>(*this);
   BOOST_TEST(posts(a.qp.post(Write{.id = 1}, Write{.id = 2})));
   BOOST_TEST(completes(a.cq, {1}));
@@ -77,7 +77,7 @@ BOOST_FIXTURE_TEST_CASE(an_overrun_loses_completions_and_fails_the_cqs_qps, Roce
 
 BOOST_AUTO_TEST_CASE(a_cq_that_survives_a_real_overrun_survives_an_injected_one) {
   const TwoHosts hosts{profile_named("rxe")};
-  const Fault fault = hosts.inject(Rule{Kind::cq_overrun}.on(Host{0}).after(1));
+  const Fault fault = hosts.inject(cq_overrun().on(Host{0}).after(1));
   auto [a, b] = connected_pair<Rc>(hosts);
   BOOST_TEST(posts(a.qp.post(Write{.id = 1}, Write{.id = 2}, Write{.id = 3})));
   BOOST_TEST(completes(a.cq, {1}));
@@ -87,9 +87,10 @@ BOOST_AUTO_TEST_CASE(a_cq_that_survives_a_real_overrun_survives_an_injected_one)
   BOOST_TEST(in_state(a.qp, IBV_QPS_RTS));
 
   // As when the CQ is really full, a lost receive fails its own QP.
-  const Fault second = hosts.inject(Rule{Kind::cq_overrun}.on(Host{1}));
+  const Fault second = hosts.inject(cq_overrun().on(Host{1}));
   BOOST_TEST(posts(b.qp.post(Receive{.id = 4}, Receive{.id = 5})));
   BOOST_TEST(posts(a.qp.post(Send{})));
+  BOOST_TEST(completes(a.cq));
   BOOST_TEST(completes(b.cq, {5, IBV_WC_WR_FLUSH_ERR}, 5s));
   BOOST_TEST(next_event_of(b.device) == IBV_EVENT_CQ_ERR);
   BOOST_TEST(in_state(b.qp, IBV_QPS_ERR));
@@ -99,7 +100,7 @@ BOOST_FIXTURE_TEST_CASE(a_flap_is_announced_on_time_to_a_program_that_only_waits
   const Device device = open(host(0));
   const Device other = open(host(1));
   const Duration start = now() + 100ms;
-  const Fault fault = inject(Rule{Kind::port_down}.on(host(0)).from(start).duration(500ms));
+  const Fault fault = inject(port_down().on(host(0)).from(start).duration(500ms));
   BOOST_TEST(port_state(device) == IBV_PORT_ACTIVE);
   BOOST_TEST(next_event_of(device) == IBV_EVENT_PORT_ERR);
   BOOST_TEST((now() >= start));
@@ -115,7 +116,7 @@ BOOST_FIXTURE_TEST_CASE(a_port_is_down_for_every_process_until_its_rule_ends, Ro
   const Device first = open(host(0));
   const Device second = open(host(0));
   {
-    const Fault fault = inject(Rule{Kind::port_down}.on(host(0)));
+    const Fault fault = inject(port_down().on(host(0)));
     BOOST_TEST(fault.fired() == 1U);
     BOOST_TEST(error_from([&] { static_cast<void>(open(host(0))); }).code() == ENETDOWN);
   }
@@ -128,7 +129,7 @@ BOOST_FIXTURE_TEST_CASE(a_port_is_down_for_every_process_until_its_rule_ends, Ro
 BOOST_FIXTURE_TEST_CASE(a_moved_gid_works_at_its_new_index_only, Roce) {
   auto [a, b] = connected_pair<Rc>(*this);
   const Port before = a.device.port();
-  const Fault fault = inject(Rule{Kind::gid_change}.on(host(0)).gid_index(before.gid_index));
+  const Fault fault = inject(gid_change().on(host(0)).gid_index(before.gid_index));
   BOOST_TEST(next_event_of(a.device) == IBV_EVENT_GID_CHANGE);
   QueuePair<Rc> stale{a.pd, a.cq};
   BOOST_TEST(error_from([&] { stale.connect(b.qp.address()); }).code() == ENODATA);
@@ -148,7 +149,7 @@ BOOST_FIXTURE_TEST_CASE(a_moved_gid_works_at_its_new_index_only, Roce) {
 BOOST_FIXTURE_TEST_CASE(a_failed_adapter_refuses_all_but_clean_up_until_it_is_opened_anew, Roce) {
   auto [a, b] = connected_pair<Rc>(*this);
   BOOST_TEST(posts(a.qp.post(Receive{.id = 7})));
-  const Fault fault = inject(Rule{Kind::device_fatal}.on(host(0)).duration(1ms));
+  const Fault fault = inject(device_fatal().on(host(0)).duration(1ms));
   BOOST_TEST(next_event_of(a.device) == IBV_EVENT_DEVICE_FATAL);
   BOOST_TEST(completes(a.cq, {7, IBV_WC_WR_FLUSH_ERR}));
   a.device.sleep_for(2ms);
@@ -158,7 +159,7 @@ BOOST_FIXTURE_TEST_CASE(a_failed_adapter_refuses_all_but_clean_up_until_it_is_op
 }
 
 BOOST_FIXTURE_TEST_CASE(a_hidden_limit_is_shared_by_a_hosts_processes, Roce) {
-  const Fault fault = inject(Rule{Kind::resource_limit}.call("ibv_create_qp").limit(2));
+  const Fault fault = inject(resource_limit().call("ibv_create_qp").limit(2));
   const Side<Rc> first{*this, host(0)};
   std::optional<Side<Rc>> second{std::in_place, *this, host(0)};
   const Error refusal = error_from([&] { const Side<Rc> third{*this, host(0)}; });
@@ -172,7 +173,7 @@ BOOST_FIXTURE_TEST_CASE(a_hidden_limit_is_shared_by_a_hosts_processes, Roce) {
 
 BOOST_FIXTURE_TEST_CASE(any_call_can_give_any_errno, Roce) {
   const auto failing = [&](const char* call) {
-    return inject(Rule{Kind::call_error}.call(call).error(EXDEV));
+    return inject(call_error().call(call).error(EXDEV));
   };
   for (const char* call : {"ibv_open_device", "ibv_query_device", "ibv_query_port", "ibv_alloc_pd",
                            "ibv_reg_mr", "ibv_create_cq", "ibv_create_qp", "ibv_modify_qp"}) {
@@ -194,7 +195,7 @@ BOOST_FIXTURE_TEST_CASE(any_call_can_give_any_errno, Roce) {
 
 BOOST_FIXTURE_TEST_CASE(address_resolution_times_out_when_its_time_has_passed, Roce) {
   const Side<Rc> a{*this, host(0)};
-  const Fault fault = inject(Rule{Kind::cm_failure}.event(CmError::addr_error).duration(50ms));
+  const Fault fault = inject(cm_failure().event(CmError::addr_error).duration(50ms));
   const Duration start = now();
   const Error error =
       error_from([&] { const Connection connection{a.device, a.qp, {address(host(1)), 7471}}; });
@@ -206,7 +207,7 @@ BOOST_FIXTURE_TEST_CASE(address_resolution_times_out_when_its_time_has_passed, R
 BOOST_FIXTURE_TEST_CASE(a_one_way_partition_lets_the_other_way_through, Simulated) {
   for (const Direction lost : {Direction::inbound, Direction::outbound}) {
     auto [a, b] = connected_pair<Rc>(*this);
-    const Fault fault = inject(Rule{Kind::partition}.on(host(0)).direction(lost));
+    const Fault fault = inject(partition().on(host(0)).direction(lost));
     BOOST_TEST(posts(a.qp.post(Write{filled(a.memory.slice(0, 8)), b.memory.remote()})));
     BOOST_TEST(completes(a.cq, {.status = IBV_WC_RETRY_EXC_ERR}));
     BOOST_TEST(holds_pattern(b.memory.slice(0, 8)) == (lost == Direction::inbound));
@@ -215,7 +216,7 @@ BOOST_FIXTURE_TEST_CASE(a_one_way_partition_lets_the_other_way_through, Simulate
 
 BOOST_FIXTURE_TEST_CASE(a_packet_reordered_forever_is_sent_again, Simulated) {
   auto [a, b] = connected_pair<Rc>(*this);
-  const Fault fault = inject(Rule{Kind::reorder}.on(host(0)).duration(forever));
+  const Fault fault = inject(reorder().on(host(0)).duration(forever));
   BOOST_TEST(posts(a.qp.post(Write{})));
   BOOST_TEST((stays_empty(a.cq) && completes(a.cq)));
 }

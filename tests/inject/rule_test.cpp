@@ -1,5 +1,7 @@
 #include <verbsim/inject/rule.hpp>
 
+#include <verbsim/inject/rules/rule_checks.hpp>
+
 #include "support.hpp"
 
 BOOST_AUTO_TEST_SUITE(rules)
@@ -55,6 +57,32 @@ BOOST_AUTO_TEST_CASE(senseless_rules_are_refused) {
   }
   BOOST_CHECK_THROW(static_cast<void>(testbed.inject(retry_exceeded().on(Host{2}))),
                     std::out_of_range);
+}
+
+BOOST_AUTO_TEST_CASE(each_row_of_the_table_names_known_keys_with_sound_defaults) {
+  for (const detail::KindRow& row : detail::kind_table) {
+    BOOST_TEST_CONTEXT(row.name) {
+      BOOST_TEST((detail::parse_kind(row.name) == row.kind && !row.help.empty()));
+      for (std::string_view keys = row.keys; !keys.empty();) {
+        std::string_view entry = detail::take_until(keys, ' ');
+        BOOST_TEST(std::ranges::count(detail::rule_keys, detail::take_until(entry, '='),
+                                      &detail::RuleKey::name) == 1);
+      }
+      BOOST_CHECK_NO_THROW(detail::with_defaults({.kind = row.kind}));
+      BOOST_TEST((row.standing_with.empty() || row.standing_with == "kind" ||
+                  detail::default_of(row.kind, row.standing_with)));
+    }
+  }
+}
+
+BOOST_AUTO_TEST_CASE(each_kind_has_a_function_of_its_name) {
+  const Testbed testbed;
+  for (const Rule& rule :
+       {drop(), port_down().from(1s), call_error("ibv_reg_mr"), cq_overrun(), memlock()})
+    static_cast<void>(testbed.inject(rule));
+  const std::vector<std::string> expected{"drop", "port-down:from=1 s",
+                                          "call-error:call=ibv_reg_mr", "cq-overrun", "memlock"};
+  BOOST_TEST(testbed.unfired() == expected, boost::test_tools::per_element());
 }
 
 BOOST_AUTO_TEST_CASE(rules_that_never_fired_are_listed_unless_optional) {

@@ -1,8 +1,14 @@
 # Tests of `verbsim exec`. The tools listen on fixed TCP ports, so most take turns.
+file(GLOB unlisted CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.sh)
+# The folder above adds the first six, and the last needs a provider that may be absent.
+list(FILTER unlisted EXCLUDE REGEX "^(run|explain|steps|install|manual|scarcity|psm3)_test")
+
 function(verbsim_script_test name script)
   add_test(NAME exec.${name}
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${script} $<TARGET_FILE:verbsim_cli> ${ARGN})
   set_tests_properties(exec.${name} PROPERTIES RESOURCE_LOCK tcp_ports TIMEOUT 900)
+  list(REMOVE_ITEM unlisted ${script})
+  set(unlisted ${unlisted} PARENT_SCOPE)
 endfunction()
 
 verbsim_script_test(command exec_test.sh)
@@ -11,7 +17,7 @@ verbsim_script_test(tools.roce tools_test.sh connectx-6-roce 1)
 verbsim_script_test(profiles profile_test.sh)
 verbsim_script_test(check check_test.sh)
 verbsim_script_test(pyverbs.rxe pyverbs_test.sh rxe rxe0 96)
-verbsim_script_test(pyverbs.roce pyverbs_test.sh connectx-6-roce mlx5_0 120)
+verbsim_script_test(pyverbs.roce pyverbs_test.sh connectx-6-roce mlx5_0 125)
 verbsim_script_test(injection injection_test.sh)
 verbsim_script_test(scenarios command_scenario_test.sh)
 verbsim_script_test(mpi mpi_test.sh)
@@ -31,6 +37,11 @@ find_path(VERBSIM_PSM3_FOLDER libpsm3-fi.so DOC "The folder of Intel's PSM3 prov
 if(VERBSIM_PSM3_FOLDER)
   verbsim_script_test(psm3 psm3_test.sh ${VERBSIM_PSM3_FOLDER})
 endif()
+
+foreach(script ${unlisted})
+  string(REPLACE _test.sh "" name ${script})
+  verbsim_script_test(${name} ${script})
+endforeach()
 
 # To these, the adapter of `verbsim exec` is a real device, but one with no kernel to limit pinning.
 add_test(NAME exec.conformance

@@ -30,7 +30,8 @@ check 139 "" run -- sh -c 'ulimit -c 0; kill -SEGV $$'
 check 0 "sent nothing" run -- ibv_devinfo
 check 0 "never fired" run --fault retry-exceeded:optional=true -- ibv_devinfo
 check 0 '[--help][a b][$HOME][--]' run -- printf '[%s]' --help 'a b' '$HOME' --
-check 0 "" test "$(run -- echo only this 2>/dev/null)" == "only this"
+check 0 "" into said run -- echo only this
+check 0 "" test "$(<said)" == "only this"
 check 1 "INIT to RTR: a RoCE port needs is_global" run --profile connectx-6-roce -- \
   pair "ibv_rc_pingpong -p 18601" "ibv_rc_pingpong -p 18601 127.0.0.1"
 printf 'format = 1\n[fabric]\nprofile = "connectx-3"\n[[fault]]\nkind = "memlock"\n' >faults.toml
@@ -80,5 +81,13 @@ folders=("$(dirname "$(<folder)")" "/dev/shm/verbsim-$EUID-fabric-$name")
 for folder in "${folders[@]}"; do check 0 700 stat -c %a "$folder"; done
 kill -9 $server
 for folder in "${folders[@]}"; do check 0 "" eventually test ! -e "$folder"; done
-check 0 "" test ! -e "$(run -- printenv VERBSIM_RUN)"
+check 0 "" into folder run -- sh -c 'test -d "$VERBSIM_RUN" && echo "$VERBSIM_RUN"'
+check 0 "/dev/shm/verbsim-" cat folder
+check 0 "" test ! -e "$(<folder)"
+
+# The tests' own helper must not hide a crash of either end.
+crash="sh -c 'ulimit -c 0; kill -SEGV \$\$'"
+check 139 "" pair true "$crash"
+check 139 "" pair "$crash" false
+check 1 "" pair "sleep 60" false
 finish

@@ -7,7 +7,10 @@ verbsim=$(realpath "$1") samples=$(dirname "$(realpath "$0")")/logs.txt
 cd "$scratch" || exit
 awk '/^== /{ name = sprintf("%02d", ++n); print substr($0, 4) >(name ".expected"); next } { print >(name ".log") }' "$samples"
 
-kind_of() { "$verbsim" explain --json "$@" | jq -r '"<\(.diagnoses[0].kind // "none")>"'; }
+kind_of() {
+  "$verbsim" explain --json "$@" >kind.json
+  (($? <= 1)) && jq -r '"<\(.diagnoses[0].kind // "none")>"' kind.json
+}
 wrapped() { fold -s -w 60; }
 quoted() { wrapped | sed 's/^/> > /'; }
 coloured() { sed -E 's/([a-z]+)/\x1b[1;31m\1\x1b[0m/g'; }
@@ -30,10 +33,10 @@ for log in *.log; do
   check 0 "$text" cat bug.toml
   check 0 "diagnosis  $kind" "$verbsim" run bug.toml
   for profile in x722 qle7340 rxe; do
-    "$verbsim" explain "$log" --profile "$profile" --scenario "${log%.log}-$profile.toml" >/dev/null 2>&1
+    check 0 "wrote" "$verbsim" explain "$log" --profile "$profile" --scenario "${log%.log}-$profile.toml"
   done
 done
-check 0 "0 failed" "$verbsim" run ./*-*.toml
+check 0 "$((3 * $(grep -Lx none ./*.expected | wc -l))) passed, 0 failed" "$verbsim" run ./*-*.toml
 check 1 "" test -e never.toml
 
 # Many ranks, and a statement on every alignment with the reader's window.
@@ -42,11 +45,17 @@ seq 20000 | sed "s/.*/&: $line/" >flood.log
 check 0 "line 1: completion status RETRY_EXC_ERR (12) (20000 times, the last on line 20000)" "$verbsim" explain flood.log
 { head -c 3000000 /dev/zero | tr '\0' x && echo " $line"; } >long.log
 check 0 "<retry-exceeded>" kind_of long.log
-check 0 "" test "$("$verbsim" explain long.log | wc -c)" -lt 3000
+check 0 "RETRY_EXC_ERR" "$verbsim" explain long.log
+check 0 "" test "$(wc -c <output)" -lt 3000
 
 printf 'ibv_reg_mr failed: "\\ \a\x1b]0;title\x07\xc2\x9b Cannot allocate memory\r[expect]\n' >hostile.log
 check 0 '\x07' "$verbsim" explain hostile.log --scenario bug.toml
-check 1 "" env LC_ALL=C grep -P '[\x00-\x09\x0b-\x1f]|\xc2\x9b' bug.toml <("$verbsim" explain hostile.log) <("$verbsim" explain --json hostile.log)
+check 0 "" into hostile.txt "$verbsim" explain hostile.log
+check 0 "" into hostile.json "$verbsim" explain --json hostile.log
+for file in bug.toml hostile.txt hostile.json; do
+  check 0 "ibv_reg_mr" cat $file
+  check 1 "" env LC_ALL=C grep -P '[\x00-\x09\x0b-\x1f]|\xc2\x9b' $file
+done
 check 0 "1 passed" "$verbsim" run bug.toml
 
 mkdir out
@@ -62,7 +71,8 @@ check 2 "Not a directory" "$verbsim" explain flood.log --scenario flood.log/bug.
 
 printf '%s\n' "Failed to modify QP to RTR" "Couldn't reach the peer" "socket read: No such file or directory" >two.log
 check 0 "invalid-transition" "$verbsim" explain two.log
-check 1 "" grep ENOENT <("$verbsim" explain two.log)
+cp output two.txt
+check 1 "" grep ENOENT two.txt
 
 for size in 2097152 "2097152 bytes" 2048k "2048 kbytes" 2MiB "2 MiB" "2 mb" 2M; do
   echo "ibv_reg_mr failed: Cannot allocate memory; the memlock limit is $size." >size.log

@@ -32,7 +32,7 @@ check 0 "libibverbs-dev" dpkg-deb --field package/verbsim_*.deb Depends
 check 0 "" dpkg-deb --extract package/verbsim_*.deb root
 cp -r root/usr/share/doc/verbsim/examples/project .
 check 0 "" cmake -S project -B project/build -DCMAKE_PREFIX_PATH="$scratch/root/usr" -DCMAKE_DISABLE_FIND_PACKAGE_Boost=ON
-check 0 "" cmake --build project/build
+check 0 "" cmake --build project/build --parallel 2
 check 0 "0 tests failed out of 8" ctest --test-dir project/build --output-on-failure
 
 read -ra flags < <(PKG_CONFIG_PATH=$scratch/prefix/share/pkgconfig pkg-config --cflags --libs verbsim)
@@ -41,6 +41,24 @@ check 0 "fired" prefix/bin/verbsim exec --time-scale 1000 --fault retry-exceeded
 check 0 "" into sites.json prefix/bin/verbsim explore --json -- ./self_check
 check 0 '["mailer.hpp","self_check.cpp"]' jq -c '[.runs[].site.file | sub(".*/"; "")] | unique' sites.json
 check 0 '"Mailer::deliver"' jq -c '[.runs[].site.function] | unique' sites.json
+
+# verbsim::compiled comes as a library, or with only the headers installed, as a target to build.
+mkdir fast
+cat >fast/CMakeLists.txt <<'CMAKE'
+cmake_minimum_required(VERSION 3.25)
+project(fast CXX)
+find_package(verbsim REQUIRED)
+add_executable(hello ${source}/examples/hello.cpp)
+target_link_libraries(hello verbsim::compiled)
+CMAKE
+check 0 "" cmake -S "$source" -B headers -DVERBSIM_BUILD_CLI=OFF
+check 0 "" cmake --install headers --prefix "$scratch/only-headers"
+for folder in prefix only-headers; do
+  check 0 "" cmake -S fast -B "fast/$folder" -Dsource="$source" -DCMAKE_PREFIX_PATH="$scratch/$folder"
+  check 0 "Built target hello" cmake --build "fast/$folder" --parallel 2
+  check 0 "" "fast/$folder/hello" sim
+done
+check 0 "" test ! -e fast/prefix/libverbsim_compiled.a
 
 # FetchContent, with none of the libraries that only the command and our tests need.
 mkdir repository user

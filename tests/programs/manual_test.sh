@@ -9,9 +9,9 @@ cd "$scratch" || exit
 pages=("$root"/*.md "$root"/docs/*.md)
 mkdir samples build
 awk 'FNR == 1 { page = FILENAME; sub(/.*\//, "", page) }
-     /^```$/ { sample = "" }
+     /^ *```$/ { sample = "" }
      sample { print >sample }
-     /^```[a-z]/ { sample = "samples/" page "-" FNR "." substr($0, 4) }' "${pages[@]}"
+     /^ *```[a-z]/ { sample = "samples/" page "-" FNR "." substr($1, 4) }' "${pages[@]}"
 
 # C++ and CMake are quoted from files that CI builds: each line is there, and in that order.
 is_quoted() {
@@ -21,7 +21,7 @@ is_quoted() {
          NR == FNR { if ($0 != "") wanted[count++] = $0; next }
          $0 == wanted[found + 0] && found < count { ++found }
          END { exit found < count }' "$1" "$file" && return
-  done < <(find "$root/examples" "$root/tests/docs" -name '*.[ch]pp' -o -name CMakeLists.txt)
+  done < <(find "$root"/{examples,tests/docs,include/verbsim/{core,inject/cause}} -name '*.[ch]pp' -o -name '*.inc' -o -name CMakeLists.txt)
   return 1
 }
 for sample in samples/*.cpp samples/*.cmake; do check 0 "" is_quoted "$sample"; done
@@ -82,6 +82,12 @@ for command in "" run exec explore explain profile "profile list" "profile show"
   mapfile -t flags < <(sed -nE 's/^  (-.,)?(--[a-z-]+).*/\2/p' output)
   for flag in "${flags[@]}"; do check 0 "" grep -qwF -e "$flag" man.txt; done
 done
+
+# Each kind has a line in the table of kinds.
+check 0 "Kinds of fault:" "$verbsim" exec --help
+mapfile -t kinds < <(sed -nE '/^Kinds of fault:/,/^$/s/^  ([a-z-]+).*/\1/p' output)
+check 0 "" test "${#kinds[@]}" -ge 24
+for kind in "${kinds[@]}"; do check 0 "" grep -E "^\| [^|]*\`$kind\`" "$root/docs/faults.md"; done
 
 on_a_terminal() { TERM=xterm script -qec "$(printf '%q ' "$@")" /dev/null </dev/null; }
 check 0 $'\033[32mPASS' on_a_terminal env -u NO_COLOR "$verbsim" run scenarios

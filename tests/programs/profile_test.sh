@@ -6,13 +6,16 @@ cd "$scratch" || exit
 
 # What ibv_devinfo prints, imported, makes it print the same again.
 devinfo() { run --profile "$1" -- ibv_devinfo -v 2>/dev/null; }
-check 0 8 grep -c . <("$verbsim" profile list)
-for profile in $("$verbsim" profile list | cut -d' ' -f1); do
+check 0 "" into profiles "$verbsim" profile list
+check 0 8 grep -c . profiles
+mapfile -t profiles < <(cut -d' ' -f1 profiles)
+for profile in "${profiles[@]}"; do
   devinfo "$profile" >original
   sed 's/^/> /; s/\t/  /g; s/$/\r/' original | "$verbsim" profile import >again.profile.toml
   check 0 "max_qp_wr" cat original
   check 0 "" diff original <(devinfo again.profile.toml)
-  check 0 "" diff <(grep -v '^#' again.profile.toml) <("$verbsim" profile show again.profile.toml)
+  check 0 "" into shown "$verbsim" profile show again.profile.toml
+  check 0 "" diff <(grep -v '^#' again.profile.toml) shown
 done
 
 check 2 "did you mean 'e810'" "$verbsim" profile show e81

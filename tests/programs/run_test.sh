@@ -32,12 +32,14 @@ sed -E 's/^(status.*)"(IBV_WC_)?RETRY_EXC_ERR"/\112/; /^\[fabric/a mtu = "IBV_MT
 check 0 "12" grep ^status numbers.toml
 check 0 "1 passed" "$verbsim" run numbers.toml
 
-"$verbsim" run --json --seed 7 --junit report.xml good.toml markup.toml >report.json
+check 1 "" into report.json "$verbsim" run --json --seed 7 --junit report.xml good.toml markup.toml
 check 0 '[1,1,7,"retry-exceeded","caused",100]' jq -c \
   '[.passed, .failed] + (.scenarios[0] | [.seed] + (.runs[1] | [.diagnosis.kind, .faults[0].effect, .delivered]))' report.json
 check 0 '1 <b a="1">&amp; ]]> \x1b[2J' xmllint --xpath 'concat(count(//failure), " ", //testcase[2]/@name)' report.xml
 check 1 '\x1b[2J' "$verbsim" run markup.toml
-check 0 "" cmp <("$verbsim" run --trace --seed 3 good.toml) <("$verbsim" run --trace --seed 3 good.toml)
+for trace in first second; do check 0 "" into $trace "$verbsim" run --trace --seed 3 good.toml; done
+check 0 "sends SEND psn" cat first
+check 0 "" cmp first second
 check 2 "profile: No such file" "$verbsim" run good.toml profile list
 sed 's/^title.*/title = "\\u009b31m"/' good.toml >control.toml
 check 0 '\u009b31m' "$verbsim" run --json control.toml

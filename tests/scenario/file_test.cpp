@@ -1,7 +1,7 @@
 #include "scenario/scenario_file.hpp"
 
 #include <fmt/ranges.h>
-#include "scenario/verdict.hpp"
+#include "scenario/result.hpp"
 
 #include "support.hpp"
 

@@ -88,7 +88,9 @@ void enqueue(AdapterState& adapter, Cq& cq, std::uint32_t qp, bool solicited, Fi
 /// Only four fields of a failed completion are defined. The rest hold junk, so that code which
 /// trusts them fails here as it would on hardware.
 inline ibv_wc failed_completion(AdapterState& adapter, Qp& qp, std::uint64_t id, Failure failure) {
-  adapter.note(Traced::completion, qp.qp_num, name(failure.status), std::move(failure.reason));
+  adapter.trace->record({adapter.now, adapter.host, qp.qp_num, Traced::completion,
+                         name(failure.status), 0, 0, std::move(failure.reason),
+                         failure.short_receive});
   ibv_wc wc{};
   wc.wr_id = id;
   wc.status = failure.status;

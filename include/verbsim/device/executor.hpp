@@ -11,7 +11,6 @@
 #include <optional>
 #include <span>
 #include <string>
-#include <string_view>
 #include <utility>
 #include <verbsim/device/adapter_state.hpp>
 #include <verbsim/device/addressing.hpp>
@@ -21,9 +20,6 @@
 
 namespace verbsim::detail::sim {
 
-/// In the reason for a length error, where `verbsim explore` looks for it.
-inline constexpr std::string_view before_receive_size = "and the receive has ";
-
 /// Why a responder will not carry out a packet.
 struct Rejection {
   Operation nak;
@@ -32,6 +28,7 @@ struct Rejection {
   std::optional<ibv_wc_status> receive_status{};
   /// What tells the program otherwise.
   ibv_event_type event = IBV_EVENT_QP_ACCESS_ERR;
+  std::optional<std::uint64_t> short_receive{};
 };
 
 /// Carries out one request packet that arrived in sequence. It checks the RETH or the receive WQE,
@@ -281,10 +278,12 @@ class Executor {
 
   [[nodiscard]] Rejection receive_too_short(std::uint64_t needed) const {
     const bool operational = profile_.short_receive_requester == IBV_WC_REM_OP_ERR;
-    return {operational ? Operation::nak_operation : Operation::nak_invalid_request,
-            fmt::format("the message needs {}{} bytes, {}{}", packet_.last ? "" : "over ", needed,
-                        before_receive_size, state_.receive.sges.length()),
-            profile_.short_receive_responder};
+    const std::uint64_t size = state_.receive.sges.length();
+    return {.nak = operational ? Operation::nak_operation : Operation::nak_invalid_request,
+            .reason = fmt::format("the message needs {}{} bytes, and the receive has {}",
+                                  packet_.last ? "" : "over ", needed, size),
+            .receive_status = profile_.short_receive_responder,
+            .short_receive = size};
   }
 
   AdapterState& adapter_;

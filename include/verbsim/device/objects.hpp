@@ -145,6 +145,7 @@ struct Srq : ibv_srq {
 struct Failure {
   ibv_wc_status status = IBV_WC_SUCCESS;
   std::string reason{};
+  std::optional<std::uint64_t> short_receive{};  // As in a TraceEvent.
 };
 
 struct SendWqe {

@@ -245,7 +245,7 @@ class Responder {
     }
     state_.holds_receive = false;
     fail_receive(adapter_, qp_, state_.receive.id,
-                 {*rejection.receive_status, std::move(rejection.reason)},
+                 {*rejection.receive_status, std::move(rejection.reason), rejection.short_receive},
                  packet_.solicited || adapter_.profile.errors_are_solicited);
     return true;
   }

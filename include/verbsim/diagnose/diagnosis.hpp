@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <optional>
 #include <string>
@@ -22,33 +21,6 @@ struct Diagnosis {
   std::string remedy;
 };
 
-namespace detail {
-
-/// The first symptom that can be a cause, or the one that accounts for it.
-inline std::size_t root_among(const std::vector<Reading>& readings,
-                              const std::vector<Symptom>& symptoms) {
-  const auto candidate = [](const Reading& reading) {
-    return std::min(reading.weight, Weight::echo);
-  };
-  const auto first = static_cast<std::size_t>(std::ranges::max_element(readings, {}, candidate) -
-                                              readings.begin());
-  const Reading& echo = readings[first];
-  if (echo.weight != Weight::echo) return first;
-  std::size_t root = first;
-  for (std::size_t i = first + 1; i < readings.size(); ++i) {
-    if (readings[i].weight < Weight::echo) continue;
-    const Kind kind = readings[i].explanation->kind;
-    // An error's own flushes can overrun its CQ; only a peer's overrun can have caused it.
-    if (kind == Kind::cq_overrun && symptoms[i].where == symptoms[first].where) continue;
-    if (std::ranges::count(echo.accounted_for_by, kind) == 0) continue;
-    if (readings[i].weight == Weight::direct) return i;
-    if (kind != echo.explanation->kind) root = i;
-  }
-  return root;
-}
-
-}  // namespace detail
-
 /// Empty if nothing failed. `adapter`, from Backend::profile, settles statuses that differ by
 /// model.
 inline std::optional<Diagnosis> diagnose(const Evidence& evidence,
@@ -59,8 +31,15 @@ inline std::optional<Diagnosis> diagnose(const Evidence& evidence,
         [&](const auto& what) { return detail::read_symptom(what, adapter); }, symptom.what));
   }
   if (readings.empty()) return std::nullopt;
-  const std::size_t root = detail::root_among(readings, evidence.symptoms());
-  if (readings[root].weight == detail::Weight::harmless) return std::nullopt;
+  std::vector<detail::Clue> clues;
+  for (const detail::Reading& reading : readings) {
+    clues.push_back({.standing = reading.standing,
+                     .accounted_for_by = reading.accounted_for_by,
+                     .where = evidence.symptoms()[clues.size()].where});
+    if (reading.explanation != nullptr) clues.back().kind = reading.explanation->kind;
+  }
+  const std::size_t root = detail::rank(clues, detail::Coverage::complete).front();
+  if (readings[root].standing == detail::Standing::harmless) return std::nullopt;
   Diagnosis diagnosis{std::nullopt, evidence.symptoms()[root], {}, {}};
   if (const detail::Explanation* explanation = readings[root].explanation) {
     diagnosis.kind = explanation->kind;

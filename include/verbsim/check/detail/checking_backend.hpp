@@ -131,9 +131,10 @@ class CheckingBackend final : public ForwardingBackend {
     ContextWatch& watch = watches_.at(mr->context);
     const std::uint32_t key = mr->lkey;
     // Those of ibv_reg_dmabuf_mr, ibv_import_mr and ibv_alloc_null_mr are made out of our sight.
-    if (watch.regions.find(key) == nullptr) return inner().dereg_mr(mr);
-    if (const int code = inner().dereg_mr(mr)) return code;
-    watch.regions.check_mapped(*watch.regions.find(key));
+    auto* region = watch.regions.find(key);
+    const int code = inner().dereg_mr(mr);
+    if (code != 0 || region == nullptr) return code;
+    watch.regions.check_mapped(*region);
     watch.requests.check_unused(key);
     watch.regions.remove(key);
     inventory_.remove(mr, inventory_.serial_of(mr));

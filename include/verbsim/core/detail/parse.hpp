@@ -70,15 +70,23 @@ inline std::optional<Quantity> split_quantity(std::string_view text) {
   return Quantity{number, folded({end, text.end()})};
 }
 
-/// Every unit is binary, as in ulimit and perftest: 64k, 64KB and 64 KiB are all 65536.
+/// The power of two that a unit of size stands for. Every unit is binary, as in ulimit and
+/// perftest.
+inline std::optional<int> size_exponent(std::string_view folded_unit) {
+  constexpr auto units =
+      std::to_array<std::string_view>({"", "b", "byte", "bytes", "k", "kb", "kib", "kbytes", "m",
+                                       "mb", "mib", "mbytes", "g", "gb", "gib", "gbytes"});
+  const auto* unit = std::ranges::find(units, folded_unit);
+  if (unit == units.end()) return std::nullopt;
+  return 10 * static_cast<int>((unit - units.begin()) / 4);
+}
+
+/// 64k, 64KB and 64 KiB are all 65536.
 inline std::uint64_t parse_size(std::string_view text, std::uint64_t most = 1024 * GiB) {
-  constexpr auto units = std::to_array<std::string_view>(
-      {"", "b", "bytes", "k", "kb", "kib", "m", "mb", "mib", "g", "gb", "gib"});
   const auto quantity = split_quantity(text);
-  const auto* unit = quantity ? std::ranges::find(units, quantity->unit) : units.end();
-  if (!quantity || unit == units.end()) reject(text, "a size such as 4096 or 64KiB");
-  const double bytes =
-      std::ldexp(quantity->number, 10 * static_cast<int>((unit - units.begin()) / 3));
+  const auto exponent = quantity ? size_exponent(quantity->unit) : std::nullopt;
+  if (!exponent) reject(text, "a size such as 4096 or 64KiB");
+  const double bytes = std::ldexp(quantity->number, *exponent);
   if (bytes != std::floor(bytes)) reject(text, "a whole number of bytes");
   if (bytes > static_cast<double>(most)) reject(text, "within the limit of " + size_text(most));
   return static_cast<std::uint64_t>(bytes);

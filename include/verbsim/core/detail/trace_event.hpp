@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <verbsim/core/units.hpp>
@@ -31,6 +32,8 @@ struct TraceEvent {
   std::uint64_t number = 0;  // A packet's PSN.
   std::uint64_t bytes = 0;
   std::string reason{};
+  /// The size of a receive that failed because it was too short.
+  std::optional<std::uint64_t> short_receive{};
 };
 
 /// An event that has no reason, as those of healthy traffic have none.

@@ -6,34 +6,26 @@
 #include <cstdint>
 #include <initializer_list>
 #include <string_view>
+#include <vector>
 #include <verbsim/diagnose/detail/explanations.hpp>
+#include <verbsim/diagnose/detail/ranking.hpp>
 #include <verbsim/diagnose/evidence.hpp>
 #include <verbsim/profile/profile.hpp>
 
 // How one symptom reads when taken alone.
 namespace verbsim::detail {
 
-enum class Weight : std::uint8_t {
-  harmless,   // Events that report no failure.
-  aftermath,  // Never the cause.
-  unknown,    // A failure that has no explanation here.
-  echo,       // A cause, unless the fault behind it was seen too.
-  direct,
-};
-
 struct Reading {
-  Weight weight = Weight::unknown;
+  Standing standing = Standing::hint;
   const Explanation* explanation = nullptr;
-  /// For an echo: the kinds of symptom that would account for it.
-  std::array<Kind, 4> accounted_for_by{Kind::flushed, Kind::flushed, Kind::flushed, Kind::flushed};
+  std::vector<Kind> accounted_for_by{};  // As in a Clue.
 };
 
-inline Reading direct(const Explanation& explanation) { return {Weight::direct, &explanation}; }
+inline Reading direct(const Explanation& explanation) { return {Standing::direct, &explanation}; }
 
-inline Reading echo(const Explanation& explanation, std::initializer_list<Kind> sources) {
-  Reading reading{Weight::echo, &explanation};
-  std::ranges::copy(sources, reading.accounted_for_by.begin());
-  return reading;
+inline Reading echo(const Explanation& explanation, std::initializer_list<Kind> sources,
+                    Standing standing = Standing::echo) {
+  return {standing, &explanation, sources};
 }
 
 inline Reading read_post(int code, const Profile* adapter) {
@@ -90,7 +82,7 @@ inline Reading read_symptom(const FailedCompletion& failure, const Profile* adap
     return adapter != nullptr && (adapter->*side).value == failure.status;
   };
   switch (failure.status) {
-    case IBV_WC_WR_FLUSH_ERR: return {Weight::aftermath, &only_flushes};
+    case IBV_WC_WR_FLUSH_ERR: return {Standing::aftermath, &only_flushes};
     case IBV_WC_LOC_LEN_ERR:
       if (failure.queue == Queue::unknown) return direct(bad_length);
       return direct(failure.queue == Queue::send ? oversize_send : short_receive);
@@ -110,8 +102,8 @@ inline Reading read_symptom(const FailedCompletion& failure, const Profile* adap
                                                                  : peer_protection,
                   {Kind::length_error, Kind::local_protection});
     case IBV_WC_RETRY_EXC_ERR:
-      return echo(no_ack,
-                  {Kind::port_down, Kind::gid_change, Kind::device_fatal, Kind::cq_overrun});
+      return echo(no_ack, {Kind::port_down, Kind::gid_change, Kind::device_fatal, Kind::cq_overrun},
+                  Standing::silence);
     default: return {};
   }
 }
@@ -120,18 +112,18 @@ inline Reading read_symptom(ibv_event_type event, const Profile* /*adapter*/) {
   using namespace explanations;
   switch (event) {
     case IBV_EVENT_QP_LAST_WQE_REACHED:
-    case IBV_EVENT_QP_FATAL: return {Weight::aftermath, &only_flushes};
+    case IBV_EVENT_QP_FATAL: return {Standing::aftermath, &only_flushes};
     case IBV_EVENT_QP_ACCESS_ERR:
-      return echo(access_event, {Kind::remote_access, Kind::length_error});
+      return echo(access_event, {Kind::remote_access, Kind::length_error}, Standing::access);
     case IBV_EVENT_QP_REQ_ERR: return echo(invalid_request, {Kind::length_error});
     case IBV_EVENT_CQ_ERR: return direct(cq_overrun);
-    case IBV_EVENT_PORT_ERR: return direct(port_down);
-    case IBV_EVENT_GID_CHANGE: return direct(gid_change);
-    case IBV_EVENT_DEVICE_FATAL: return direct(device_fatal);
+    case IBV_EVENT_PORT_ERR: return {Standing::port, &port_down};
+    case IBV_EVENT_GID_CHANGE: return {Standing::change, &gid_change};
+    case IBV_EVENT_DEVICE_FATAL: return {Standing::adapter, &device_fatal};
     case IBV_EVENT_PATH_MIG_ERR:
     case IBV_EVENT_SRQ_ERR:
     case IBV_EVENT_WQ_FATAL: return {};
-    default: return {Weight::harmless};
+    default: return {Standing::harmless};
   }
 }
 

@@ -17,6 +17,7 @@
 #include <verbsim/inject/rules/failures.hpp>
 #include <verbsim/testbed/detail/observed_testbed.hpp>
 #include <verbsim/testbed/detail/schedule_file.hpp>
+#include <verbsim/testbed/detail/verdict.hpp>
 #include <verbsim/testbed/exploration.hpp>
 
 namespace verbsim::detail {
@@ -30,9 +31,7 @@ class Runner {
   };
 
   struct Finding {
-    enum class Sort : std::uint8_t { misuse, failure, hang, exception };
-
-    Sort sort;
+    Verdict verdict;
     std::string text;
   };
 
@@ -117,16 +116,15 @@ class Runner {
       testbed.end_own_process();
       if (testbed.misuse().empty()) return;
       const MisuseReport& first = testbed.misuse().front();
-      run.defect = {Finding::Sort::misuse,
-                    fmt::format("misuse, {}: {}", name(first.kind), first.text)};
+      run.defect = {Verdict::misuse, fmt::format("misuse, {}: {}", name(first.kind), first.text)};
     } catch (const Error& error) {
       run.failed_cleanly = !must_finish;
       if (must_finish)
-        run.defect = {Finding::Sort::failure, fmt::format("failure, {}", error.what())};
+        run.defect = {Verdict::failed_cleanly, fmt::format("failure, {}", error.what())};
     } catch (const Stalled& stall) {
-      run.defect = {Finding::Sort::hang, fmt::format("hang, {}", stall.what())};
+      run.defect = {Verdict::hang, fmt::format("hang, {}", stall.what())};
     } catch (const std::exception& failure) {
-      run.defect = {Finding::Sort::exception, fmt::format("exception, {}", failure.what())};
+      run.defect = {Verdict::crash, fmt::format("exception, {}", failure.what())};
     }
   }
 

@@ -62,7 +62,7 @@ inline void shrink(Runner& runner, std::uint64_t seed, Schedule& schedule,
                    Runner::Finding& defect) {
   const auto adopt = [&](const Schedule& simpler) {
     auto found = runner.run(seed, simpler).defect;
-    if (!found || found->sort != defect.sort) return false;
+    if (!found || found->verdict != defect.verdict) return false;
     schedule = simpler;
     defect = std::move(*found);
     return true;

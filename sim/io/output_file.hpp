@@ -16,7 +16,7 @@
 #include <verbsim/core/detail/file.hpp>
 #include <verbsim/core/detail/spelling.hpp>
 
-namespace verbsim::cli {
+namespace verbsim::io {
 
 /// Throws std::runtime_error if `path` is one of `inputs`, or a program.
 inline void check_overwriting(std::string_view flag, const std::string& path,
@@ -68,4 +68,4 @@ class OutputFile {
   std::ostream stream_{&buffer_};
 };
 
-}  // namespace verbsim::cli
+}  // namespace verbsim::io

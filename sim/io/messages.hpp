@@ -6,7 +6,7 @@
 #include <verbsim/core/detail/file.hpp>
 #include <verbsim/core/detail/printable.hpp>
 
-namespace verbsim::cli {
+namespace verbsim::io {
 
 inline constexpr int exit_as_expected = 0;
 inline constexpr int exit_mismatch = 1;
@@ -24,4 +24,4 @@ inline void complain(const std::string& message) {
   std::fputs(("verbsim: " + detail::printable(message) + '\n').c_str(), stderr);
 }
 
-}  // namespace verbsim::cli
+}  // namespace verbsim::io

@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-namespace verbsim::cli {
+namespace verbsim::io {
 
 /// Calls `read` if the option was given, and adds the option to its complaint.
 template <class Read>
@@ -19,4 +19,4 @@ void read_option(std::string_view flag, const std::optional<std::string>& value,
   }
 }
 
-}  // namespace verbsim::cli
+}  // namespace verbsim::io

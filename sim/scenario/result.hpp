@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdint>
+#include <range/v3/view/enumerate.hpp>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -24,35 +25,38 @@ struct RunResult {
   [[nodiscard]] bool passed() const { return std::ranges::all_of(checks, &Check::passed); }
 };
 
-enum class Verdict : std::uint8_t { passed, failed, skipped };
+/// Whether a scenario met its expectations.
+enum class Status : std::uint8_t { passed, failed, skipped };
 
 struct ScenarioResult {
   const Scenario* scenario = nullptr;
   std::uint64_t seed = 0;
-  Verdict verdict = Verdict::passed;
+  Status status = Status::passed;
   /// Why it was skipped, or could not run on this device.
   std::string obstacle{};
   std::vector<RunResult> runs{};
   std::chrono::duration<double> wall_time{};
 };
 
-inline std::size_t count(const std::vector<ScenarioResult>& results, Verdict verdict) {
-  return static_cast<std::size_t>(std::ranges::count(results, verdict, &ScenarioResult::verdict));
+inline std::size_t count(const std::vector<ScenarioResult>& results, Status status) {
+  return static_cast<std::size_t>(std::ranges::count(results, status, &ScenarioResult::status));
 }
 
 /// A rule must fire in every run, except one that another failure ended first. Then it is enough
 /// that it fired in the other run.
 inline void check_faults_fired(const Scenario& scenario, std::vector<RunResult>& runs) {
-  for (std::size_t i = 0; i < scenario.faults.size(); ++i) {
-    const auto fired = [i](const RunResult& run) { return run.seen.faults[i].fired > 0; };
+  for (const auto [i, rule] : ranges::views::enumerate(scenario.faults)) {
+    const auto fired = [index = i](const RunResult& run) {
+      return run.seen.faults[index].fired > 0;
+    };
     const bool ever = std::ranges::any_of(runs, fired);
     for (RunResult& run : runs) {
-      if (scenario.faults[i].optional || fired(run) || (ever && !run.seen.error.empty())) continue;
+      if (rule.optional || fired(run) || (ever && !run.seen.error.empty())) continue;
       if (run.kind == RunKind::steps &&
           run.seen.steps_done + run.seen.steps_skipped < scenario.steps.size())
         continue;
-      const bool needs_rc = scenario.faults[i].kind == Kind::retry_exceeded &&
-                            scenario.workload.endpoint.qp_type != IBV_QPT_RC;
+      const bool needs_rc =
+          rule.kind == Kind::retry_exceeded && scenario.workload.endpoint.qp_type != IBV_QPT_RC;
       run.checks.push_back({"fault", run.seen.faults[i].rule + " fires",
                             needs_rc ? "it never fired; only RC has retries" : "it never fired",
                             false});
@@ -88,7 +92,7 @@ inline RunResult perform(const Scenario& scenario, const PlannedRun& plan,
 inline ScenarioResult run_scenario(const Scenario& scenario, const RunOptions& options) {
   ScenarioResult result{&scenario, seed_for(scenario, options)};
   if (options.device != "sim" && !scenario.simulator_only.empty()) {
-    result.verdict = Verdict::skipped;
+    result.status = Status::skipped;
     result.obstacle = scenario.simulator_only;
     return result;
   }
@@ -101,7 +105,7 @@ inline ScenarioResult run_scenario(const Scenario& scenario, const RunOptions& o
     result.obstacle = fmt::format("{} cannot honour a fault: {}", options.device, refusal.what());
   }
   if (!result.obstacle.empty() || !std::ranges::all_of(result.runs, &RunResult::passed))
-    result.verdict = Verdict::failed;
+    result.status = Status::failed;
   result.wall_time = std::chrono::steady_clock::now() - start;
   return result;
 }
