@@ -9,7 +9,7 @@ else
 fi
 
 # under FAULT TEXT PROGRAM ['CLIENT OPTIONS']
-under() { check 1 "$2" run "${device[@]}" --fault "$1" -- pair "$3" "$3 127.0.0.1 ${4:-}"; }
+under() { check "${status:-1}" "$2" run "${device[@]}" --fault "$1" -- pair "$3" "$3 127.0.0.1 ${4:-}"; }
 
 for program in "ibv_rc_pingpong $gid" "ib_write_bw -F -s 4096"; do
   check 0 "" carries 200 "${device[@]}" -- pair "$program -n 200" "$program -n 200 127.0.0.1"
@@ -46,7 +46,8 @@ check 255 "RDMA_CM_EVENT_REJECTED, error 28" run "${device[@]}" --fault cm-failu
 check 125 "never fired" run "${device[@]}" --fault retry-exceeded -- ibv_devinfo
 
 if [[ $how == caused ]]; then
-  under retry-exceeded:after=500 "transport retry counter exceeded" ucx_perftest "-t ucp_put_bw"
+  # UCX aborts on a failed completion.
+  status=134 under retry-exceeded:after=500 "transport retry counter exceeded" ucx_perftest "-t ucp_put_bw"
   check 1 "Couldn't create QP" run --profile x722 -- ibv_ud_pingpong
   check 0 "fired" carries 2000 --time-scale 1000 --fault drop:every=50 --fault reorder:every=31 \
     --fault duplicate:every=17 -- pair "ibv_rc_pingpong -c -n 300" "ibv_rc_pingpong -c -n 300 127.0.0.1"
