@@ -9,6 +9,7 @@
 #include <memory>
 #include <string_view>
 #include <unordered_map>
+#include <verbsim/core/units.hpp>
 #include <verbsim/profile/detail/admission.hpp>
 
 namespace verbsim::detail::model {
