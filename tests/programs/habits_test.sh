@@ -16,6 +16,8 @@ as_root=()
 check 0 "both have the data" "${as_root[@]}" "$verbsim" exec -- ./daemons chroot
 
 check 0 "all were cancelled" run -- ./cancellation
+check 0 "" cc -rdynamic "$here/habits/own_sbrk.c" -o own_sbrk -libverbs
+check 0 "sbrk was called 0 times" run -- ./own_sbrk
 
 for call in execve execv execle execlp fexecve posix_spawn vfork system popen; do
   check 0 "mlx5_0" into devices run -- ./launcher $call

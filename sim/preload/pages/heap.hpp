@@ -11,6 +11,9 @@
 
 #include "preload/pages/change.hpp"
 
+// NOLINTNEXTLINE(*-reserved-identifier, *-identifier-naming): glibc's record of the break.
+extern "C" void* __curbrk;
+
 namespace verbsim::preload::pages {
 
 class Chunk {
@@ -32,7 +35,11 @@ class Chunk {
     return last ? Range::around(start_ - free_before, end - (start_ - free_before)) : Range{};
   }
 
-  static std::uint64_t heap_end() { return reinterpret_cast<std::uintptr_t>(sbrk(0)); }
+  /// Not sbrk(0). UCX's replacement sets the break again, which can undo another thread's growth.
+  static std::uint64_t heap_end() {
+    return reinterpret_cast<std::uintptr_t>(
+        std::atomic_ref{__curbrk}.load(std::memory_order_relaxed));
+  }
 
  private:
   static constexpr std::uint64_t header = 16;
