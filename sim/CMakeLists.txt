@@ -12,8 +12,8 @@ add_library(verbsim_c_api OBJECT
   c_api/unsupported.cpp)
 add_library(verbsim_c_archive STATIC linked/clocks.cpp linked/routing.cpp linked/waits.cpp)
 add_library(verbsim_preload MODULE
+  preload/ctl_entry.cpp
   preload/descriptor_hooks.cpp
-  preload/device_files.cpp
   preload/exec_hooks.cpp
   preload/implicit_unmapping.cpp
   preload/interface.cpp
@@ -21,6 +21,7 @@ add_library(verbsim_preload MODULE
   preload/loader_hooks.cpp
   preload/membership.cpp
   preload/memory_hooks.cpp
+  preload/name_hooks.cpp
   preload/netlink/sockets.cpp
   preload/path_hooks.cpp
   preload/routing.cpp
@@ -29,6 +30,7 @@ add_library(verbsim_preload MODULE
   preload/socket_hooks.cpp
   preload/syscall_hook.cpp
   preload/thread_hooks.cpp
+  preload/umad.cpp
   preload/unknown_functions.cpp
   preload/view.cpp)
 foreach(target verbsim_c_api verbsim_c_archive verbsim_preload)
@@ -75,14 +77,14 @@ set_target_properties(verbsim_preload PROPERTIES
   LINK_DEPENDS ${exports})
 # Kept apart from code that calls what they replace.
 set_source_files_properties(preload/descriptor_hooks.cpp preload/exec_hooks.cpp
-  preload/implicit_unmapping.cpp preload/memory_hooks.cpp preload/path_hooks.cpp
+  preload/implicit_unmapping.cpp preload/memory_hooks.cpp preload/name_hooks.cpp preload/path_hooks.cpp
   preload/signal_hooks.cpp preload/socket_hooks.cpp preload/syscall_hook.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # These run before a sanitizer has started, and their tail calls need the optimiser in any build.
 set_source_files_properties(preload/loaded_object.cpp preload/loader_hooks.cpp preload/signal_hooks.cpp
   PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=all")
 
 add_executable(verbsim_cli
-  cli/main.cpp cli/exec_command.cpp cli/explain_command.cpp cli/explore_command.cpp
+  cli/main.cpp cli/ctl_command.cpp cli/exec_command.cpp cli/explain_command.cpp cli/explore_command.cpp
   cli/profile_command.cpp cli/run_command.cpp)
 set_target_properties(verbsim_cli PROPERTIES
   OUTPUT_NAME verbsim

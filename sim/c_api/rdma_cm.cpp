@@ -83,9 +83,12 @@ extern "C" {
 ibv_context** rdma_get_devices(int* num_devices) {
   cm::Library* library = current_library();
   if (library == nullptr) return next<rdma_get_devices>(__func__)(num_devices);
-  auto** list =
-      as_code(library->open()) == 0 ? new ibv_context*[2]{library->context, nullptr} : nullptr;
-  if (num_devices != nullptr) *num_devices = list != nullptr ? 1 : 0;
+  const cm::Library::Lock lock{library->mutex};
+  const std::vector<ibv_context*> contexts = library->devices.open_all();
+  if (num_devices != nullptr) *num_devices = static_cast<int>(contexts.size());
+  if (contexts.empty()) return nullptr;
+  auto** list = new ibv_context* [contexts.size() + 1] {};
+  std::ranges::copy(contexts, list);
   return list;
 }
 

@@ -52,13 +52,16 @@ int ibv_init_ah_from_wc(ibv_context* context, std::uint8_t port_num, ibv_wc* wc,
   constexpr std::uint8_t transport_follows = 0x1b;
   const bool v2 =
       be32toh(grh->version_tclass_flow) >> 28U != 6 || grh->next_hdr != transport_follows;
-  ibv_gid_entry entry{};
-  for (std::uint8_t index = 0;
-       backend_of(context)->query_gid(context, port_num, index, &entry) == 0; ++index) {
-    if (!std::ranges::equal(entry.gid.raw, own.raw) ||
+  // The table may have gaps, where an address has moved or belongs to another namespace.
+  Backend& backend = *backend_of(context);
+  const std::uint32_t length = std::min(backend.profile(context)->gid_table_length.value, 256U);
+  for (std::uint32_t index = 0; index < length; ++index) {
+    ibv_gid_entry entry{};
+    if (backend.query_gid(context, port_num, index, &entry) != 0 ||
+        !std::ranges::equal(entry.gid.raw, own.raw) ||
         v2 != (entry.gid_type == IBV_GID_TYPE_ROCE_V2))
       continue;
-    ah_attr->grh.sgid_index = index;
+    ah_attr->grh.sgid_index = static_cast<std::uint8_t>(index);
     return 0;
   }
   return -1;

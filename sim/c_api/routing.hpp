@@ -57,7 +57,8 @@ inline int as_minus_one(int code) { return as_code(code) != 0 ? -1 : 0; }
 /// Null where no injector stands behind the calls.
 inline detail::CallHooks* call_hooks() {
   const detail::CProcess* process = current_process();
-  if (process == nullptr || (process->needs_rules_early && process->before_open() != 0))
+  if (process == nullptr ||
+      (process->needs_rules_early && process->needs_rules_early() && process->before_open() != 0))
     return nullptr;
   return process->backend->call_hooks();
 }

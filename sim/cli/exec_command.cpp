@@ -20,8 +20,8 @@ int run_command(const exec::Arguments& arguments, const exec::Plan& plan, exec::
   const exec::Session session{plan, arguments.fabric, {.recording = &recording}};
   session.enter();
   const int status = exec::Child{arguments.command, [&] { session.note_command(); }}.wait();
-  summary = exec::summarise(session, plan.rules(),
-                            arguments.verbose ? std::nullopt : std::optional{status == 0});
+  summary =
+      exec::summarise(session, plan, arguments.verbose ? std::nullopt : std::optional{status == 0});
   for (const std::string& line : summary.lines) io::complain(line);
   session.hand_over_events();
   recording.end_run();
@@ -41,7 +41,7 @@ int execute(const exec::Arguments& arguments) {
     return by_signal + WTERMSIG(status);
   }
   if (WEXITSTATUS(status) != 0) return WEXITSTATUS(status);
-  if (!summary.all_rules_fired) return io::exit_unfired;
+  if (!summary.all_rules_fired || summary.lack_of_traffic) return io::exit_unfired;
   return summary.found_misuse ? io::exit_mismatch : io::exit_as_expected;
 }
 

@@ -10,11 +10,13 @@
 #include <algorithm>
 #include <span>
 #include <vector>
+#include "cli/ctl_command.hpp"
 #include "cli/exec_command.hpp"
 #include "cli/explain_command.hpp"
 #include "cli/explore_command.hpp"
 #include "cli/profile_command.hpp"
 #include "cli/run_command.hpp"
+#include "exec/launchers.hpp"
 #include "io/messages.hpp"
 
 namespace {
@@ -95,6 +97,9 @@ void add_exec_options(CLI::App& exec, exec::Arguments& arguments) {
       ->type_name("X");
   exec.add_option("--adapters", arguments.adapters, "Give each host this many adapters")
       ->type_name("N");
+  exec.add_option("--hosts", arguments.hosts,
+                  "Spread a launcher's ranks over this many hosts with names of their own")
+      ->type_name("N");
   exec.add_flag("--check", arguments.check, "Report misuse of verbs that real devices let pass");
   add_number(exec, "--seed", arguments.seed, "Decides chance faults");
   add_recording(exec, arguments);
@@ -112,18 +117,52 @@ CLI::App& add_exec(CLI::App& app, exec::Arguments& arguments) {
   CLI::App& exec = *app.add_subcommand(
       "exec", "Run an unmodified program on the simulated adapter, or with faults on a real one");
   add_exec_options(exec, arguments);
+  exec.add_option("--min-traffic", arguments.min_traffic,
+                  "Fail unless this many packets, or this size, crossed the adapter")
+      ->type_name("N_OR_SIZE");
   exec.add_flag("--verbose", arguments.verbose, "List every reason, also the harmless ones");
   exec.footer(
       "The command follows the options, after --. VERBSIM_HOST=N puts a process on host N.\n"
-      "Exit status: the command's. If that was 0: 125 if a fault never fired, or 1 if --check "
-      "found\n"
-      "misuse. 2 for bad input.\n\n" +
+      "Exit status: the command's. If that was 0: 125 if a fault never fired or there was too\n"
+      "little traffic, or 1 if --check found misuse. 2 for bad input.\n\n" +
       kinds_of_fault() +
       "\nExamples:\n"
       "  verbsim exec -- ibv_devinfo\n"
       "  verbsim exec --time-scale 100 --fault retry-exceeded:process=1,after=500 -- mpirun -np 2 "
       "./app");
   return exec;
+}
+
+CLI::App& add_ctl(CLI::App& app, cli::CtlArguments& arguments) {
+  using enum cli::CtlArguments::Operation;
+  CLI::App& ctl =
+      *app.add_subcommand("ctl", "Change or show the fabric of a command that is running");
+  ctl.require_subcommand(1);
+  ctl.add_option("--fabric", arguments.fabric, "As given to exec; inside a run it is not needed")
+      ->type_name("NAME");
+  const auto add = [&](const char* name, cli::CtlArguments::Operation operation, const char* help,
+                       const std::string& example) {
+    return ctl.add_subcommand(name, help)
+        ->fallthrough()
+        ->footer("Examples:\n  verbsim ctl " + example)
+        ->callback([&arguments, operation] { arguments.operation = operation; });
+  };
+  add("inject", inject, "Put a rule in force, and print its id once every process sees it",
+      "inject port-down:host=1,duration=2s")
+      ->add_option("rule", arguments.rule, "As for exec --fault")
+      ->required()
+      ->type_name("KIND[:key=value,...]");
+  add("clear", clear, "End one rule, or all that were injected", "clear 3")
+      ->add_option("id", arguments.id, "As inject printed it")
+      ->type_name("ID");
+  add("status", status, "Show hosts, ports, processes, links, rules and traffic", "status --json")
+      ->add_flag("--json", arguments.json, "Print JSON instead of text");
+  ctl.footer(
+      "Exit status: 0 done, 1 a process has not taken the change in 10 s, 2 bad input.\n\n"
+      "Examples:\n"
+      "  verbsim ctl --fabric lab inject partition:host=0,peer=1\n"
+      "  verbsim ctl --fabric lab status");
+  return ctl;
 }
 
 CLI::App& add_explore(CLI::App& app, exploring::Arguments& arguments) {
@@ -232,6 +271,8 @@ int dispatch(int argc, char** argv) {
   const CLI::App& exec = add_exec(app, exec_arguments);
   exploring::Arguments explore_arguments{.program = argv[0]};
   const CLI::App& explore = add_explore(app, explore_arguments);
+  cli::CtlArguments ctl_arguments;
+  const CLI::App& ctl = add_ctl(app, ctl_arguments);
   cli::ExplainArguments explain_arguments;
   const CLI::App& explain = add_explain(app, explain_arguments);
   ProfileArguments profile_arguments;
@@ -256,6 +297,7 @@ int dispatch(int argc, char** argv) {
     return io::exit_bad_input;
   }
   if (profile.parsed()) return io::exit_as_expected;
+  if (ctl.parsed()) return cli::control_fabric(ctl_arguments);
   if (explain.parsed()) return cli::explain(explain_arguments);
   if (explore.parsed()) return cli::explore(explore_arguments);
   return exec.parsed() ? cli::execute(exec_arguments) : cli::run(arguments);
@@ -265,6 +307,8 @@ int dispatch(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   try {
+    if (program_invocation_short_name == exec::remote_shell_name)
+      exec::become_remote_shell({argv, static_cast<std::size_t>(argc)});
     return dispatch(argc, argv);
   } catch (const std::exception& error) {
     io::complain(error.what());

@@ -18,6 +18,8 @@ struct Arguments {
   std::optional<std::string> time_scale;
   std::optional<std::uint64_t> seed;
   std::optional<std::string> adapters;
+  std::optional<std::string> hosts;
+  std::optional<std::string> min_traffic;
   bool check = false;
   bool verbose = false;
   std::optional<std::string> pcap;

@@ -9,6 +9,7 @@
 
 #include "exec/reasons.hpp"
 #include "exec/run_settings.hpp"
+#include "views/request.hpp"
 
 namespace verbsim::exec {
 
@@ -29,11 +30,15 @@ struct Counters {  // NOLINT(clang-analyzer-optin.performance.Padding): there is
   std::array<Rule, most_rules> rules{};
   std::atomic<std::uint32_t> processes;  // That have opened the device.
   std::atomic<pid_t> command;
-  std::atomic<bool> was_looked_at;  // The device, in sysfs or in a list of devices.
+  std::atomic<Duration::rep> last_look;  // At sysfs or a list of devices, in steady time.
   std::atomic<bool> has_ranks;
   std::atomic<bool> empty_receive_failed;  // A message came to a receive of no bytes.
   std::array<Counter, 64> traffic{};       // Packets, or send requests on a real device.
-  std::atomic<int> recording_failure;      // An errno value.
+                                           // Of payload. They are counted only for --min-traffic.
+  Counter bytes_sent;
+  Counter bytes_received;
+  views::Freshness views;
+  std::atomic<int> recording_failure;  // An errno value.
   Reasons reasons;
   Reasons misuse;
 };

@@ -38,6 +38,8 @@ inline detail::Observation observe_command(const detail::Scenario& scenario,
   if (device == "sim") arguments.time_scale = scenario.command.time_scale;
   arguments.seed = seed;
   arguments.check = scenario.command.check;
+  if (scenario.command.separate_hosts) arguments.hosts = std::to_string(scenario.hosts);
+  arguments.min_traffic = scenario.command.min_traffic;
   std::optional<Plan> plan;
   try {
     plan.emplace(arguments);
@@ -53,6 +55,7 @@ inline detail::Observation observe_command(const detail::Scenario& scenario,
         fs::current_path(fs::absolute(scenario.file).parent_path());
       },
       [&](Duration spent) { return spent < scenario.command.timeout; });
+  const Summary summary = summarise(session, *plan);
   const Counters& counters = session.counters();
   detail::Observation seen;
   seen.elapsed = std::chrono::steady_clock::now() - session.settings().start;
@@ -67,10 +70,12 @@ inline detail::Observation observe_command(const detail::Scenario& scenario,
     seen.faults.push_back({detail::rule_text(scenario.faults[i]), counters.rules.at(i).fired,
                            counters.rules.at(i).emulated});
   }
-  const Summary summary = summarise(session, plan->rules());
+
   seen.reasons = summary.lines;
+  seen.warnings = summary.idle_rules;
   if (summary.found_misuse)
     seen.error = fmt::format("misuse, {}", counters.misuse.entries.front().first.view());
+  if (summary.lack_of_traffic && seen.error.empty()) seen.error = *summary.lack_of_traffic;
   if (run.printed_too_much)
     seen.error = "it printed more than " + detail::size_text(detail::most_output);
   return seen;

@@ -16,7 +16,9 @@
 #include <vector>
 #include "exec/arguments.hpp"
 #include "exec/identity.hpp"
+#include "exec/rule_limits.hpp"
 #include "exec/run_settings.hpp"
+#include "exec/shared_folder.hpp"
 #include "io/option.hpp"
 
 namespace verbsim::exec {
@@ -33,6 +35,10 @@ class Plan {
     } else {
       find_device();
     }
+    io::read_option("--hosts", arguments.hosts, [&](const std::string& text) {
+      need_simulator();
+      separate_hosts_ = static_cast<int>(detail::parse_count(text, 1, detail::most_hosts));
+    });
     if (arguments.scenario) read_scenario(*arguments.scenario);
     io::read_option("--profile", arguments.profile, [&](const std::string& name) {
       profile_ = !simulated() && detail::folded(name) == "native"
@@ -49,13 +55,16 @@ class Plan {
     });
     io::read_option("--fabric", arguments.fabric, [&](const std::string& name) {
       need_simulator();
-      if (name.empty() || name.size() > 100 || name.find('/') != std::string::npos)
-        detail::reject(name, "a name of 1 to 100 characters without '/'");
+      folder_of_fabric(name);
     });
     io::read_option("--adapters", arguments.adapters, [&](const std::string& text) {
       need_simulator();
-      adapters_ = static_cast<int>(detail::parse_count(text, 1, detail::sim::most_ports));
+      adapters_ = static_cast<int>(detail::parse_count(text, 0, detail::sim::most_ports));
       detail::check_adapter_count(*profile_, adapters_);
+    });
+    io::read_option("--min-traffic", arguments.min_traffic, [&](const std::string& text) {
+      min_traffic_ = detail::parse_traffic(text);
+      if (min_traffic_.in_bytes) need_simulator();
     });
     checks_ = arguments.check;
     seed_ = arguments.seed.value_or(seed_);
@@ -67,6 +76,8 @@ class Plan {
 
   [[nodiscard]] const std::vector<detail::RuleSpec>& rules() const { return rules_; }
 
+  [[nodiscard]] detail::Traffic min_traffic() const { return min_traffic_; }
+
   void write(RunSettings& settings) const {
     settings.device.assign(device_);
     settings.has_profile = profile_.has_value();
@@ -76,6 +87,11 @@ class Plan {
         settings.mtus.at(host) = static_cast<std::uint16_t>(mtus_[host % mtus_.size()]);
     }
     settings.adapters = adapters_;
+    std::ranges::copy(ports_, settings.ports.begin());
+    settings.port_count = std::ssize(ports_);
+    settings.has_router = has_router_;
+    settings.separate_hosts = separate_hosts_;
+    settings.counts_bytes = min_traffic_.in_bytes;
     settings.checks = checks_;
     settings.inherited_memlock = detail::memlock_limit();
     settings.time_scale = time_scale_;
@@ -90,17 +106,10 @@ class Plan {
 
   /// Throws std::invalid_argument.
   void add(const detail::RuleSpec& rule) {
-    if (rule.kind == Kind::descriptor_exhaustion) {
-      throw std::invalid_argument(
-          "descriptor-exhaustion acts on pools that a program declares to verbsim, and an "
-          "unmodified one declares none; try queue-full");
-    }
-    if (detail::is_wire_fault(rule.kind)) need_simulator();
-    if (rule.host) detail::check_host(*rule.host, detail::most_hosts);
+    check_rule_for_a_command(rule, separate_hosts_ != 0 ? separate_hosts_ : detail::most_hosts);
+    if (detail::needs_simulator(rule)) need_simulator();
     if (rules_.size() == most_rules)
       throw std::invalid_argument(fmt::format("there may be at most {} faults", most_rules));
-    if (detail::rule_text(rule).size() > RunSettings::RuleText::room)
-      throw std::invalid_argument("it is too long");
     rules_.push_back(rule);
   }
 
@@ -132,6 +141,9 @@ class Plan {
     });
     profile_ = scenario.profile;
     mtus_ = scenario.mtus;
+    adapters_ = scenario.adapters;
+    ports_ = scenario.ports;
+    has_router_ = scenario.has_router;
     seed_ = scenario.seed.value_or(seed_);
   }
 
@@ -139,7 +151,11 @@ class Plan {
   std::optional<Profile> profile_;
   std::vector<std::uint32_t> mtus_;
   std::vector<detail::RuleSpec> rules_;
+  std::vector<detail::model::PortSetup> ports_;
+  bool has_router_ = false;
   int adapters_ = 1;
+  int separate_hosts_ = 0;
+  detail::Traffic min_traffic_;
   bool checks_ = false;
   bool shares_fabric_ = false;
   std::uint32_t first_qp_block_ = 0;

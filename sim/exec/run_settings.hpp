@@ -5,11 +5,14 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <verbsim/core/units.hpp>
 #include <verbsim/fabric/detail/limits.hpp>
 #include <verbsim/profile/profile.hpp>
 
 #include "exec/stored_text.hpp"
+#include "live/host_view.hpp"
+#include "live/rules.hpp"
 
 namespace verbsim::exec {
 
@@ -55,11 +58,45 @@ struct RunSettings {  // NOLINT(clang-analyzer-optin.performance.Padding): there
     return own;
   }
 
+  [[nodiscard]] int host_count() const {
+    return separate_hosts != 0 ? separate_hosts : detail::most_hosts;
+  }
+
+  [[nodiscard]] detail::model::Addresses addresses() const {
+    detail::model::Addresses all = detail::sim::default_addresses(profile.view());
+    all.setups.assign(ports.begin(), ports.begin() + port_count);
+    all.has_router = has_router;
+    all.hosts = host_count();
+    // Other commands on the fabric may have more adapters. A host with none still has a name.
+    if (!shares_fabric) {
+      all.ports_per_host =
+          static_cast<std::uint32_t>(std::max(adapters, 1)) * all.ports_per_adapter;
+    }
+    return all;
+  }
+
+  [[nodiscard]] live::HostLayout layout_of(int host) const {
+    return {profile_of(host), host, adapters, addresses()};
+  }
+
+  [[nodiscard]] live::RuleContext context_for(live::Record::Type source, Duration origin) const {
+    return {source, origin, time_scale, adapters, profile.view().port_count, shares_fabric};
+  }
+
+  [[nodiscard]] std::span<const detail::model::Cause> given_rules() const {
+    return std::span{rule_ids}.first(rule_count);
+  }
+
   StoredText<64> device;  // Empty for the simulator.
   bool has_profile = false;
   StoredProfile profile;
   std::array<std::uint16_t, detail::most_hosts> mtus{};  // 0 is the profile's.
   int adapters = 1;
+  std::ptrdiff_t port_count = 0;
+  std::array<detail::model::PortSetup, detail::model::most_port_setups> ports{};
+  bool has_router = false;
+  int separate_hosts = 0;  // As --hosts gives them.
+  bool counts_bytes = false;
   bool checks = false;
   bool discovers = false;
   bool moves_ports = false;
@@ -73,6 +110,7 @@ struct RunSettings {  // NOLINT(clang-analyzer-optin.performance.Padding): there
   std::chrono::steady_clock::time_point start = std::chrono::steady_clock::now();
   std::size_t rule_count = 0;
   std::array<RuleText, most_rules> rules{};
+  std::array<detail::model::Cause, most_rules> rule_ids{};
 };
 
 }  // namespace verbsim::exec

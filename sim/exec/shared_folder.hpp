@@ -12,6 +12,7 @@
 #include <string_view>
 #include <system_error>
 #include <verbsim/core/detail/file.hpp>
+#include <verbsim/core/detail/parse.hpp>
 
 namespace verbsim::exec {
 
@@ -38,6 +39,14 @@ class SharedFolder {
     }
   }
 
+  /// The inside of a folder that some process holds, or an empty path.
+  static std::filesystem::path find(std::string_view name) {
+    sweep();
+    const detail::File folder{open_folder(path_of(name))};
+    struct stat status{};
+    return fstat(folder.fd(), &status) == 0 && is_private(status) ? path_of(name) / "inside" : "";
+  }
+
   /// Throws std::exception.
   explicit SharedFolder(std::string_view name) : path_(path_of(name)) {
     // A sweep may take it before it is locked.
@@ -52,6 +61,10 @@ class SharedFolder {
 
  private:
   static constexpr const char* home = "/dev/shm";
+
+  static bool is_private(const struct stat& status) {
+    return status.st_uid == geteuid() && (status.st_mode & 0077U) == 0;
+  }
 
   static int open_folder(const std::filesystem::path& path) {
     return open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
@@ -74,7 +87,7 @@ class SharedFolder {
     struct stat status{};
     if (!lock_ || fstat(lock_.fd(), &status) != 0)
       detail::throw_errno("cannot open " + path_.string());
-    if (status.st_uid != geteuid() || (status.st_mode & 0077U) != 0) {
+    if (!is_private(status)) {
       throw std::runtime_error(path_.string() + " is not private to this user");
     }
     if (flock(lock_.fd(), LOCK_SH) != 0 || fstat(lock_.fd(), &status) != 0)
@@ -85,5 +98,12 @@ class SharedFolder {
   std::filesystem::path path_;
   detail::File lock_;
 };
+
+/// Throws std::invalid_argument.
+inline std::string folder_of_fabric(const std::string& name) {
+  if (name.empty() || name.size() > 100 || name.find('/') != std::string::npos)
+    detail::reject(name, "a name of 1 to 100 characters without '/'");
+  return "fabric-" + name;
+}
 
 }  // namespace verbsim::exec

@@ -1,6 +1,8 @@
 // What `verbsim exec` says when its command has ended.
 #pragma once
 
+#include <map>
+#include <utility>
 #include <verbsim/inject/rules/rule_flag.hpp>
 
 #include <fmt/format.h>
@@ -16,19 +18,26 @@
 #include "exec/identity.hpp"
 #include "exec/process_table.hpp"
 #include "exec/session.hpp"
+#include "io/messages.hpp"
 
 namespace verbsim::exec {
 
 struct Summary {
   std::vector<std::string> lines;
-  std::string reasons;                 // Those of the lines that say what went wrong, and why.
-  std::optional<std::string> warning;  // Also one of the lines.
+  std::string reasons;                  // Those of the lines that say what went wrong, and why.
+  std::optional<std::string> warning;   // Also one of the lines.
+  std::vector<std::string> idle_rules;  // What the warnings about rules say.
   bool all_rules_fired = true;
+  std::optional<std::string> lack_of_traffic;  // Also one of the lines.
   bool found_misuse = false;
 };
 
-inline std::string counted(std::uint64_t count, std::string_view one, std::string_view many) {
-  return fmt::format("{} {}", count, count == 1 ? one : many);
+using io::counted;
+
+inline std::uint64_t packets_carried(const Counters& counters) {
+  std::uint64_t traffic = 0;
+  for (const Counters::Counter& counter : counters.traffic) traffic += counter.value;
+  return traffic;
 }
 
 inline void add_traffic(const RunSettings& settings, const Counters& counters, Summary& summary) {
@@ -38,8 +47,12 @@ inline void add_traffic(const RunSettings& settings, const Counters& counters, S
     device = settings.device.view();
     if (settings.has_profile) device += fmt::format(" (passing for {})", profile.name);
   }
+  if (settings.adapters == 0) {
+    summary.lines.emplace_back("the hosts had no adapter");
+    return;
+  }
   // Tools such as ibstat only look, but ranks that look and pass on have chosen another transport.
-  if (counters.processes == 0 && counters.was_looked_at && !counters.has_ranks) {
+  if (counters.processes == 0 && counters.last_look != 0 && !counters.has_ranks) {
     summary.lines.push_back(device + " was only queried, and carried 0 packets");
     return;
   }
@@ -47,8 +60,7 @@ inline void add_traffic(const RunSettings& settings, const Counters& counters, S
     summary.warning = summary.lines.emplace_back("warning: the command never opened " + device);
     return;
   }
-  std::uint64_t traffic = 0;
-  for (const Counters::Counter& counter : counters.traffic) traffic += counter.value;
+  const std::uint64_t traffic = packets_carried(counters);
   summary.lines.push_back(fmt::format("{} carried {} for {}", device,
                                       settings.simulated()
                                           ? counted(traffic, "packet", "packets")
@@ -74,6 +86,60 @@ inline void add_rule(const RunSettings& settings, const Counters::Rule& rule,
     summary.all_rules_fired &= spec.optional || for_another;
   }
   summary.lines.push_back(fmt::format("the fault {} {}", detail::rule_text(spec), outcome));
+}
+
+inline void check_traffic(const Counters& counters, detail::Traffic least, Summary& summary) {
+  const std::uint64_t bytes =
+      std::max(counters.bytes_sent.value.load(), counters.bytes_received.value.load());
+  const detail::Traffic carried{least.in_bytes ? bytes : packets_carried(counters), least.in_bytes};
+  if (carried.amount >= least.amount) return;
+  summary.lack_of_traffic = summary.lines.emplace_back(
+      fmt::format("too little traffic: the adapter carried {}, and at least {} had to cross it",
+                  carried.text(), least.text()));
+}
+
+/// A job that outlasts such an outage has shown nothing about its recovery.
+inline bool is_idle_outage(const live::ListedRule& rule) {
+  const detail::KindRow& row = detail::row_of(rule.entry.kind);
+  return row.traits.outage && row.acts_on != detail::ActsOn::transport && rule.packets_lost == 0;
+}
+
+inline void warn_of_rule(std::string text, Summary& summary) {
+  summary.lines.push_back("warning: " + summary.idle_rules.emplace_back(std::move(text)));
+}
+
+inline void warn_of_idle_outage(const std::string& rule, Summary& summary) {
+  warn_of_rule(fmt::format("the outage {} met no traffic", rule), summary);
+}
+
+/// A script may inject one rule hundreds of times, so equal ones are told together.
+inline void add_injected_rules(const Session& session,
+                               const std::map<detail::model::Cause, live::ListedRule>& rules,
+                               Summary& summary) {
+  constexpr std::size_t most_shown = 16;
+  std::map<std::string, live::ListedRule> by_text;
+  for (const auto& [id, rule] : rules) {
+    if (rule.entry.type != live::Record::Type::injected) continue;
+    const auto [entry, is_new] = by_text.emplace(session.text_of_rule(id), rule);
+    if (is_new) continue;
+    entry->second.fired += rule.fired;
+    entry->second.packets_lost += rule.packets_lost;
+  }
+  std::size_t shown = 0;
+  for (const auto& [text, rule] : by_text) {
+    if (shown++ == most_shown) {
+      summary.lines.push_back("and " + counted(by_text.size() - most_shown, "other injected fault",
+                                               "other injected faults"));
+      return;
+    }
+    if (rule.fired == 0) {
+      warn_of_rule(fmt::format("the injected fault {} never fired", text), summary);
+      continue;
+    }
+    summary.lines.push_back(
+        fmt::format("the injected fault {} fired {}", text, counted(rule.fired, "time", "times")));
+    if (is_idle_outage(rule)) warn_of_idle_outage(text, summary);
+  }
 }
 
 inline std::vector<std::string> lines_of(const Reasons& reasons, std::string_view prefix,
@@ -123,16 +189,24 @@ inline void add_crashes(const ProcessTable& process_table, Summary& summary) {
 }
 
 /// Every reason is listed unless `succeeded` says how the command ended.
-inline Summary summarise(const Session& session, const std::vector<detail::RuleSpec>& rules,
+inline Summary summarise(const Session& session, const Plan& plan,
                          std::optional<bool> succeeded = std::nullopt) {
+  const auto of_the_fabric = session.settle_rules();
   const Counters& counters = session.counters();
   Summary summary;
   const auto add = [&](const std::vector<std::string>& lines) {
     summary.lines.insert(summary.lines.end(), lines.begin(), lines.end());
   };
   add_traffic(session.settings(), counters, summary);
-  for (std::size_t i = 0; i < rules.size(); ++i)
-    add_rule(session.settings(), counters.rules.at(i), rules[i], summary);
+  check_traffic(counters, plan.min_traffic(), summary);
+  for (std::size_t i = 0; i < plan.rules().size(); ++i) {
+    add_rule(session.settings(), counters.rules.at(i), plan.rules()[i], summary);
+    const auto listed = of_the_fabric.find(session.settings().rule_ids.at(i));
+    if (counters.rules.at(i).fired != 0 && listed != of_the_fabric.end() &&
+        is_idle_outage(listed->second))
+      warn_of_idle_outage(detail::rule_text(plan.rules()[i]), summary);
+  }
+  add_injected_rules(session, of_the_fabric, summary);
   const std::vector<std::string> reasons = lines_of(counters.reasons, "  ");
   summary.reasons = fmt::to_string(fmt::join(reasons, "\n"));
   add(succeeded ? telling_reasons(counters, *succeeded, summary) : reasons);

@@ -12,6 +12,9 @@ namespace verbsim::exec {
 /// Names the run's folder, which holds its shared files, a link to the fabric and the sysfs views.
 inline constexpr const char* run_variable = "VERBSIM_RUN";
 inline constexpr const char* host_variable = "VERBSIM_HOST";
+/// What --hosts gave. It is not for users to set.
+inline constexpr const char* hosts_variable = "VERBSIM_SEPARATE_HOSTS";
+inline constexpr const char* sysfs_variable = "VERBSIM_SYSFS";
 
 inline std::string_view variable(const char* name) {
   const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): there is no safer way.

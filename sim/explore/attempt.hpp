@@ -47,7 +47,7 @@ class Attempt {
   [[nodiscard]] const Outcome& outcome() const { return outcome_; }
   [[nodiscard]] const exec::Session& session() const { return session_; }
   [[nodiscard]] bool exited_with_0() const { return ending_.run.status == 0; }
-  [[nodiscard]] exec::Summary summary() const { return exec::summarise(session_, plan_.rules()); }
+  [[nodiscard]] exec::Summary summary() const { return exec::summarise(session_, plan_); }
 
   [[nodiscard]] std::ptrdiff_t failing_processes() const { return count_failures(process_table_); }
 

@@ -71,8 +71,8 @@ class DebugInfo {
   }
 
   /// Outermost first. dwarf_getscopes would miss those that are nested in a namespace or a class.
-  static bool find_functions(Dwarf_Die parent, Dwarf_Addr address,
-                             std::vector<Dwarf_Die>& found) {  // NOLINT(misc-no-recursion)
+  // NOLINTNEXTLINE(misc-no-recursion)
+  static bool find_functions(Dwarf_Die parent, Dwarf_Addr address, std::vector<Dwarf_Die>& found) {
     Dwarf_Die child{};
     for (int end = dwarf_child(&parent, &child); end == 0; end = dwarf_siblingof(&child, &child)) {
       const int tag = dwarf_tag(&child);

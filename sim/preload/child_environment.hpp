@@ -15,6 +15,7 @@
 
 #include "exec/stored_text.hpp"
 #include "exec/variables.hpp"
+#include "preload/child_view.hpp"
 
 namespace verbsim::preload {
 
@@ -28,18 +29,18 @@ class ChildEnvironment {
     library_ = self.dli_fname;
     run_.assign(exec::variable(exec::run_variable));
     host_.assign(exec::variable(exec::host_variable));
+    hosts_.assign(exec::variable(exec::hosts_variable));
+    sysfs_.assign(exec::variable(exec::sysfs_variable));
   }
 
   /// Calls `start` with `given`, or with a copy that has what it lacks.
   template <class Start>
   auto complete(char* const* given, Start start) const {
-    std::size_t count = 0;
-    while (given != nullptr && given[count] != nullptr) ++count;
-    const std::span variables{given, count};
+    const std::span variables = variables_in(given);
     const Lack lack = lack_in(variables);
-    if (!lack.run && !lack.library) return start(given);
-    auto** copy = static_cast<char**>(alloca((count + 4) * sizeof(char*)));
-    auto* text = static_cast<char*>(alloca(lack.preloads.size() + 3UL * PATH_MAX));
+    if (!lack.run && !lack.library) return with_own_view(given, start);
+    auto** copy = static_cast<char**>(alloca((variables.size() + 6) * sizeof(char*)));
+    auto* text = static_cast<char*>(alloca(lack.preloads.size() + 4UL * PATH_MAX));
     char** end = std::ranges::copy_if(variables, copy, [&](const char* entry) {
                    return !lack.library || value_in(entry, preload_name) == nullptr;
                  }).out;
@@ -53,14 +54,15 @@ class ChildEnvironment {
                     *text++ = 0;
                   });
     *end = nullptr;
-    return start(copy);
+    return with_own_view(copy, start);
   }
 
   /// For system() and popen(), which take no environment but the process's own.
   void complete_own() const {
     complete(environ, [](char* const* variables) {
       if (variables == environ) return;
-      for (const char* name : {preload_name, exec::run_variable, exec::host_variable}) {
+      for (const char* name : {preload_name, exec::run_variable, exec::host_variable,
+                               exec::hosts_variable, exec::sysfs_variable}) {
         for (char* const* entry = variables; *entry != nullptr; ++entry) {
           // NOLINTNEXTLINE(concurrency-mt-unsafe): the program has just changed it too.
           if (const char* value = value_in(*entry, name)) setenv(name, value, 1);
@@ -78,27 +80,13 @@ class ChildEnvironment {
     std::string_view preloads{};
   };
 
-  static const char* value_in(std::string_view entry, std::string_view name) {
-    const bool named = entry.starts_with(name) && entry.substr(name.size()).starts_with('=');
-    return named ? entry.data() + name.size() + 1 : nullptr;
-  }
-
-  /// The loader goes by the last.
-  static const char* find(std::span<char* const> variables, std::string_view name) {
-    const char* found = nullptr;
-    for (const char* entry : variables) {
-      if (const char* value = value_in(entry, name)) found = value;
-    }
-    return found;
-  }
-
   [[nodiscard]] std::string_view library() const { return library_; }
 
   [[nodiscard]] Lack lack_in(std::span<char* const> variables) const {
-    const char* run = find(variables, exec::run_variable);
+    const char* run = find_variable(variables, exec::run_variable);
     // An empty name is how a child is let out of the run.
     if (run_.view().empty() || (run != nullptr && *run == 0)) return {};
-    const char* preloads = find(variables, preload_name);
+    const char* preloads = find_variable(variables, preload_name);
     Lack lack{run == nullptr, false, preloads != nullptr ? preloads : ""};
     // Another verbsim exec may have put its own copy there.
     const std::string_view file = library().substr(library().rfind('/') + 1);
@@ -113,15 +101,20 @@ class ChildEnvironment {
       add(preload_name, {lack.preloads, lack.preloads.empty() ? "" : ":", library()});
     if (!lack.run) return;
     add(exec::run_variable, {run_.view()});
+    if (!hosts_.view().empty()) add(exec::hosts_variable, {hosts_.view()});
+    if (find_variable(variables, exec::sysfs_variable) == nullptr)
+      add(exec::sysfs_variable, {sysfs_.view()});
     const std::string_view now = exec::variable(exec::host_variable).substr(0, 64);
     const std::string_view host = now.empty() ? host_.view() : now;
-    if (!host.empty() && find(variables, exec::host_variable) == nullptr)
+    if (!host.empty() && find_variable(variables, exec::host_variable) == nullptr)
       add(exec::host_variable, {host});
   }
 
   const char* library_ = "";  // The loader's own copy of the path.
   exec::StoredText<PATH_MAX> run_;
   exec::StoredText<64> host_;
+  exec::StoredText<64> hosts_;
+  exec::StoredText<PATH_MAX> sysfs_;
 };
 
 }  // namespace verbsim::preload

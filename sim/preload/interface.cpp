@@ -1,4 +1,5 @@
 #include "preload/interface.hpp"
+#include <functional>
 
 #include <net/if.h>
 
@@ -17,20 +18,25 @@ namespace {
 
 using detail::IpAddress;
 
-/// 198.18.x.y is carried as 127.18.x.y.
-constexpr std::uint8_t fabric_octet = 198;
-constexpr std::uint8_t loopback_octet = 127;
+/// A port's address is carried as 127.18.x.y, where x.y is the port's serial number.
+constexpr std::uint32_t carrying_subnet = 0x7f12'0000;
 
-IpAddress address_of(int host, std::uint8_t port_index, bool ipv4) {
-  const detail::GidBytes gid = detail::sim::gid_of(host, port_index, ipv4);
-  return ipv4 ? IpAddress{AF_INET, 0, {gid[12], gid[13], gid[14], gid[15]}}
-              : IpAddress{AF_INET6, 0, gid};
+const detail::model::Addresses& fabric_addresses() {
+  static const auto* const all = new detail::model::Addresses{settings().addresses()};
+  return *all;
 }
 
-IpAddress netmask_of(sa_family_t family) {
-  IpAddress mask{family};
-  std::fill_n(mask.bytes.begin(), prefix_length(family) / 8, 0xff);
-  return mask;
+bool is_own(detail::model::PortId port) {
+  try {
+    return port.host == exec::own_host();
+  } catch (const std::invalid_argument&) {
+    // It says why when it looks for a device.
+    return false;
+  }
+}
+
+void put_ipv4(std::uint32_t ip, std::uint8_t* bytes) {
+  std::copy_n(detail::sim::ipv4_address(ip).bytes.begin(), 4, bytes);
 }
 
 /// Where an IPv4 address lies in a socket's, which may be an IPv6 one that maps it.
@@ -52,55 +58,75 @@ struct InterfaceEntry {
 
 bool has_interface() {
   if (!simulates()) return false;
-  const Network network = settings().profile.view().network;
-  return network == Network::roce || network == Network::iwarp;
+  static const bool has_one = [] {
+    const Network network = settings().profile.view().network;
+    const bool ethernet = network == Network::roce || network == Network::iwarp;
+    return (ethernet && settings().adapters != 0) || settings().separate_hosts != 0;
+  }();
+  return has_one;
 }
 
-std::vector<IpAddress> own_addresses() {
-  std::vector<IpAddress> addresses;
+std::vector<OwnAddress> own_addresses() {
+  std::vector<OwnAddress> addresses;
   if (!has_interface()) return addresses;
   const Profile profile = settings().profile.view();
-  const int ports = settings().adapters * static_cast<int>(profile.port_count);
+  const auto ports = static_cast<std::uint8_t>(
+      std::max(settings().adapters * static_cast<int>(profile.port_count), 1));
   try {
-    for (const bool ipv4 : {true, false}) {
-      for (int port = 0; port < ports && (ipv4 || profile.network == Network::roce); ++port)
-        addresses.push_back(address_of(exec::own_host(), static_cast<std::uint8_t>(port), ipv4));
+    const int host = exec::own_host();
+    for (std::uint8_t port = 0; port < ports; ++port) {
+      const detail::model::PortAddress own = fabric_addresses().of({host, port});
+      if (own.has_ip)
+        addresses.push_back({detail::sim::ipv4_address(own.ip.address), own.ip.prefix});
     }
+    for (std::uint8_t port = 0; port < ports && profile.network == Network::roce; ++port)
+      addresses.push_back({{AF_INET6, 0, detail::sim::link_local_gid({host, port})}, 64});
   } catch (const std::invalid_argument& no_such_host) {
     give_up(no_such_host);
   }
   return addresses;
 }
 
-IpAddress network_of(IpAddress address) {
-  std::fill(address.bytes.begin() + prefix_length(address.family) / 8, address.bytes.end(), 0);
-  return address;
+IpAddress OwnAddress::netmask() const {
+  IpAddress mask{address.family};
+  for (unsigned bit = 0; bit < prefix_length; ++bit)
+    mask.bytes.at(bit / 8) |= static_cast<std::uint8_t>(0x80U >> bit % 8);
+  return mask;
 }
 
-bool is_on_the_fabric(const IpAddress& address) {
-  const bool ipv4 = address.family == AF_INET;
-  const std::size_t last = ipv4 ? 3 : 15;
-  const int serial = address.bytes.at(last - 1) * 256 + address.bytes.at(last) - 1;
-  const int port = serial / detail::sim::most_hosts;
-  return serial >= 0 && port < int{detail::sim::most_ports} &&
-         address.same_as(
-             address_of(serial % detail::sim::most_hosts, static_cast<std::uint8_t>(port), ipv4)) &&
-         has_interface();
+IpAddress OwnAddress::network() const {
+  IpAddress prefix = netmask();
+  std::ranges::transform(prefix.bytes, address.bytes, prefix.bytes.begin(),
+                         std::bit_and<std::uint8_t>{});
+  return prefix;
+}
+
+std::optional<detail::model::PortId> port_at(const IpAddress& address) {
+  if (address.is_loopback() || !simulates()) return std::nullopt;
+  return detail::sim::port_with(fabric_addresses(), address);
+}
+
+IpAddress address_of_host(int host) {
+  for (detail::model::PortId port{host}; fabric_addresses().exists(port); ++port.index) {
+    if (fabric_addresses().of(port).has_ip) return detail::sim::ip_of(fabric_addresses(), port);
+  }
+  // A launcher must still reach it, as over a cluster's management network.
+  return IpAddress::loopback(AF_INET);
 }
 
 ifaddrs* interface_entries() {
   static constinit std::array<std::atomic<InterfaceEntry*>, detail::most_hosts> by_host{};
-  const std::vector<IpAddress> addresses = own_addresses();
+  const std::vector<OwnAddress> addresses = own_addresses();
   if (addresses.empty()) return nullptr;
   std::atomic<InterfaceEntry*>& cached = by_host.at(static_cast<std::size_t>(exec::own_host()));
   if (InterfaceEntry* known = cached) return &known->entry;
   auto* entries = new InterfaceEntry[addresses.size()];
   for (std::size_t i = 0; i < addresses.size(); ++i) {
     auto& [entry, address, netmask] = entries[i];
-    address = addresses[i].native();
+    address = addresses[i].address.native();
     if (address.ss_family == AF_INET6)
       reinterpret_cast<sockaddr_in6&>(address).sin6_scope_id = detail::sim::loopback_index;
-    netmask = netmask_of(address.ss_family).native();
+    netmask = addresses[i].netmask().native();
     entry.ifa_next = i + 1 < addresses.size() ? &entries[i + 1].entry : nullptr;
     entry.ifa_name = const_cast<char*>(interface_name);
     entry.ifa_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING;
@@ -121,12 +147,10 @@ KernelAddress::KernelAddress(const sockaddr* address, socklen_t length, Use use)
   std::uint8_t* v4 = ipv4_bytes(copy, length);
   const IpAddress wanted =
       v4 != nullptr ? IpAddress{AF_INET, 0, {v4[0], v4[1], v4[2], v4[3]}} : IpAddress::of(copy);
-  const auto is_it = [&](const IpAddress& own) { return own.same_as(wanted); };
-  if (!is_on_the_fabric(wanted) ||
-      (use == Use::bind && std::ranges::none_of(own_addresses(), is_it)))
-    return;
+  const auto port = port_at(wanted);
+  if (!port || (use == Use::bind && !is_own(*port))) return;
   if (v4 != nullptr) {
-    v4[0] = loopback_octet;
+    put_ipv4(carrying_subnet + port->serial(), v4);
   } else {
     reinterpret_cast<sockaddr_in6*>(copy)->sin6_addr = in6addr_loopback;
   }
@@ -135,9 +159,11 @@ KernelAddress::KernelAddress(const sockaddr* address, socklen_t length, Use use)
 
 void show_address(sockaddr* address, socklen_t room, socklen_t length) {
   std::uint8_t* v4 = address != nullptr ? ipv4_bytes(address, std::min(room, length)) : nullptr;
-  if (v4 != nullptr && v4[0] == loopback_octet &&
-      is_on_the_fabric({AF_INET, 0, {fabric_octet, v4[1], v4[2], v4[3]}}))
-    v4[0] = fabric_octet;
+  if (v4 == nullptr) return;
+  const auto port = detail::model::PortId::with_serial(
+      std::int64_t{detail::sim::number_in({v4, 4})} - carrying_subnet);
+  if (port && simulates() && fabric_addresses().exists(*port))
+    put_ipv4(fabric_addresses().of(*port).ip.address, v4);
 }
 
 }  // namespace verbsim::preload

@@ -4,26 +4,36 @@
 
 #include <ifaddrs.h>
 #include <sys/socket.h>
+#include <optional>
+#include <verbsim/model/addresses.hpp>
 
 #include <cstdint>
 #include <vector>
 #include <verbsim/core/detail/ip_address.hpp>
+#include "views/request.hpp"
 
 namespace verbsim::preload {
 
-inline constexpr const char* interface_name = "lo";
+using views::interface_name;
 
-/// Whether this process has such an adapter.
+struct OwnAddress {
+  detail::IpAddress address;
+  std::uint8_t prefix_length;
+
+  [[nodiscard]] detail::IpAddress netmask() const;
+  [[nodiscard]] detail::IpAddress network() const;
+};
+
+/// Whether this process has such an adapter, or is on a host whose name must lead somewhere.
 bool has_interface();
 
 /// Those that this host's GIDs stand for. None without an interface.
-std::vector<detail::IpAddress> own_addresses();
+std::vector<OwnAddress> own_addresses();
 
-constexpr std::uint8_t prefix_length(sa_family_t family) { return family == AF_INET ? 16 : 64; }
-detail::IpAddress network_of(detail::IpAddress address);
-
-/// Whether it is the address of any simulated host's port.
-bool is_on_the_fabric(const detail::IpAddress& address);
+/// The simulated port that has that address, on any host. None on a real device.
+std::optional<detail::model::PortId> port_at(const detail::IpAddress& address);
+/// What a host's name resolves to. Call it only with an interface.
+detail::IpAddress address_of_host(int host);
 
 /// The entries to add to a list from getifaddrs. They are never freed.
 ifaddrs* interface_entries();

@@ -10,6 +10,7 @@
 #include <fmt/format.h>
 #include <atomic>
 #include <chrono>
+#include <csignal>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -19,9 +20,10 @@
 #include <string>
 #include <string_view>
 #include <system_error>
-#include <unordered_map>
 #include <utility>
 #include "exec/identity.hpp"
+#include "live/participant.hpp"
+#include "preload/arming.hpp"
 #include "preload/hooks.hpp"
 #include "preload/membership.hpp"
 #include "preload/pages/keeper.hpp"
@@ -50,7 +52,7 @@ class Process {
     calls = {.backend = build_backends(),
              .device = std::string{settings_.device.view()},
              .uses_librdmacm = !settings_.simulated(),
-             .needs_rules_early = needs_rules_early(),
+             .needs_rules_early = [this] { return needs_rules_early(); },
              .before_listing = [this] { note_listing(); },
              .before_open = [this] { return start(); },
              .note_refusal =
@@ -76,6 +78,7 @@ class Process {
     // Its owner was a thread of the parent, so unlocking has only told ThreadSanitizer.
     std::construct_at(&mutex());
     if (adapter) adapter->abandon();
+    if (participant_) participant_->abandon();
     if (pages_) pages_->space.close();
     pages::Keeper::current = nullptr;
   }
@@ -93,16 +96,14 @@ class Process {
  private:
   std::shared_ptr<Backend> build_backends() {
     const Profile profile = settings_.profile_of(host_);
-    detail::StackOptions options{.host = Host{host_}};
+    detail::StackOptions options{.on_end = end_now, .host = Host{host_}};
     if (settings_.checks) options.on_misuse = [this](const MisuseReport& found) { report(found); };
     std::shared_ptr<Backend> device;
     if (settings_.simulated()) {
+      injection_->cluster->addresses = settings_.addresses();
       device = adapter = std::make_shared<detail::shared::RealTimeProcess>(
-          detail::shared::WireOptions{
-              profile, host_, settings_.adapters, settings_.first_qp_block, settings_.time_scale,
-              std::make_shared<detail::PacketRules>(injection_, detail::shared::stream_of),
-              &traffic_},
-          *injection_->cluster, *injection_->trace, mutex(), settings_.start);
+          wire_options(profile), *injection_->cluster, *injection_->trace, mutex(),
+          settings_.start);
       options.simulated = adapter.get();
       options.memlock_limit = [this] { return own_memlock_limit(); };
     } else {
@@ -118,6 +119,50 @@ class Process {
       checker->has_other_threads = [this] { return thread_count() > (adapter ? 2 : 1); };
     }
     return stack.top;
+  }
+
+  detail::shared::WireOptions wire_options(const Profile& profile) {
+    const auto given = settings_.given_rules();
+    participant_.emplace(
+        open_fabric(),
+        live::Participant::Identity{
+            host_, rank_, settings_.start.time_since_epoch(), {given.begin(), given.end()}},
+        *injection_->cluster, mutex(),
+        live::Participant::Handlers{[this](const live::Record& rule) { arming_->arm(rule); },
+                                    [this](detail::model::Cause id) { arming_->disarm(id); },
+                                    [this](const live::Record& change) { notice(change); }});
+    detail::shared::WireOptions options{
+        profile,
+        host_,
+        settings_.adapters,
+        settings_.first_qp_block,
+        settings_.time_scale,
+        std::make_shared<detail::PacketRules>(injection_, detail::shared::stream_of),
+        &traffic_,
+        &*participant_};
+    if (settings_.counts_bytes) {
+      options.on_bytes = [this](detail::shared::ByteCounts bytes) {
+        counters_.bytes_sent.value += bytes.sent;
+        counters_.bytes_received.value += bytes.received;
+      };
+    }
+    return options;
+  }
+
+  static void end_now() { ::kill(getpid(), SIGKILL); }
+
+  /// A rule of this process's own reports itself.
+  void notice(const live::Record& entry) {
+    if (entry.is_scheduled()) {
+      participant_->journal().counts_of(entry.id).fired = 1;
+      if (member_ != nullptr) member_->struck = true;
+      const detail::model::Change change = entry.change(settings_.start.time_since_epoch());
+      injection_->trace->record({std::max(change.period.from, Duration{}), host_, 0,
+                                 detail::Traced::fault, name(entry.kind), 0, 0,
+                                 change_text(change)});
+    }
+    // The model ends only a process that still has the device open.
+    if (entry.what == detail::Impairs::host) end_now();
   }
 
   void record() {
@@ -139,9 +184,11 @@ class Process {
     }
   }
 
-  void note_listing() const {
+  void note_listing() {
     note_interest();
-    if (adapter) guard_unknown_functions();
+    if (!adapter) return;
+    guard_unknown_functions();
+    adapter->take_turn([this] { participant_->catch_up(); });
   }
 
   /// Listing devices is not enough to count as a process of the run; opening one is.
@@ -155,10 +202,7 @@ class Process {
     }
     if (started_) return 0;
     try {
-      if (adapter) {
-        adapter->join({openat(run_folder(), exec::fabric_name, O_PATH | O_DIRECTORY | O_CLOEXEC),
-                       "cannot open the fabric"});
-      }
+      if (adapter) adapter->join(open_fabric());
     } catch (const std::system_error& failure) {
       calls.note_refusal("ibv_open_device", failure.what());
       return failure.code().value();
@@ -167,13 +211,13 @@ class Process {
     if (adapter || checker) keep_pages();
     const std::uint64_t order = counters_.processes++;
     if (member_ != nullptr) member_->order = order;
-    for (std::size_t i = 0; i < settings_.rule_count; ++i) arm(i, rank_.value_or(order));
-    injection_->rules.on_fire([this](const detail::ArmedRule& rule) {
-      exec::Counters::Rule& entry = *entries_.at(&rule);
-      ++entry.fired;
-      if (member_ != nullptr) member_->struck = true;
-      if (rule.emulated) entry.emulated = true;
-    });
+    arming_.emplace(injection_->rules, participant_ ? &participant_->journal() : nullptr,
+                    rank_.value_or(order), seed_offset());
+    if (participant_) {
+      adapter->take_turn([this] { participant_->start(); });
+    } else {
+      for (std::size_t i = 0; i < settings_.rule_count; ++i) arming_->arm_given(i);
+    }
     return 0;
   }
 
@@ -193,31 +237,18 @@ class Process {
                                          : stable_identity() + static_cast<std::uint64_t>(host_);
   }
 
-  [[nodiscard]] bool needs_rules_early() const {
-    return std::ranges::any_of(std::span{settings_.rules}.first(settings_.rule_count),
-                               [](const exec::RunSettings::RuleText& rule) {
-                                 const detail::RuleSpec spec = detail::parse_rule(rule.view());
-                                 const std::string call = spec.call.value_or("");
-                                 return spec.kind == Kind::cm_failure ||
-                                        call == "ibv_get_device_list" || call.starts_with("rdma_");
-                               });
-  }
-
-  void arm(std::size_t index, std::uint64_t number) {
-    exec::Counters::Rule& entry = counters_.rules.at(index);
-    detail::RuleSpec spec = detail::parse_rule(settings_.rules.at(index).view());
-    const std::string program = program_invocation_short_name;
-    if (spec.process && exec::as_rank(*spec.process) != number && *spec.process != program &&
-        *spec.process != program + own_tag())
-      return;
-    entry.armed = true;
-    // An outage keeps its proportion to the retry budget, which the scale shortens.
-    if (detail::row_of(spec.kind).traits.outage && spec.duration.value_or(forever) != forever) {
-      spec.duration = std::chrono::duration_cast<Duration>(*spec.duration / settings_.time_scale);
+  [[nodiscard]] bool needs_rules_early() {
+    const std::scoped_lock lock{injection_->mutex};
+    if (started_) return false;
+    if (!participant_) {
+      return std::ranges::any_of(
+          std::span{settings_.rules}.first(settings_.rule_count),
+          [](const auto& rule) { return Arming::is_needed_early(rule.view()); });
     }
-    const std::uint64_t seed =
-        settings_.seed * 0x9e3779b97f4a7c15U + seed_offset() * counters_.rules.size() + index;
-    entries_[&injection_->rules.add(spec, seed)] = &entry;
+    participant_->catch_up();
+    return std::ranges::any_of(participant_->unarmed_rules(), [this](const auto& rule) {
+      return Arming::is_needed_early(participant_->journal().text_of(rule.first));
+    });
   }
 
   /// What a run inherits suits a machine with no RDMA, and is too little for most libraries. So the
@@ -275,7 +306,8 @@ class Process {
   std::optional<UncheckedTap> tap_;
   std::optional<pages::Keeper> pages_;
   std::shared_ptr<detail::Injection> injection_ = std::make_shared<detail::Injection>();
-  std::unordered_map<const detail::ArmedRule*, exec::Counters::Rule*> entries_;
+  std::optional<live::Participant> participant_;  // On the simulator.
+  std::optional<Arming> arming_;
 
   bool started_ = false;
 };

@@ -24,6 +24,7 @@ class RunFolder {
     if (named()) open_anew();
   }
 
+  [[nodiscard]] std::string_view path() const { return path_.view(); }
   [[nodiscard]] bool named() const { return !path_.view().empty(); }
 
   int fd() {
@@ -91,7 +92,13 @@ bool simulates() {
   }
 }
 
+std::string_view run_path() { return folder().path(); }
+
 int run_folder() { return folder().fd(); }
+
+detail::File open_fabric() {
+  return live::open_shared(run_folder(), exec::fabric_name, O_PATH | O_DIRECTORY);
+}
 
 const exec::RunSettings& settings() {
   static const auto& mapped = map_run_file<const exec::RunSettings>(exec::settings_name);
@@ -103,7 +110,7 @@ exec::Counters& counters() {
   return mapped;
 }
 
-void note_interest() { counters().was_looked_at = true; }
+void note_interest() { counters().last_look = live::steady_now().count(); }
 
 void give_up(const std::exception& why) {
   static constinit std::atomic_flag said;

@@ -16,6 +16,8 @@ namespace verbsim::preload {
 /// False if the library was loaded without `verbsim exec`.
 bool in_a_run();
 
+/// As VERBSIM_RUN was when the program started.
+std::string_view run_path();
 /// Whether it is in a run that it can reach, and that has the simulated adapter.
 bool simulates();
 
@@ -23,6 +25,7 @@ bool simulates();
 
 /// A descriptor that is not the caller's to close.
 int run_folder();
+detail::File open_fabric();
 const exec::RunSettings& settings();
 exec::Counters& counters();
 

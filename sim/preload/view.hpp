@@ -10,7 +10,9 @@ class Redirected {
  public:
   explicit Redirected(const char* path) : original_(path) {
     // Every file that the program opens comes through here.
-    if (path != nullptr && path[0] == '/' && (path[1] == 's' || path[1] == 'd')) look_up();
+    if (path != nullptr && path[0] == '/' &&
+        (path[1] == 's' || path[1] == 'd' || path[1] == 'p' || path[1] == 'e'))
+      look_up();
   }
 
   [[nodiscard]] bool changed() const { return !replacement_.empty(); }

@@ -46,8 +46,9 @@ inline void put_request(BigEndian& out, const CmMessage& message, const detail::
   out.put(4, asked.flow_control & 1U).put(3, message.psn).put(1, asked.retry_count & 7U);
   out.put(2, packet.pkey).put(1, mtu_code << 4U | (asked.rnr_retry_count & 7U));
   out.put(1, (asked.srq & 1U) << 3U).put(4, 0xffffffff);
-  out.append(detail::sim::gid_of(packet.source, 0, true));
-  out.append(detail::sim::gid_of(packet.route.host, 0, true));
+  out.append(detail::sim::gid_of({}, {packet.source, packet.route.source_port_index}, true));
+  out.append(
+      detail::sim::gid_of({}, {packet.route.host, packet.route.destination_port_index}, true));
   out.up_to(95).put(1, unsigned{message.ack_timeout} << 3U).up_to(140);
   put_addresses(out, message);
 }

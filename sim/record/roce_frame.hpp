@@ -115,8 +115,8 @@ inline std::vector<std::uint8_t> roce_frame(const Packet& packet) {
 
   detail::Route route = packet.route;
   if (route.hop_limit == 0) route.hop_limit = 64;
-  const detail::GidBytes from = sim::gid_of(packet.source, route.source_port_index, true);
-  const detail::GidBytes to = sim::gid_of(route.host, route.destination_port_index, true);
+  const detail::GidBytes from = sim::gid_of({}, {packet.source, route.source_port_index}, true);
+  const detail::GidBytes to = sim::gid_of({}, {route.host, route.destination_port_index}, true);
   BigEndian out;
   for (const detail::GidBytes& end : {to, from}) out.put(2, 0x0200).append(std::span{end}.last(4));
   const sim::RouteHeader ip = sim::ipv4_route_header(route, from, to, udp_length);

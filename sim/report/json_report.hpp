@@ -76,7 +76,7 @@ inline Json run_json(const RunResult& run) {
             {"trace_digest", fmt::format("{:016x}", seen.trace_digest)}};
   if (run.kind == RunKind::steps)
     json.update({{"steps", seen.steps_done}, {"skipped_steps", seen.steps_skipped}});
-  if (run.kind == RunKind::command) json["exit"] = seen.exit;
+  if (run.kind == RunKind::command) json.update({{"exit", seen.exit}, {"warnings", seen.warnings}});
   if (!seen.trace.empty()) json.update({{"reasons", seen.reasons}, {"trace", seen.trace}});
   return json;
 }

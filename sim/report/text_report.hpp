@@ -80,6 +80,7 @@ class TextReport {
     text_ += fmt::format("  {}\n", heading);
     last_label_ = {};
     for (const FaultRecord& fault : seen.faults) row("fault", fault_text(fault));
+    for (const std::string& warning : seen.warnings) row("warning", warning);
     for (const Symptom& symptom : seen.journal.evidence.symptoms()) {
       row("observed", (symptom.where.empty() ? "" : symptom.where + ": ") + symptom.text() +
                           repeats_text(symptom.times));

@@ -26,9 +26,12 @@ inline constexpr std::uint64_t most_output = 64 * MiB;
 
 /// Throws std::invalid_argument.
 inline void check_rules_host(const RuleSpec& rule, const Scenario& scenario) {
-  if (rule.host && index_of(*rule.host) >= scenario.hosts)
-    reject(fmt::to_string(index_of(*rule.host)),
-           fmt::format("a host from 0 to {}", scenario.hosts - 1));
+  for (const std::optional<Host> host : {rule.host, rule.peer}) {
+    if (host && index_of(*host) >= scenario.hosts) {
+      reject(fmt::to_string(index_of(*host)),
+             fmt::format("a host from 0 to {}", scenario.hosts - 1));
+    }
+  }
 }
 
 /// Roughly what a run touches: queues, buffers, and messages that wait for their receive.

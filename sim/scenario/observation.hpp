@@ -1,6 +1,7 @@
 #pragma once
 
 #include <fmt/format.h>
+#include <verbsim/device/identity.hpp>
 
 #include <cstddef>
 #include <cstdint>
@@ -48,6 +49,7 @@ struct Observation {
   /// As a shell would give it. Empty if the command had to be ended.
   std::optional<int> shell_status;
   std::string output;
+  std::vector<std::string> warnings;
 };
 
 struct RunOptions {
@@ -75,11 +77,22 @@ inline TestbedOptions testbed_for(const Scenario& scenario, const RunOptions& op
                          .port = options.port,
                          .gid_index = options.gid_index ? options.gid_index : scenario.gid_index,
                          .check = false};
+  testbed.adapters = scenario.adapters;
   for (int host = 0; host < scenario.hosts && !scenario.mtus.empty(); ++host) {
     Profile& own = testbed.host_profiles[Host{host}] = scenario.profile;
     own.active_mtu = {scenario.mtus[static_cast<std::size_t>(host) % scenario.mtus.size()]};
   }
   return testbed;
+}
+
+/// Call it before a device is opened.
+inline void set_up_ports(const ObservedTestbed& testbed, const Scenario& scenario) {
+  if (!testbed.simulated()) return;
+  model::Cluster& cluster = *testbed.injection().cluster;
+  cluster.addresses.setups = scenario.ports;
+  cluster.addresses.has_router = scenario.has_router;
+  for (int host = 0; host < scenario.hosts; ++host)
+    sim::describe_ports(scenario.profile, host, scenario.adapters, cluster);
 }
 
 inline transport::EndpointOptions endpoint_for(const Scenario& scenario, bool recovery) {
@@ -135,6 +148,7 @@ inline Observation observe(const Scenario& scenario, bool recovery, const RunOpt
   common.journal = &seen.journal;
 
   const ObservedTestbed testbed{testbed_for(scenario, options), options.tap};
+  set_up_ports(testbed, scenario);
   const auto inject = [&](const RuleSpec& rule) { return testbed.inject(rule_from(rule)); };
   const auto faults = scenario.faults | ranges::views::transform(inject) | ranges::to<std::vector>;
   for (transport::Rank rank = 0; rank < workload.ranks; ++rank) {

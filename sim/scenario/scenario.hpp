@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 #include <verbsim/inject/rule.hpp>
+#include <verbsim/model/addresses.hpp>
 #include <verbsim/profile/built_in.hpp>
 #include <verbsim/transport/options.hpp>
 #include "steps/step.hpp"
@@ -59,6 +60,8 @@ struct Command {
   Duration timeout = std::chrono::minutes{1};
   std::optional<std::string> time_scale;
   bool check = false;
+  bool separate_hosts = false;
+  std::optional<std::string> min_traffic;
 };
 
 enum class RunKind : std::uint8_t { without_recovery, with_recovery, steps, command };
@@ -80,6 +83,9 @@ struct Scenario {
   std::string simulator_only;  // The reason; empty if it runs anywhere.
   std::optional<std::uint64_t> seed;
   int hosts = 2;
+  int adapters = 1;
+  std::vector<model::PortSetup> ports;
+  bool has_router = false;
   Profile profile = default_profile;
   std::vector<std::uint32_t> mtus;  // None, one for all hosts, or one for each.
   Workload workload;

@@ -21,7 +21,9 @@
 #include <verbsim/scenario/detail/table_reader.hpp>
 #include "scenario/expectations.hpp"
 #include "scenario/limits.hpp"
+#include "scenario/port_tables.hpp"
 #include "scenario/scenario.hpp"
+#include "scenario/traffic_amount.hpp"
 #include "steps/step_reader.hpp"
 
 // The scenario format, which docs/scenarios.md describes.
@@ -45,6 +47,7 @@ class ScenarioReader {
                        [&](Text text) { scenario_.simulator_only = parse_reason(text); }),
                 scalar("seed", [&](Text text) { scenario_.seed = parse_count(text); }),
                 {"fabric", [&](const toml::node& node) { read_fabric(node); }},
+                {"port", [&](const toml::node& node) { read_ports(node, scenario_); }},
                 {"workload", [&](const toml::node& node) { read_workload(node); }},
                 {"command", [&](const toml::node& node) { read_command(node); }},
                 {"fault",
@@ -108,6 +111,14 @@ class ScenarioReader {
                   scenario_.profile.port_count = {
                       static_cast<std::uint32_t>(parse_count(text, 1, sim::most_ports))};
                 }),
+         scalar("adapters",
+                [&](Text text) {
+                  scenario_.adapters = static_cast<int>(parse_count(text, 0, sim::most_ports));
+                  check_adapter_count(scenario_.profile, scenario_.adapters);
+                  if (scenario_.adapters != 1)
+                    keep_to_the_simulator(scenario_, "it sets the number of adapters");
+                }),
+         scalar("router", [&](Text text) { scenario_.has_router = parse_flag(text); }),
          scalar("gid_index", [&](Text text) { scenario_.gid_index = parse_u8(text); }),
          {"mtu", [&](const toml::node& mtus) { read_mtus(mtus); }}});
     // One host is enough, as long as it has someone to talk to.
@@ -200,6 +211,18 @@ class ScenarioReader {
                 }),
          scalar("time_scale",
                 [&](Text text) { command.time_scale = fmt::to_string(parse_time_scale(text)); }),
+         scalar("separate_hosts",
+                [&](Text text) {
+                  command.separate_hosts = parse_flag(text);
+                  if (command.separate_hosts)
+                    keep_to_the_simulator(scenario_, "its hosts look separate");
+                }),
+         scalar("min_traffic",
+                [&](Text text) {
+                  if (parse_traffic(text).in_bytes)
+                    keep_to_the_simulator(scenario_, "it counts bytes");
+                  command.min_traffic = text;
+                }),
          scalar("check", [&](Text text) { command.check = parse_flag(text); })});
     if (command.words.empty()) throw BadLine{node.source(), "[command] needs run"};
   }

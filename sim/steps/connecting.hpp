@@ -59,8 +59,15 @@ inline void connect(StepObjects& objects, const Action& action) {
   if (action.both_ends) connect_one_end(objects, action, action.peer, action.subject);
 }
 
-inline void listen(StepObjects& objects, const Action& action, const std::string& ip) {
-  auto id = std::make_unique<Identifier>(objects.process(action.host).device, RDMA_PS_TCP);
+/// At the address of its QP's port, or else at `ip`.
+inline void listen(StepObjects& objects, const Action& action, std::string ip) {
+  const Device& device = objects.process(action.host).device;
+  auto id = std::make_unique<Identifier>(device, RDMA_PS_TCP);
+  if (!action.peer.empty()) {
+    const IpAddress own =
+        id->manager().address_of(device.native()->device, objects[action.peer].port.number);
+    if (own.family != AF_UNSPEC) ip = own.text();
+  }
   sockaddr_storage any_port = Identifier::native({ip});
   id->ask("rdma_bind_addr", &ConnectionManager::bind, reinterpret_cast<sockaddr*>(&any_port));
   id->ask("rdma_listen", &ConnectionManager::listen, 8);
@@ -84,6 +91,7 @@ inline Identifier* answer(StepObjects& objects, const StepObject& server,
     return nullptr;
   }
   ibv_qp* qp = objects.live(server.accepts_with, &StepObject::qp);
+  id.check_port("rdma_accept", objects[server.accepts_with].port);
   rdma_conn_param offer = id.offer("rdma_accept", qp, options);
   id.check("ibv_modify_qp", advance_to_rts(id.with(qp), &offer));
   id.ask("rdma_accept", &ConnectionManager::accept, &offer);
@@ -100,7 +108,7 @@ inline void dial(StepObjects& objects, const Action& action, Duration patience) 
            .add({}, {.cm_id = std::make_unique<Identifier>(
                          objects.process(objects[action.subject].host).device, RDMA_PS_TCP)})
            .cm_id;
-  id.reach(server.listens_at, options);
+  id.reach(server.listens_at, objects[action.subject].port, options);
   rdma_conn_param offer = id.offer("rdma_connect", qp, options);
   id.ask("rdma_connect", &ConnectionManager::connect, &offer);
   const Identifier* accepted = answer(objects, server, options);

@@ -35,6 +35,7 @@ inline Observation run_steps(const Scenario& scenario, const RunOptions& options
                              std::vector<Check>& checks) {
   Observation seen;
   const ObservedTestbed testbed{testbed_for(scenario, options), options.tap};
+  set_up_ports(testbed, scenario);
   StepInterpreter interpreter{scenario, testbed, seen.journal.evidence};
   std::optional<Check> mismatch;
   for (const Step& step : scenario.steps) {

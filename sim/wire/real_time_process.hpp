@@ -58,6 +58,13 @@ class RealTimeProcess final : public sim::SimulatedBackend {
       throw std::system_error(code, std::generic_category(), "starting the adapter's thread");
   }
 
+  /// For changes to the model that come from outside a verbs call.
+  void take_turn(const std::function<void()>& action) {
+    now();
+    const Turn turn{*this};
+    action();
+  }
+
   /// After `join`. False if the program has closed the adapter's descriptors.
   bool reaches_the_fabric() { return wire_.peers()->intact(); }
 
@@ -116,6 +123,8 @@ class RealTimeProcess final : public sim::SimulatedBackend {
     lock();
     ++depth_;
     wire_.node().adapter.set_time(clock_.recent());
+    if (wire_.fabric().has_news() && depth_ == 1) [[unlikely]]
+      wire_.fabric().catch_up();
     return wire_.node().adapter;
   }
 

@@ -18,7 +18,8 @@ enum class PeerProgress : std::uint8_t { behind, caught_up, dead };
 /// dead, is waited for only as long as `--time-scale` leaves.
 class RealTimeTimeouts final : public sim::TimeoutPolicy {
  public:
-  using ProgressOf = std::function<PeerProgress(std::uint32_t qp, std::uint64_t ticket)>;
+  using ProgressOf =
+      std::function<PeerProgress(const sim::Unanswered& sender, std::uint64_t ticket)>;
 
   RealTimeTimeouts(double time_scale, ProgressOf progress_of)
       : time_scale_(time_scale), progress_of_(std::move(progress_of)) {}
@@ -41,9 +42,8 @@ class RealTimeTimeouts final : public sim::TimeoutPolicy {
   Duration more_patience(const sim::Unanswered& sender) override {
     constexpr Duration next_look = std::chrono::milliseconds{10};
     const auto late = late_tickets_.find(sender.qp);
-    const PeerProgress peer =
-        progress_of_(sender.destination_qp,
-                     std::max(sender.ticket, late != late_tickets_.end() ? late->second : 0));
+    const PeerProgress peer = progress_of_(
+        sender, std::max(sender.ticket, late != late_tickets_.end() ? late->second : 0));
     if (peer == PeerProgress::behind) return std::max(first_check(sender.timeout), next_look);
     late_tickets_.erase(sender.qp);
     return lossy_.erase(sender.qp) != 0 || peer == PeerProgress::dead

@@ -3,8 +3,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <vector>
-#include <verbsim/device/addressing.hpp>
+
 #include <verbsim/device/wire.hpp>
+#include "wire/fabric_state.hpp"
 #include "wire/group_folder.hpp"
 #include "wire/qp_numbers.hpp"
 
@@ -13,11 +14,13 @@ namespace verbsim::detail::shared {
 /// The QP numbers and multicast groups of a fabric whose processes share a folder.
 class SharedRegistry final : public sim::Registry {
  public:
-  explicit SharedRegistry(MeetingPlace& place) : numbers_(place), groups_(place) {}
+  SharedRegistry(MeetingPlace& place, FabricState& fabric)
+      : numbers_(place), groups_(place), fabric_(fabric) {}
 
   [[nodiscard]] bool owns(std::uint32_t qp) const { return numbers_.owns(qp); }
 
-  [[nodiscard]] int host_count() const override { return sim::most_hosts; }
+  void list_qp(const sim::QpListing& qp) override { fabric_.list_qp(qp); }
+  void unlist_qp(std::uint32_t number) override { fabric_.unlist_qp(number); }
 
   std::uint32_t qp_number_after(std::uint32_t previous, std::size_t in_use) override {
     return numbers_.after(previous, in_use);
@@ -36,6 +39,7 @@ class SharedRegistry final : public sim::Registry {
  private:
   QpNumbers numbers_;
   GroupFolder groups_;
+  FabricState& fabric_;
 };
 
 }  // namespace verbsim::detail::shared

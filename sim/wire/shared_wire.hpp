@@ -1,6 +1,7 @@
 #pragma once
 
 #include <fmt/format.h>
+#include <functional>
 
 #include <algorithm>
 #include <atomic>
@@ -22,6 +23,7 @@
 #include "wire/peers.hpp"
 #include "wire/real_time_timeouts.hpp"
 #include "wire/shared_registry.hpp"
+#include "wire/traffic_counter.hpp"
 
 namespace verbsim::detail::shared {
 
@@ -34,7 +36,11 @@ struct WireOptions {
   /// How much sooner waits end when a rule took the packet, or the peer is dead.
   double time_scale = 1;
   std::shared_ptr<model::PacketFilter> filter{};
-  std::atomic<std::uint64_t>* packets_carried = nullptr;  // It must be set.
+  // These two must be set.
+  std::atomic<std::uint64_t>* packets_carried = nullptr;
+  FabricState* fabric = nullptr;
+  /// If set, it hears of payload bytes that have been sent and received.
+  std::function<void(ByteCounts)> on_bytes{};
 };
 
 /// Between processes, timing decides how QPs' packets interleave, and a QP's requests with its
@@ -52,9 +58,10 @@ class SharedWire final : private sim::Carrier, private Egress {
   SharedWire(WireOptions options, model::Cluster& cluster, TraceLog& trace)
       : options_(std::move(options)),
         place_(options_.host, options_.first_block),
-        timeouts_(
-            options_.time_scale,
-            [this](std::uint32_t qp, std::uint64_t ticket) { return progress_of(qp, ticket); }),
+        timeouts_(options_.time_scale,
+                  [this](const sim::Unanswered& sender, std::uint64_t ticket) {
+                    return progress_of(sender, ticket);
+                  }),
         forwarding_(cluster),
         node_(options_.profile, options_.host, options_.adapters, {this, &registry_, &timeouts_},
               place_, cluster, trace) {
@@ -62,6 +69,7 @@ class SharedWire final : private sim::Carrier, private Egress {
   }
 
   Node& node() { return node_; }
+  [[nodiscard]] FabricState& fabric() const { return *options_.fabric; }
   /// Null before `join`, and after `abandon`.
   Peers* peers() { return peers_ ? &*peers_ : nullptr; }
 
@@ -69,6 +77,13 @@ class SharedWire final : private sim::Carrier, private Egress {
   void join(File meeting_place) {
     place_.enter(std::move(meeting_place));
     peers_.emplace(place_);
+    try {
+      options_.fabric->join(place_.member());
+    } catch (const std::system_error&) {
+      abandon();
+      throw;
+    }
+    traffic_.find_counters();
     registry_.is_on_the_fabric = true;
     node_.adapter.memory().number_keys_for(place_.member());
   }
@@ -94,9 +109,11 @@ class SharedWire final : private sim::Carrier, private Egress {
     const bool due = next_deadline() <= now();
     // A timer may fire only when all that its peer has answered so far is in.
     const auto dead = peers_ ? peers_->attend(due, arrival()) : std::vector<std::uint32_t>{};
+    // A process that a rule ends has first written that rule's change, which may cut its link.
+    if (fabric().has_news() || fabric().due() <= now()) fabric().catch_up();
     finish();
     for (const std::uint32_t member : dead) peers_->forget(member);
-    for (const std::uint32_t member : dead) node_.handshake.peer_gone(member * block_size);
+    for (const std::uint32_t member : dead) node_.handshake.peer_gone(member * block_size, false);
     if (const int code = peers_ ? peers_->take_failure() : 0) {
       node_.adapter.state().note(Traced::refusal, 0, "a link from another process",
                                  std::generic_category().message(code));
@@ -109,13 +126,15 @@ class SharedWire final : private sim::Carrier, private Egress {
   }
 
   [[nodiscard]] Duration next_deadline() const {
-    const Duration next = std::min(node_.next_deadline(), trim_at_);
+    const Duration next = std::min({node_.next_deadline(), trim_at_, fabric().due()});
     return held_.empty() ? next : std::min(next, held_.begin()->first);
   }
 
   /// Call after anything that may have sent packets.
   void finish() {
     if (!own_.empty() || !unreached_.empty()) loop_back();
+    if (options_.on_bytes) [[unlikely]]
+      report_bytes();
     if (carried_ == 0 && touched_.empty()) return;
     options_.packets_carried->fetch_add(std::exchange(carried_, 0));
 #ifndef __x86_64__  // There the addition is the fence that the doorbells need.
@@ -156,7 +175,7 @@ class SharedWire final : private sim::Carrier, private Egress {
   [[gnu::noinline]] void loop_back() {
     while (!own_.empty() || !unreached_.empty()) {
       if (own_.empty()) {
-        node_.handshake.peer_gone(unreached_.extract(unreached_.begin()).value());
+        node_.handshake.peer_gone(unreached_.extract(unreached_.begin()).value(), true);
         continue;
       }
       std::swap(landing_, own_.front());
@@ -167,9 +186,21 @@ class SharedWire final : private sim::Carrier, private Egress {
 
   [[nodiscard]] Duration now() const { return node_.adapter.state().now; }
 
-  PeerProgress progress_of(std::uint32_t qp, std::uint64_t ticket) {
-    if (const OutboundLink* link = peers_ ? peers_->link_to(qp) : nullptr)
-      return link->has_acted_on(ticket) ? PeerProgress::caught_up : PeerProgress::behind;
+  [[gnu::noinline]] void report_bytes() {
+    const ByteCounts bytes = traffic_.take_bytes();
+    if (peers_ && (bytes.sent | bytes.received) != 0) options_.on_bytes(bytes);
+  }
+
+  PeerProgress progress_of(const sim::Unanswered& sender, std::uint64_t ticket) {
+    const std::uint32_t qp = sender.destination_qp;
+    if (const OutboundLink* link = peers_ ? peers_->link_to(qp) : nullptr) {
+      if (link->has_acted_on(ticket)) return PeerProgress::caught_up;
+      // Behind a dead link, it makes no difference that the peer is stopped.
+      const sim::Qp* own = node_.adapter.state().find_qp(sender.qp);
+      const bool cut_off = own != nullptr && sender.waited >= sender.timeout &&
+                           forwarding_.is_cut(options_.host, own->route, now());
+      return cut_off ? PeerProgress::dead : PeerProgress::behind;
+    }
     // A packet that a rule holds back has not yet opened its link.
     return registry_.owns(qp) || !held_.empty() ? PeerProgress::caught_up : PeerProgress::dead;
   }
@@ -190,10 +221,13 @@ class SharedWire final : private sim::Carrier, private Egress {
     wrote_last_ |= ends_silent_write(packet);
     const bool clear =
         held_.empty() && stalled_until_ <= now() && forwarding_.is_clear(packet, now());
-    return clear ? carry(packet, Condition::intact) : forward(packet);
+    if (!clear) return forward(packet);
+    traffic_.depart_fast(packet);
+    return carry(packet, Condition::intact);
   }
 
   [[gnu::noinline]] std::uint64_t forward(const Packet& packet) {
+    traffic_.depart(packet);
     return forwarding_.send(transit_of(packet), *this);
   }
 
@@ -256,10 +290,15 @@ class SharedWire final : private sim::Carrier, private Egress {
     }
   }
 
+  void count_carried(const Packet& packet, Condition condition) {
+    carried_ += condition != Condition::lost ? 1 : 0;
+    traffic_.cross(packet);
+  }
+
   std::uint64_t carry_on(OutboundLink& link, const Packet& packet, Condition condition) {
     if (std::ranges::find(touched_, &link) == touched_.end()) touched_.push_back(&link);
     const std::uint64_t ticket = link.write(packet, condition);
-    carried_ += condition != Condition::lost ? 1 : 0;
+    count_carried(packet, condition);
     return ticket;
   }
 
@@ -268,7 +307,7 @@ class SharedWire final : private sim::Carrier, private Egress {
       return drop(packet, "its QP is the parent process's, and does not work in a forked child");
     if (registry_.owns(packet.destination_qp)) {
       own_.extend().assign(packet, condition);
-      carried_ += condition != Condition::lost ? 1 : 0;
+      count_carried(packet, condition);
       return 0;
     }
     if (OutboundLink* link = peers_->connect_to(packet.destination_qp))
@@ -304,6 +343,7 @@ class SharedWire final : private sim::Carrier, private Egress {
     }
     if (condition == Condition::intact && packet.route.host == options_.host &&
         forwarding_.is_clear(packet, now())) {
+      traffic_.arrive(packet);
       node_.receive(packet);
     } else {
       arrive_judged(packet, condition);
@@ -328,6 +368,7 @@ class SharedWire final : private sim::Carrier, private Egress {
     const bool damaged = condition == Condition::corrupted || condition == Condition::lost;
     if (damaged) timeouts_.note_loss(packet.destination_qp);
     if (damaged || packet.route.host == options_.host) {
+      if (!damaged) traffic_.arrive(packet);
       node_.land(packet, condition);
     } else {
       node_.adapter.state().drop(
@@ -337,10 +378,11 @@ class SharedWire final : private sim::Carrier, private Egress {
 
   WireOptions options_;
   MeetingPlace place_;
-  SharedRegistry registry_{place_};
+  SharedRegistry registry_{place_, *options_.fabric};
   RealTimeTimeouts timeouts_;
   Forwarding forwarding_;
   Node node_;
+  TrafficCounter traffic_{node_.adapter.state()};
   std::optional<Peers> peers_;
   Ring<Copy> own_;  // To this process's own QPs.
   Copy landing_;

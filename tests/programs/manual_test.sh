@@ -52,7 +52,7 @@ is_accepted() {
 }
 # As the first job of a matrix or array, and on the simulator.
 without_launchers() {
-  sed -E -e 's/^ *- run: |^srun |^ci\/soft-roce //; s/--device [a-z0-9_]+/--device sim/' \
+  sed -E -e 's/^verbsim ctl/verbsim exec -- &/' -e 's/^ *- run: |^srun |^ci\/soft-roce //; s/--device [a-z0-9_]+/--device sim/' \
     -e "s/^sbatch .* --wrap '(.*)'/\1/" -e 's/\$\{\{ matrix.shard \}\}|\$SLURM_ARRAY_TASK_ID/1/g'
 }
 for sample in samples/*.sh; do check 0 "" bash -n "$sample"; done
@@ -76,7 +76,7 @@ done
 
 groff -man -ww -Tascii -P-cbou "$root/sim/cli/verbsim.1" >man.txt 2>warnings
 check 0 "" diff warnings /dev/null
-for command in "" run exec explore explain profile "profile list" "profile show" "profile import"; do
+for command in "" run exec ctl "ctl inject" "ctl clear" "ctl status" explore explain profile "profile list" "profile show" "profile import"; do
   # shellcheck disable=SC2086  # It may be two words.
   check 0 "Examples:" "$verbsim" $command --help
   mapfile -t flags < <(sed -nE 's/^  (-.,)?(--[a-z-]+).*/\2/p' output)
@@ -86,7 +86,7 @@ done
 # Each kind has a line in the table of kinds.
 check 0 "Kinds of fault:" "$verbsim" exec --help
 mapfile -t kinds < <(sed -nE '/^Kinds of fault:/,/^$/s/^  ([a-z-]+).*/\1/p' output)
-check 0 "" test "${#kinds[@]}" -ge 24
+check 0 "" test "${#kinds[@]}" -ge 26
 for kind in "${kinds[@]}"; do check 0 "" grep -E "^\| [^|]*\`$kind\`" "$root/docs/faults.md"; done
 
 on_a_terminal() { TERM=xterm script -qec "$(printf '%q ' "$@")" /dev/null </dev/null; }

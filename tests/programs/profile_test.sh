@@ -31,7 +31,7 @@ printf '%s\n' 'format = 1' 'fabric.profile = "plain.profile.toml"' 'workload.qp_
 check 0 "plain" "$verbsim" run suite
 
 check 0 "mlx4_1" run --profile connectx-3 --adapters 2 -- ls /sys/class/infiniband
-check 2 "1 to 10 ports" run --profile connectx-3 --adapters 6 -- true
+check 2 "up to 10 ports" run --profile connectx-3 --adapters 6 -- true
 check 0 "" carries 200 --profile connectx-3 --adapters 2 -- \
   pair "ibv_rc_pingpong -d mlx4_0 -i 2 -n 100" "ibv_rc_pingpong -d mlx4_1 -i 1 -n 100 127.0.0.1"
 finish

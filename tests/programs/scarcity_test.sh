@@ -12,7 +12,7 @@ if with_shm 1m true; then
   check 2 "No space left on device" with_shm 16k "$verbsim" exec -- ibv_devinfo
   # It fills up after the run has started.
   check 0 "" with_shm 4m "$verbsim" exec -- sh -c 'cat /dev/zero >/dev/shm/filler; "$0" threads 10; [ $? -lt 128 ]' "$abuse"
-  check 2 "in /dev/shm: No space left" with_shm 4m "$verbsim" exec -- sh -c 'cat /dev/zero >/dev/shm/filler; ls /sys/class/infiniband'
+  check 2 "in /dev/shm: No space left" with_shm 4m "$verbsim" exec -- sh -c 'cat /dev/zero >/dev/shm/filler; VERBSIM_HOST=1 ls /sys/class/infiniband'
 else
   echo "This machine allows no mount namespace, so a small /dev/shm was not tried."
 fi

@@ -28,4 +28,10 @@ exercise "$2/bin/mpirun" --oversubscribe -H localhost:2 -np 2 \
   --mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any "$scratch/open-mpi"
 exercise env MPIR_CVAR_CH4_NETMOD=ucx "${mpich[@]}"
 exercise env MPIR_CVAR_CH4_NETMOD=ofi FI_PROVIDER=verbs "${mpich[@]}"
+# With no setting but --hosts, each library chooses the adapter by itself.
+unset MPIR_CVAR_NOLOCAL UCX_TLS
+for profile in connectx-5 connectx-6-roce; do
+  check 0 "2 ranks, 0 wrong" carries 500 --profile "$profile" --hosts 2 -- "$2/bin/mpirun" -np 2 "$scratch/open-mpi"
+  check 0 "2 ranks, 0 wrong" carries 500 --profile "$profile" --hosts 2 -- "$3/bin/mpiexec" -n 2 "$scratch/mpich"
+done
 finish

@@ -31,7 +31,7 @@ class Connection {
   Connection(const Device& device, const QueuePair<Rc>& qp, const SocketAddress& peer,
              const ConnectOptions& options = {})
       : Connection(std::make_unique<detail::Identifier>(device, RDMA_PS_TCP), qp) {
-    id_->reach(peer, options);
+    id_->reach(peer, qp.port(), options);
     rdma_conn_param offer = id_->offer("rdma_connect", qp_.get(), options);
     id_->ask("rdma_connect", &detail::ConnectionManager::connect, &offer);
     private_data_ = detail::Identifier::private_data(
@@ -84,7 +84,7 @@ struct FoundService {
 inline FoundService find_service(const Device& device, QueuePair<Ud>& qp, const SocketAddress& peer,
                                  const ConnectOptions& options = {}) {
   detail::Identifier id{device, RDMA_PS_UDP};
-  id.reach(peer, options);
+  id.reach(peer, qp.port(), options);
   rdma_conn_param offer = id.offer("rdma_connect", qp.native(), options);
   id.ask("rdma_connect", &detail::ConnectionManager::connect, &offer);
   const detail::CmEvent event =

@@ -28,7 +28,7 @@ class ConnectionRequest {
   [[nodiscard]] Connection accept(const QueuePair<Rc>& qp, const ConnectOptions& options = {}) &&
     requires std::same_as<Transport, Rc>
   {
-    id_->check_device("rdma_accept");
+    id_->check_port("rdma_accept", qp.port());
     rdma_conn_param offer = id_->offer("rdma_accept", qp.native(), options);
     offer.initiator_depth = std::min(offer.initiator_depth, most_outbound_reads_);
     id_->check("ibv_modify_qp", detail::advance_to_rts(id_->with(qp.native()), &offer));
@@ -43,7 +43,7 @@ class ConnectionRequest {
   void accept(QueuePair<Ud>& qp, const ConnectOptions& options = {}) &&
     requires std::same_as<Transport, Ud>
   {
-    id_->check_device("rdma_accept");
+    id_->check_port("rdma_accept", qp.port());
     detail::activate_for_cm(qp);
     rdma_conn_param offer = id_->offer("rdma_accept", qp.native(), options);
     id_->ask("rdma_accept", &detail::ConnectionManager::accept, &offer);

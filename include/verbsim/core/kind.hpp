@@ -27,6 +27,9 @@ enum class ActsOn : std::uint8_t {
   nothing,
 };
 
+/// What a rule changes in the model of the cluster, for a while.
+enum class Impairs : std::uint8_t { nothing, link, port, gid, adapter, slot, host };
+
 /// Which calls the key `call` may name.
 enum class Calls : std::uint8_t { all, posting, pinning, making };
 
@@ -37,12 +40,14 @@ struct KindTraits {
   bool outage = false;
   bool raises_events = false;
   bool limits_bytes = false;  // Its `limit` is a size.
+  bool simulator_only = false;
 };
 
 struct KindRow {
   Kind kind{};
   std::string_view name;
   ActsOn acts_on{};
+  Impairs impairs = Impairs::nothing;
   /// Beyond those that every kind takes, as in "qp duration=1ms". A value is the key's default.
   std::string_view keys{};
   /// With this key given, a rule describes a state of the machine, and fires without limit. Every
@@ -67,6 +72,9 @@ constexpr const KindRow& row_of(Kind kind) { return kind_table.at(static_cast<st
 constexpr bool is_injectable(Kind kind) { return row_of(kind).acts_on != ActsOn::nothing; }
 constexpr bool is_wire_fault(Kind kind) { return row_of(kind).acts_on == ActsOn::wire; }
 constexpr bool is_incident(Kind kind) { return row_of(kind).acts_on == ActsOn::adapter; }
+constexpr bool needs_simulator(Kind kind) {
+  return is_wire_fault(kind) || row_of(kind).traits.simulator_only;
+}
 constexpr bool is_diagnosable(Kind kind) { return row_of(kind).traits.diagnosed; }
 
 inline constexpr auto kind_names = [] {

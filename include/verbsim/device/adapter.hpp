@@ -33,12 +33,15 @@ class Adapter {
  public:
   Adapter(const Profile& profile, int host, int count, Wire wire, model::Cluster& cluster,
           TraceLog& trace)
-      : state_{
-            .profile = profile, .host = host, .wire = wire, .cluster = &cluster, .trace = &trace} {
-    for (int index = 0; index < count; ++index) {
+      : state_{.profile = profile,
+               .host = host,
+               .adapters = count,
+               .wire = wire,
+               .cluster = &cluster,
+               .trace = &trace} {
+    for (int index = 0; index < count; ++index)
       devices_.push_back(make_device(profile, host, index));
-      describe_ports(profile, index, state_.model_of(index));
-    }
+    describe_ports(profile, host, count, cluster);
     state_.memory.on_unmapped_use = [this](const Mr& region) {
       state_.note(Traced::misuse, 0, "unmapped memory",
                   fmt::format("region {:#x} of {} is in use after it was unmapped or freed, by {}",
@@ -65,7 +68,10 @@ class Adapter {
   void raise_adapter_event(ibv_context* context, const model::AdapterEvent& event) {
     sim::raise_adapter_event(state_, context, event);
     fail_overrun_qps();
+    if (on_event && !event.ends_process()) on_event(context_of(context).adapter, event);
   }
+  /// Hears of an adapter's event once for each context that gets it.
+  std::function<void(int adapter, const model::AdapterEvent&)> on_event;
 
   bool overrun(Cq& cq, const ibv_wc& lost) {
     const bool survives = overrun_at(state_, cq, lost);
@@ -166,7 +172,7 @@ class Adapter {
       state_.drop(packet, std::move(reason));
     } else if (const std::uint16_t own = pkey_at(state_.profile, qp->attr.pkey_index);
                state_.profile.checks_pkey_index && !pkeys_match(own, packet.pkey)) {
-      ++state_.violations.at(qp->port_index).pkey;
+      state_.count(qp->port_index, model::Counter::pkey_violations);
       state_.drop(packet,
                   fmt::format("its P_Key {:#x} does not match the QP's {:#x}", packet.pkey, own));
     } else if (is_request(packet.operation)) {

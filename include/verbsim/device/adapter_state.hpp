@@ -25,18 +25,13 @@
 
 namespace verbsim::detail::sim {
 
-/// A port's counts of the packets that it dropped for their keys.
-struct Violations {
-  std::uint32_t pkey = 0;
-  std::uint32_t qkey = 0;
-};
-
 /// What the parts of one host's adapters share.
 struct AdapterState {
   using Timer = std::pair<Duration, std::uint32_t>;
 
   Profile profile;
   int host = 0;
+  int adapters = 1;
   Wire wire{};
   model::Cluster* cluster = nullptr;
   TraceLog* trace = nullptr;
@@ -44,7 +39,6 @@ struct AdapterState {
   Memory memory{host};
   Windows windows{};
   std::unordered_map<std::uint32_t, Srq*> xrc_srqs{};
-  std::array<Violations, most_ports> violations{};
   NumberedTable<Qp> qps{};
   std::priority_queue<Timer, std::vector<Timer>, std::greater<>> timers{};
   std::vector<Cq*> overruns{};  // Whose QPs have yet to fail.
@@ -55,11 +49,29 @@ struct AdapterState {
     return cluster->adapter(Host{host}, adapter);
   }
 
+  [[nodiscard]] model::PortCounters& counters(std::uint8_t port_index) const {
+    return cluster->host(Host{host}).counters().ports.at(port_index);
+  }
+  [[gnu::noinline]] void count(std::uint8_t port_index, model::Counter what) const {
+    counters(port_index)[what].add();
+  }
+
+  void list(const Qp& qp) const {
+    wire.registry->list_qp({qp.qp_num, qp.attr.dest_qp_num, qp.attr.sq_psn, qp.attr.rq_psn,
+                            static_cast<std::uint8_t>(qp.qp_type),
+                            static_cast<std::uint8_t>(qp.attr.qp_state),
+                            static_cast<std::uint8_t>(qp.adapter), qp.attr.port_num});
+  }
+  void note_state(const Qp& qp) const {
+    note(Traced::state, qp.qp_num, name(qp.attr.qp_state));
+    list(qp);
+  }
+
   /// Where an address vector leads. Its source GID must be in the port's table.
   [[nodiscard]] Route route_for(int adapter, ibv_ah_attr path) const {
     path.grh.sgid_index = static_cast<std::uint8_t>(
         model_of(adapter).address_at(path.port_num, path.grh.sgid_index).value_or(0));
-    return resolve(profile, wire.registry->host_count(), path);
+    return resolve(profile, cluster->addresses, path);
   }
 
   /// Most deadlines only move later, so a queued timer is left to notice that when it fires.

@@ -5,18 +5,20 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
+#include <verbsim/core/detail/ip_address.hpp>
 #include <verbsim/core/detail/packet.hpp>
+#include <verbsim/model/addresses.hpp>
 #include <verbsim/profile/profile.hpp>
 
 namespace verbsim::detail::sim {
 
-// Every address is a function of the host's number and the port's index, so no adapter asks
-// another.
+// Every address follows from the host's number, the port's index and the scenario, so no adapter
+// asks another.
 
-inline constexpr int most_hosts = 4096;
-/// With more, LIDs would run into those of multicast groups.
-inline constexpr std::uint32_t most_ports = 10;
+using model::most_hosts;
+using model::most_ports;
 inline constexpr std::uint16_t first_multicast_lid = 0xc000;
 inline constexpr std::uint32_t multicast_qp = 0xffffff;
 /// Of the interface behind every RoCE GID. Linux gives `lo` this index in every namespace.
@@ -26,9 +28,12 @@ constexpr std::uint8_t port_index_of(const Profile& profile, int adapter, std::u
   return static_cast<std::uint8_t>(static_cast<unsigned>(adapter) * profile.port_count + port - 1);
 }
 
-/// What a port's LID, GUID and addresses are made from.
 constexpr std::uint16_t port_serial(int host, std::uint8_t port_index) {
-  return static_cast<std::uint16_t>(port_index * most_hosts + host + 1);
+  return model::PortId{host, port_index}.serial();
+}
+
+inline model::Addresses default_addresses(const Profile& profile) {
+  return {.is_ethernet = profile.network == Network::roce, .ports_per_adapter = profile.port_count};
 }
 
 constexpr std::uint64_t guid_of(int host, std::uint8_t port_index) {
@@ -63,19 +68,51 @@ constexpr std::uint8_t gid_index_for(const Profile& profile, bool ipv4) {
   return static_cast<std::uint8_t>(profile.has_roce_v1 ? 1 + 2 * int{ipv4} : int{ipv4});
 }
 
-/// The IPv4 addresses are from 198.18.0.0/15, which RFC 2544 sets aside for test networks.
-constexpr GidBytes gid_of(int host, std::uint8_t port_index, bool ipv4) {
-  const auto high = static_cast<std::uint8_t>(port_serial(host, port_index) / 256);
-  const auto low = static_cast<std::uint8_t>(port_serial(host, port_index) % 256);
-  if (ipv4) return {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, 198, 18, high, low};
+constexpr GidBytes mapped_gid(std::uint32_t ip) {
+  const auto byte = [ip](unsigned shift) { return static_cast<std::uint8_t>(ip >> shift); };
+  return {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, byte(24), byte(16), byte(8), byte(0)};
+}
+
+constexpr std::uint32_t number_in(std::span<const std::uint8_t> big_endian) {
+  std::uint32_t number = 0;
+  for (const std::uint8_t byte : big_endian) number = number << 8U | byte;
+  return number;
+}
+
+constexpr GidBytes link_local_gid(model::PortId port) {
+  const auto high = static_cast<std::uint8_t>(port.serial() / 256);
+  const auto low = static_cast<std::uint8_t>(port.serial() % 256);
   return {0xfe, 0x80, 0, 0, 0, 0, 0, 0, 2, 0, 0, 0, 0, 0, high, low};
+}
+
+inline GidBytes gid_of(const model::Addresses& addresses, model::PortId port, bool ipv4) {
+  return ipv4 ? mapped_gid(addresses.of(port).ip.address) : link_local_gid(port);
+}
+
+inline IpAddress ipv4_address(std::uint32_t ip) {
+  const GidBytes gid = mapped_gid(ip);
+  return {AF_INET, 0, {gid[12], gid[13], gid[14], gid[15]}};
+}
+
+/// A port has an IPv4 address whatever its network, as InfiniBand's do through IPoIB. It is of no
+/// family if the port has none.
+inline IpAddress ip_of(const model::Addresses& addresses, model::PortId port) {
+  const model::PortAddress own = addresses.of(port);
+  return own.has_ip ? ipv4_address(own.ip.address) : IpAddress{};
+}
+
+inline std::optional<model::PortId> port_with(const model::Addresses& addresses,
+                                              const IpAddress& ip) {
+  if (ip.family == AF_INET) return addresses.owner_of(number_in(std::span{ip.bytes}.first(4)));
+  const auto port = model::PortId::with_serial(number_in(std::span{ip.bytes}.last(2)));
+  return port && addresses.exists(*port) && ip.bytes == link_local_gid(*port) ? port : std::nullopt;
 }
 
 inline GidBytes bytes_of(const ibv_gid& gid) { return std::to_array(gid.raw); }
 
 constexpr bool is_ipv4(const GidBytes& gid) {
   return std::ranges::equal(std::span{gid}.first(12),
-                            std::span<const std::uint8_t>{gid_of(0, 0, true)}.first(12));
+                            std::span<const std::uint8_t>{mapped_gid(0)}.first(12));
 }
 
 constexpr bool is_multicast(const GidBytes& gid) {
@@ -83,7 +120,8 @@ constexpr bool is_multicast(const GidBytes& gid) {
 }
 
 /// The route's host is `no_host` if no single port on the fabric has that address.
-inline Route resolve(const Profile& profile, int host_count, const ibv_ah_attr& path) {
+inline Route resolve(const Profile& profile, const model::Addresses& addresses,
+                     const ibv_ah_attr& path) {
   const bool infiniband = profile.network == Network::infiniband;
   const GidBytes gid = bytes_of(path.grh.dgid);
   const GidKind kind = gid_kind(profile, path.grh.sgid_index);
@@ -98,12 +136,12 @@ inline Route resolve(const Profile& profile, int host_count, const ibv_ah_attr& 
     return route;
   }
   // InfiniBand switches forward by LID, and the port then checks the GID.
-  const int serial = (infiniband ? path.dlid >> profile.lmc.value : gid[14] * 256 + gid[15]) - 1;
-  const int host = serial % most_hosts;
-  if (serial < 0 || host >= host_count || serial / most_hosts >= int{most_ports}) return route;
-  route.destination_port_index = static_cast<std::uint8_t>(serial / most_hosts);
-  if (!route.global || gid == gid_of(host, route.destination_port_index, route.ipv4))
-    route.host = host;
+  auto port = model::PortId::with_serial(infiniband ? path.dlid >> profile.lmc.value
+                                                    : number_in(std::span{gid}.last(2)));
+  if (route.ipv4) port = addresses.owner_of(number_in(std::span{gid}.last(4)));
+  if (!port || !addresses.exists(*port)) return route;
+  route.destination_port_index = port->index;
+  if (!route.global || gid == gid_of(addresses, *port, route.ipv4)) route.host = port->host;
   return route;
 }
 

@@ -36,6 +36,7 @@ class Completer {
       if (!unsent) act_on(packet);
     } else if (!sends_.went_back) {
       // An answer from beyond an unanswered read shows that a response was lost.
+      adapter_.count(qp_.port_index, model::Counter::implied_naks);
       retry("a read or atomic response was lost");
     }
     requester_.run();
@@ -63,6 +64,7 @@ class Completer {
     } else if (const Duration more = more_patience(); more > Duration{}) {
       adapter_.set_deadline(qp_, adapter_.now + more);
     } else {
+      adapter_.count(qp_.port_index, model::Counter::ack_timeouts);
       retry("no ACK came");
     }
     requester_.run();
@@ -190,6 +192,7 @@ class Completer {
   }
 
   void go_back(std::string_view why) {
+    adapter_.count(qp_.port_index, model::Counter::retries);
     // Not for the trace, whose reasons are for what went wrong.
     if (Tap* tap = adapter_.trace->tap()) {
       tap->see({adapter_.now,

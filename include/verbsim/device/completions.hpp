@@ -7,6 +7,7 @@
 #include <utility>
 #include <verbsim/core/names.hpp>
 #include <verbsim/device/adapter_state.hpp>
+#include <verbsim/device/counting.hpp>
 #include <verbsim/profile/detail/behaviour.hpp>
 
 // How work ends: completions, events, and the error state with its flushes.
@@ -156,6 +157,7 @@ inline void complete_send(AdapterState& adapter, Qp& qp) {
 /// A failed send completes even if it was not signalled.
 inline void fail_send(AdapterState& adapter, Qp& qp, Failure failure) {
   const std::uint64_t id = qp.requester.queue.front().wr.wr_id;
+  count_failed_send(adapter.counters(qp.port_index), failure.status);
   const ibv_wc failed = failed_completion(adapter, qp, id, std::move(failure));
   retire_send(adapter, qp);
   report_send(adapter, qp, adapter.profile.errors_are_solicited, [&](ibv_wc& wc) { wc = failed; });
@@ -166,6 +168,7 @@ inline Qp* sole_user(Qp& qp) { return qp.qp_type != IBV_QPT_XRC_RECV ? &qp : nul
 
 inline void fail_receive(AdapterState& adapter, Qp& qp, std::uint64_t id, Failure failure,
                          bool solicited = true) {
+  count_failed_receive(adapter.counters(qp.port_index), failure.status);
   const ibv_wc failed = failed_completion(adapter, qp, id, std::move(failure));
   enqueue(adapter, as<Cq>(qp.recv_cq), qp.qp_num, solicited, [&](Cqe& entry) {
     entry.wc = failed;
@@ -190,7 +193,7 @@ inline void flush_receives(AdapterState& adapter, Qp& qp) {
   const bool is_new = std::exchange(qp.attr.qp_state, IBV_QPS_ERR) != IBV_QPS_ERR;
   qp.attr.sq_draining = 0;
   qp.requester.deadline = forever;
-  if (is_new) adapter.note(Traced::state, qp.qp_num, name(IBV_QPS_ERR));
+  if (is_new) adapter.note_state(qp);
   if (adapter.profile.flushes_receives_first && is_reliable(qp.qp_type))
     flush_receives(adapter, qp);
   flush_sends(adapter, qp);

@@ -56,7 +56,8 @@ class Executor {
     const std::uint64_t end = state_.offset + packet_.payload.size();
     if (end > state_.receive.sges.length()) return receive_too_short(end);
     if (datagram && packet_.route.global) {
-      const RouteHeader header = route_header(profile_, packet_);
+      const RouteHeader header =
+          route_header(adapter_.profile, adapter_.cluster->addresses, packet_);
       if (auto no = store(0, std::as_bytes(std::span{header}))) return no;
     }
     if (auto no = store(state_.offset, packet_.payload)) return no;

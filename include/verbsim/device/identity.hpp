@@ -13,6 +13,7 @@
 #include <string_view>
 #include <verbsim/device/addressing.hpp>
 #include <verbsim/model/adapter.hpp>
+#include <verbsim/model/cluster.hpp>
 
 namespace verbsim::detail::sim {
 
@@ -54,14 +55,25 @@ inline Device make_device(const Profile& profile, int host, int index) {
   return device;
 }
 
-/// Enters an adapter's ports, and the GIDs that they start with, in the model.
-inline void describe_ports(const Profile& profile, int index, model::Adapter& adapter) {
-  adapter.first_port_index = port_index_of(profile, index, 1);
-  adapter.port_count = static_cast<std::uint8_t>(profile.port_count);
-  model::GidTable gids{profile.gid_table_length, profile.network == Network::roce};
-  for (std::uint32_t entry = 0; entry < gid_count(profile); ++entry)
-    gids.fill(static_cast<std::uint8_t>(entry));
-  for (std::uint8_t port = 1; port <= adapter.port_count; ++port) adapter.set_gids(port, gids);
+/// Enters the ports of a host's adapters, and the GIDs that they start with, in the model.
+inline void describe_ports(const Profile& profile, int host, int adapters,
+                           model::Cluster& cluster) {
+  const bool roce = profile.network == Network::roce;
+  for (int index = 0; index < adapters; ++index) {
+    model::Adapter& adapter = cluster.adapter(Host{host}, index);
+    adapter.port_count = static_cast<std::uint8_t>(profile.port_count);
+    for (std::uint8_t port = 1; port <= adapter.port_count; ++port) {
+      const model::PortAddress own =
+          cluster.addresses.of({host, port_index_of(profile, index, port)});
+      model::GidTable gids{profile.gid_table_length, roce,
+                           roce ? own.hidden_gids : std::uint8_t{0}};
+      for (std::uint32_t entry = 0; entry < gid_count(profile); ++entry) {
+        if (own.has_ip || !gid_kind(profile, entry).ipv4)
+          gids.fill(static_cast<std::uint8_t>(entry));
+      }
+      adapter.set_gids(port, std::move(gids));
+    }
+  }
 }
 
 /// A real device has its provider's table right after the public struct.

@@ -138,7 +138,7 @@ inline int modify_qp(AdapterState& adapter, Qp& qp, const ibv_qp_attr& attr, int
   if (to == IBV_QPS_RESET) reset(adapter, qp);
   qp.attr.qp_state = to;
   if (to == from) return 0;
-  adapter.note(Traced::state, qp.qp_num, name(to));
+  adapter.note_state(qp);
   if (to == IBV_QPS_SQD) {
     qp.attr.sq_draining = 1;
     qp.attr.en_sqd_async_notify =

@@ -22,9 +22,15 @@ namespace verbsim::detail::sim {
   return nullptr;
 }
 
-inline Refusal room_for(std::string_view what, std::size_t count, std::uint32_t limit) {
-  return count < limit ? Refusal{}
-                       : Refusal{ENOMEM, fmt::format("all {} {} are in use", limit, what)};
+/// `held` objects are in this model, and the host's other processes may hold more.
+inline Refusal room_for(ibv_context* context, std::string_view call, std::string_view what,
+                        std::size_t held, std::uint32_t limit) {
+  const model::Process& process = *context_of(context).process;
+  const std::uint64_t used =
+      process.cluster.host(process.host)
+          .objects_in_use(model::sort_made_by(call), context_of(context).adapter, held, limit);
+  return used < limit ? Refusal{}
+                      : Refusal{ENOMEM, fmt::format("all {} {} are in use", limit, what)};
 }
 
 inline model::PinnedMemory& pinned_by(ibv_context* context) {

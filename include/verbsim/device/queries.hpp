@@ -7,6 +7,7 @@
 #include <climits>
 #include <cstddef>
 #include <cstdint>
+#include <verbsim/device/identity.hpp>
 #include <verbsim/device/path_checks.hpp>
 #include <verbsim/profile/detail/behaviour.hpp>
 
@@ -62,6 +63,13 @@ inline void describe_unsimulated(const Profile& profile, ibv_device_attr_ex& att
   attr.max_dm_size = profile.device_memory;
 }
 
+/// With no context open, nothing else would end a removal.
+inline bool is_present(const AdapterState& adapter, const Device& device) {
+  model::Adapter& model = adapter.model_of(device.index);
+  if (model.is_removed()) model.advance(adapter.now);
+  return !model.is_removed();
+}
+
 inline ibv_device_attr_ex query_device(const AdapterState& adapter, int index) {
   const Profile& profile = adapter.profile;
   ibv_device_attr_ex whole{};
@@ -95,14 +103,17 @@ inline int query_port(const AdapterState& adapter, int index, std::uint8_t port,
   const bool infiniband = profile.network == Network::infiniband;
   const std::uint8_t port_index = port_index_of(profile, index, port);
   const auto byte = [](std::uint32_t parameter) { return static_cast<std::uint8_t>(parameter); };
+  const auto counted = [&](model::Counter what) {
+    return static_cast<std::uint32_t>(adapter.counters(port_index)[what].get());
+  };
   attr = {};
   attr.max_mtu = mtu_of(profile.max_mtu);
   attr.active_mtu = mtu_of(profile.active_mtu);
   attr.gid_tbl_len = static_cast<int>(profile.gid_table_length);
   attr.pkey_tbl_len = static_cast<std::uint16_t>(profile.pkey_table_length);
   attr.max_msg_sz = profile.max_message;
-  attr.bad_pkey_cntr = adapter.violations.at(port_index).pkey;
-  attr.qkey_viol_cntr = adapter.violations.at(port_index).qkey;
+  attr.bad_pkey_cntr = counted(model::Counter::pkey_violations);
+  attr.qkey_viol_cntr = counted(model::Counter::qkey_violations);
   attr.active_width = byte(profile.active_width);
   attr.active_speed = byte(profile.active_speed);
   attr.max_vl_num = byte(profile.virtual_lanes);
@@ -131,7 +142,8 @@ inline int query_gid(const AdapterState& adapter, int device, std::uint8_t port,
   if (!address || *address >= gid_count(profile)) return ENODATA;
   const GidKind kind = gid_kind(profile, *address);
   entry = {};
-  std::ranges::copy(gid_of(adapter.host, port_index_of(profile, device, port), kind.ipv4),
+  std::ranges::copy(gid_of(adapter.cluster->addresses,
+                           {adapter.host, port_index_of(profile, device, port)}, kind.ipv4),
                     std::data(entry.gid.raw));
   entry.gid_index = index;
   entry.port_num = port;

@@ -91,7 +91,7 @@ class QueuePairs {
     disown_completions(adapter_, qp);
     withdraw_events(qp.context, &qp);
     each_use_count(qp, [](std::size_t& users) { --users; });
-    adapter_.qps.remove(qp.qp_num);
+    remove(qp.qp_num);
   }
 
   void remove_all(const ibv_context* context) {
@@ -100,6 +100,7 @@ class QueuePairs {
     adapter_.qps.remove_if([&](Qp& qp) {
       if (qp.context != context) return false;
       set_memberships(adapter_, qp, false);
+      adapter_.wire.registry->unlist_qp(qp.qp_num);
       return true;
     });
   }
@@ -119,7 +120,8 @@ class QueuePairs {
     if (!may_pin(context, "ibv_create_qp", charge)) return nullptr;
     Refusal no = admit_qp(adapter_.profile, init);
     if (!no) no = of_queues;
-    if (!no) no = room_for("QPs", adapter_.qps.size(), adapter_.profile.max_qp);
+    if (!no)
+      no = room_for(context, "ibv_create_qp", "QPs", adapter_.qps.size(), adapter_.profile.max_qp);
     const std::uint32_t number = no ? 0 : free_number();
     if (!no && number == 0) no = {ENOMEM, "the fabric has no QP numbers left"};
     if (no) return refuse_object(adapter_, "ibv_create_qp", no);
@@ -130,6 +132,7 @@ class QueuePairs {
     qp.pin = pinned_by(context).pin(charge);
     qp.adapter = context_of(context).adapter;
     qp.port_index = port_index_of(adapter_.profile, qp.adapter, 1);
+    adapter_.list(qp);
     return &qp;
   }
 
@@ -150,7 +153,12 @@ class QueuePairs {
     std::erase(target.handles, &handle);
     --handle.xrcd->users;
     handles_.remove(adapter_, handle, {}, 0);
-    if (target.handles.empty()) adapter_.qps.remove(target.qp_num);
+    if (target.handles.empty()) remove(target.qp_num);
+  }
+
+  void remove(std::uint32_t number) {
+    adapter_.wire.registry->unlist_qp(number);
+    adapter_.qps.remove(number);
   }
 
   template <class Change>

@@ -41,7 +41,10 @@ inline ibv_mr* reg_mr(AdapterState& adapter, Pd& pd, void* address, std::size_t 
   const model::Charge charge = model::region_charge(address, length, access);
   if (!may_pin(pd.context, "ibv_reg_mr", charge)) return nullptr;
   Refusal no = check_region(adapter.profile, address, length, iova, access);
-  if (!no) no = room_for("regions", adapter.memory.region_count(), adapter.profile.max_mr);
+  if (!no) {
+    no = room_for(pd.context, "ibv_reg_mr", "regions", adapter.memory.region_count(),
+                  adapter.profile.max_mr);
+  }
   if (no) return refuse_object(adapter, "ibv_reg_mr", no);
   auto region = std::make_unique<Mr>(Mr{{pd.context, &pd, address, length, 0, 0, 0}, access, iova});
   region->pin = pinned_by(pd.context).pin(charge);
@@ -121,19 +124,19 @@ inline Refusal advise_mr(const AdapterState& adapter, const Pd& pd, ibv_advise_m
   return {};
 }
 
-inline Refusal admit_window(const AdapterState& adapter, ibv_mw_type type) {
+inline Refusal admit_window(const AdapterState& adapter, const Pd& pd, ibv_mw_type type) {
   const Profile& profile = adapter.profile;
   if (!has_windows(profile)) return lacks(profile, "memory windows");
   if (type != IBV_MW_TYPE_1 && type != IBV_MW_TYPE_2) return {EINVAL, "a window is of type 1 or 2"};
   if (type == IBV_MW_TYPE_2 && !has_type_2_windows(profile))
     return lacks(profile, "type 2 windows");
   // mlx4 has windows, but gives no count.
-  return room_for("windows", adapter.windows.count(),
+  return room_for(pd.context, "ibv_alloc_mw", "windows", adapter.windows.count(),
                   profile.max_mw != 0 ? profile.max_mw : profile.max_mr);
 }
 
 inline ibv_mw* alloc_mw(AdapterState& adapter, Pd& pd, ibv_mw_type type) {
-  if (auto no = admit_window(adapter, type)) return refuse_object(adapter, "ibv_alloc_mw", no);
+  if (auto no = admit_window(adapter, pd, type)) return refuse_object(adapter, "ibv_alloc_mw", no);
   ++pd.users;
   return &adapter.windows.add(pd, type, unused_key(adapter));
 }

@@ -52,7 +52,7 @@ class Requester {
       return;
     }
     qp_.attr.qp_state = IBV_QPS_SQE;
-    adapter_.note(Traced::state, qp_.qp_num, name(IBV_QPS_SQE));
+    adapter_.note_state(qp_);
     flush_sends(adapter_, qp_);
     sends_.next_psn = sends_.unassigned_psn;
   }

@@ -22,7 +22,8 @@ class Resources {
   QueuePairs& qps() { return qps_; }
 
   ibv_pd* alloc_pd(ibv_context* context) {
-    if (auto no = room_for("PDs", pds_.size(), profile().max_pd)) return refuse("ibv_alloc_pd", no);
+    if (auto no = room_for(context, "ibv_alloc_pd", "PDs", pds_.size(), profile().max_pd))
+      return refuse("ibv_alloc_pd", no);
     Pd& pd = pds_.add(context);
     pd.handle = ++domains_made_;
     return &pd;
@@ -82,7 +83,7 @@ class Resources {
     Refusal no = admit_cq(profile(), entries);
     if (!no && (vector < 0 || vector >= context->num_comp_vectors))
       no = {EINVAL, fmt::format("there is no completion vector {}", vector)};
-    if (!no) no = room_for("CQs", cqs_.size(), profile().max_cq);
+    if (!no) no = room_for(context, "ibv_create_cq", "CQs", cqs_.size(), profile().max_cq);
     if (no) return refuse("ibv_create_cq", no);
     Cq& cq = cqs_.add(context);
     cq.pin = pinned_by(context).pin(charge);
@@ -117,7 +118,7 @@ class Resources {
     const model::Charge charge = model::srq_charge(profile(), pd.context, attr);
     if (!may_pin(pd.context, "ibv_create_srq", charge)) return nullptr;
     Refusal no = admit_srq(profile(), attr);
-    if (!no) no = room_for("SRQs", srqs_.size(), profile().max_srq);
+    if (!no) no = room_for(pd.context, "ibv_create_srq", "SRQs", srqs_.size(), profile().max_srq);
     if (no) return refuse("ibv_create_srq", no);
     attr.max_sge = std::max(attr.max_sge, 1U);
     Srq& srq = srqs_.add(pd.context);
@@ -177,7 +178,8 @@ class Resources {
   ibv_ah* create_ah(Pd& pd, const ibv_ah_attr& path) {
     const int index = context_of(pd.context).adapter;
     Refusal no = check_path(adapter_, index, path);
-    if (!no) no = room_for("address handles", ahs_.size(), profile().max_ah);
+    if (!no)
+      no = room_for(pd.context, "ibv_create_ah", "address handles", ahs_.size(), profile().max_ah);
     if (no) return refuse("ibv_create_ah", no);
     Ah& ah = ahs_.add(pd.context);
     ah.pd = &pd;

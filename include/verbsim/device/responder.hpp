@@ -54,11 +54,13 @@ class Responder {
 
   [[nodiscard]] bool reliable() const { return is_reliable(qp_.qp_type); }
 
+  void count(model::Counter what) const { adapter_.count(qp_.port_index, what); }
+
   bool admit() {
     if (reliable()) return admit_reliable();
     if (qp_.qp_type == IBV_QPT_UD) {
       if (packet_.key == qp_.attr.qkey) return true;
-      ++adapter_.violations.at(qp_.port_index).qkey;
+      count(model::Counter::qkey_violations);
       adapter_.drop(packet_,
                     fmt::format("its Q_Key is {:#x}, not {:#x}", packet_.key, qp_.attr.qkey));
       return false;
@@ -92,9 +94,11 @@ class Responder {
       return true;
     }
     if (ahead < 0) {
+      count(model::Counter::duplicate_requests);
       answer_duplicate();
       return false;
     }
+    count(model::Counter::out_of_sequence);
     adapter_.drop(packet_, fmt::format("psn {} was expected", state_.expected_psn));
     if (!std::exchange(state_.nak_sent, true)) answer(Operation::nak_sequence, state_.expected_psn);
     return false;
@@ -203,6 +207,7 @@ class Responder {
   }
 
   void reject(Rejection rejection) {
+    if (rejection.nak == Operation::nak_not_ready) count(model::Counter::out_of_buffer);
     if (rejection.nak == Operation::nak_not_ready && reliable()) {
       answer(rejection.nak, packet_.psn);
       state_.nak_sent = true;

@@ -38,13 +38,14 @@ inline RouteHeader ipv4_route_header(const Route& route, const GidBytes& from, c
   return header;
 }
 
-inline RouteHeader route_header(const Profile& profile, const Packet& packet) {
+inline RouteHeader route_header(const Profile& profile, const model::Addresses& addresses,
+                                const Packet& packet) {
   constexpr std::uint8_t transport_follows = 0x1b;
   const Route& route = packet.route;
-  const GidBytes from = gid_of(packet.source, route.source_port_index, route.ipv4);
-  const GidBytes to = route.multicast()
-                          ? route.group
-                          : gid_of(route.host, route.destination_port_index, route.ipv4);
+  const GidBytes from = gid_of(addresses, {packet.source, route.source_port_index}, route.ipv4);
+  const GidBytes to =
+      route.multicast() ? route.group
+                        : gid_of(addresses, {route.host, route.destination_port_index}, route.ipv4);
   const bool udp = profile.network == Network::roce && !route.roce_v1;
   // UDP, BTH, DETH, immediate, padded payload and ICRC.
   const std::size_t length = (udp ? 8U : 0U) + 12 + 8 + (packet.has_immediate ? 4U : 0U) +

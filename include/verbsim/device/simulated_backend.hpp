@@ -70,12 +70,19 @@ class SimulatedBackend : public Backend, public Owner, public model::Device, pri
 
   std::vector<ibv_device*> devices() override {
     std::vector<ibv_device*> found;
-    for (sim::Device& device : turn()->devices()) found.push_back(&device);
+    const Turn adapter{*this};
+    for (sim::Device& device : adapter->devices()) {
+      if (is_present(adapter->state(), device)) found.push_back(&device);
+    }
     return found;
   }
 
   ibv_context* open_device(ibv_device* device) override {
     const Turn adapter{*this};
+    if (!is_present(adapter->state(), as<sim::Device>(device))) {
+      return refuse_object(adapter->state(), "ibv_open_device",
+                           {ENODEV, "the adapter has been removed"});
+    }
     ReadySignal signal;
     if (!open_signal(signal)) return nullptr;
     Context& opened = contexts_.emplace_back();

@@ -35,14 +35,26 @@ struct Member {
   auto operator<=>(const Member&) const = default;
 };
 
-/// Numbers QPs, and knows the fabric's hosts and multicast groups.
+struct QpListing {
+  std::uint32_t number = 0;
+  std::uint32_t peer = 0;
+  std::uint32_t sq_psn = 0;  // As the program set them.
+  std::uint32_t rq_psn = 0;
+  std::uint8_t type = 0;   // An ibv_qp_type.
+  std::uint8_t state = 0;  // An ibv_qp_state.
+  std::uint8_t adapter = 0;
+  std::uint8_t port = 0;  // 0 until it has been given one.
+};
+
+/// Numbers QPs, and knows the fabric's multicast groups.
 class Registry {
  public:
-  [[nodiscard]] virtual int host_count() const = 0;
-
   /// The next number to try for a new QP, or 0 if there are no more.
   virtual std::uint32_t qp_number_after(std::uint32_t previous, std::size_t in_use) = 0;
 
+  /// For tools that list QPs: one is new or has changed its state, or it is gone.
+  virtual void list_qp(const QpListing& /*qp*/) {}
+  virtual void unlist_qp(std::uint32_t /*number*/) {}
   /// A sender gives each member a copy of its own.
   virtual void set_membership(const GidBytes& group, Member member, bool joined) = 0;
   virtual std::vector<Member> members(const GidBytes& group) = 0;

@@ -75,6 +75,7 @@ class Injector {
   std::uint64_t seed_;
   std::shared_ptr<detail::Injection> injection_;
   bool sees_packets_ = false;
+  bool has_actors_ = false;
 };
 
 }  // namespace verbsim

@@ -35,6 +35,7 @@ struct RuleSpec {
   Kind kind{};
 
   std::optional<Host> host{};
+  std::optional<Host> peer{};
   std::optional<std::string> process{};  // A rank or a program's name; only for `verbsim exec`.
   std::optional<std::uint32_t> qp{};
   std::optional<std::string> call{};
@@ -67,6 +68,7 @@ struct RuleSpec {
 };
 
 inline Rule rule_from(RuleSpec spec);
+inline const RuleSpec& spec_of(const Rule& rule);
 
 }  // namespace detail
 
@@ -80,6 +82,8 @@ class [[nodiscard]] Rule {
   explicit Rule(Kind kind) : spec_{.kind = kind} {}
 
   Rule on(Host host) const { return with(&Spec::host, host); }
+  /// With `on`, only the path between those two hosts.
+  Rule peer(Host other) const { return with(&Spec::peer, other); }
   Rule qp(std::uint32_t number) const { return with(&Spec::qp, number); }
   Rule call(std::string verb) const { return with(&Spec::call, std::move(verb)); }
   Rule opcode(Opcode operation) const { return with(&Spec::opcode, operation); }
@@ -91,7 +95,8 @@ class [[nodiscard]] Rule {
   /// Lets this many matching operations succeed first, in each process.
   Rule after(std::uint64_t operations) const { return with(&Spec::after, operations); }
   Rule every(std::uint64_t nth) const { return with(&Spec::every, nth); }
-  /// Fires at most this often in each process.
+  /// Fires at most this often in each process. An outage or incident has this count for the whole
+  /// run.
   Rule count(std::uint64_t times) const { return with(&Spec::count, times); }
   Rule probability(double chance) const { return with(&Spec::probability, chance); }
   Rule seed(std::uint64_t value) const { return with(&Spec::seed, value); }
@@ -114,8 +119,7 @@ class [[nodiscard]] Rule {
   Rule direction(Direction lost) const { return with(&Spec::direction, lost); }
 
  private:
-  friend class Injector;
-  friend class Testbed;
+  friend const Spec& detail::spec_of(const Rule& rule);
   friend Rule detail::rule_from(Spec spec);
 
   template <class Field, class Value>
@@ -133,6 +137,8 @@ inline Rule detail::rule_from(RuleSpec spec) {
   rule.spec_ = std::move(spec);
   return rule;
 }
+
+inline const detail::RuleSpec& detail::spec_of(const Rule& rule) { return rule.spec_; }
 
 // Each kind that can be injected has a function of its name, as in `port_down().duration(2s)`.
 #define VERBSIM_FAULT(id, ...) \

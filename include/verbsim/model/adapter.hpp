@@ -16,9 +16,16 @@ namespace verbsim::detail::model {
 
 /// A change that every open context must report.
 struct AdapterEvent {
+  /// Why a context is dead. For the last two, its process is too, and hears nothing.
+  enum class Reason : std::uint8_t { fault, removal, power_loss, killed };
+
   ibv_event_type type{};
   std::uint8_t port = 0;
-  std::optional<std::uint8_t> lost_gid{};  // The index of an entry that was removed.
+  Reason reason = Reason::fault;
+  std::optional<GidTable::Removed> lost_gid{};
+  std::uint64_t serial = 0;  // Grows with each event of its adapter.
+
+  [[nodiscard]] bool ends_process() const { return reason >= Reason::power_loss; }
 
   [[nodiscard]] ibv_async_event native() const {
     return {.element = {.port_num = port}, .event_type = type};
@@ -56,6 +63,17 @@ class Adapter {
   [[nodiscard]] bool is_down(std::uint8_t port) const { return lasts(IBV_EVENT_PORT_ACTIVE, port); }
   [[nodiscard]] bool has_failed() const { return lasts(IBV_EVENT_DEVICE_FATAL, 0); }
 
+  [[nodiscard]] bool has_failed_by(AdapterEvent::Reason reason) const {
+    return std::ranges::any_of(impairments_, [reason](const Impairment& one) {
+      return one.ending.type == IBV_EVENT_DEVICE_FATAL && one.ending.reason == reason;
+    });
+  }
+  [[nodiscard]] bool is_removed() const { return has_failed_by(AdapterEvent::Reason::removal); }
+  [[nodiscard]] std::uint64_t times_down(std::uint8_t port) const {
+    const auto found = times_down_.find(port);
+    return found != times_down_.end() ? found->second : 0;
+  }
+
   /// Null for a real device's table that no rule has changed.
   [[nodiscard]] const GidTable* gids(std::uint8_t port) const {
     const auto found = gids_.find(port);
@@ -73,25 +91,28 @@ class Adapter {
 
   void take_down(std::uint8_t port, const Period& period) {
     end_those_over(period.from);
-    if (!is_down(port)) events_.push_back({IBV_EVENT_PORT_ERR, port});
+    if (!is_down(port)) {
+      events_.push_back({IBV_EVENT_PORT_ERR, port});
+      ++times_down_[port];
+    }
     begin({period, {IBV_EVENT_PORT_ACTIVE, port}});
   }
 
-  /// The port must have a table. InfiniBand's stays as it is, and gets only the event.
+  /// InfiniBand's table stays as it is, and gets only the event.
   void remove_gid(std::uint8_t port, std::optional<std::uint8_t> index, const Period& period) {
+    if (!gids_.contains(port)) return;
     end_those_over(period.from);
     const auto removed = gids_.at(port).remove(index);
     events_.push_back({IBV_EVENT_GID_CHANGE, port});
     changed_ = true;
     if (!removed) return;
-    events_.back().lost_gid = removed->index;
+    events_.back().lost_gid = removed;
     begin({period, {IBV_EVENT_GID_CHANGE, port}, removed});
   }
 
-  void fail(const Period& period) {
+  void fail(const Period& period, AdapterEvent::Reason reason) {
     end_those_over(period.from);
-    events_.push_back({IBV_EVENT_DEVICE_FATAL});
-    begin({period, {IBV_EVENT_DEVICE_FATAL}});
+    begin({period, events_.emplace_back(AdapterEvent{IBV_EVENT_DEVICE_FATAL, 0, reason})});
   }
 
   /// Observers hear of this at once.
@@ -126,8 +147,6 @@ class Adapter {
     publish();
   }
 
-  /// Of port 1, among all the ports of its host.
-  std::uint8_t first_port_index = 0;
   std::uint8_t port_count = 0;
 
  private:
@@ -168,9 +187,9 @@ class Adapter {
       const Impairment ended = *one;
       one = impairments_.erase(one);
       changed_ = true;
-      const auto [type, port, lost_gid] = ended.ending;
+      const std::uint8_t port = ended.ending.port;
       if (ended.gid) gids_.at(port).restore(*ended.gid);
-      if (ended.gid || (type == IBV_EVENT_PORT_ACTIVE && !is_down(port)))
+      if (ended.gid || (ended.ending.type == IBV_EVENT_PORT_ACTIVE && !is_down(port)))
         events_.push_back(ended.ending);
     }
   }
@@ -188,7 +207,8 @@ class Adapter {
 
   void publish() {
     changed_ = false;
-    const std::vector<AdapterEvent> events = std::exchange(events_, {});
+    std::vector<AdapterEvent> events = std::exchange(events_, {});
+    for (AdapterEvent& event : events) event.serial = ++published_;
     for (Observer* observer : observers_) observer->follow(events);
   }
 
@@ -197,6 +217,8 @@ class Adapter {
   std::vector<Timer> timers_;
   std::vector<AdapterEvent> events_;
   std::vector<Observer*> observers_;
+  std::map<std::uint8_t, std::uint64_t> times_down_;
+  std::uint64_t published_ = 0;
   bool changed_ = false;
   bool advancing_ = false;
 };

@@ -1,51 +1,117 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
-#include <string_view>
-#include <verbsim/model/adapter.hpp>
+#include <set>
+#include <utility>
+#include <verbsim/model/addresses.hpp>
+#include <verbsim/model/change.hpp>
+#include <verbsim/model/host_state.hpp>
 #include <verbsim/model/links.hpp>
 
 namespace verbsim::detail::model {
-
-/// What the processes of one host share.
-struct HostState {
-  std::map<int, Adapter> adapters;
-  /// How many objects exist, by the call that made them.
-  std::map<std::string_view, std::uint64_t> object_counts;
-};
 
 /// A host or an adapter comes into being when it is first named.
 class Cluster {
  public:
   HostState& host(Host host) { return hosts_[host]; }
   Adapter& adapter(Host host, int index) { return hosts_[host].adapters[index]; }
-
   int new_process_id() { return processes_++; }
 
-  /// The port reports it, and its link carries nothing.
-  void take_port_down(Host host, int index, std::uint8_t port, const Period& period) {
-    Adapter& owner = adapter(host, index);
-    owner.take_down(port, period);
-    links.take_down({period, host, static_cast<std::uint8_t>(owner.first_port_index + port - 1)});
+  /// How a rule changes the model. False if the change was not made, as for `apply`.
+  bool request(const Change& change) {
+    return has_room_for(change) && (share ? share(change) : apply(change));
   }
 
-  /// Ends every change that has this cause.
+  /// False if its cause has ended, or has made as many changes as it may. Contexts hear of it at
+  /// the next `advance`.
+  bool apply(const Change& change) {
+    if (!has_room_for(change)) return false;
+    ++changes_made_[count_key(change)];
+    take_links_down(change);
+    const auto impair_host = [&](HostState& state) {
+      for (auto& [index, one] : state.adapters) {
+        if (change.what == Impairs::host || index == change.adapter) impair(one, change);
+      }
+    };
+    if (change.host) {
+      impair_host(host(*change.host));
+    } else {
+      for (auto& [id, state] : hosts_) impair_host(state);
+    }
+    return true;
+  }
+
+  void advance(Host one, Duration now) {
+    for (auto& [index, each] : host(one).adapters) each.advance(now);
+  }
+
+  /// Ends every change that has this cause, and refuses later ones.
   void end(Cause cause) {
+    ended_.insert(cause);
     links.end(cause);
     for (auto& [id, state] : hosts_) {
       for (auto& [index, one] : state.adapters) one.end(cause);
     }
   }
 
+  Addresses addresses;
   Links links;
+  /// Where several processes each have a model, this has them all apply a change in one order. It
+  /// returns the result of this model's `apply`.
+  std::function<bool(const Change&)> share;
   /// Whether some QP may be connected by an address that is gone.
   bool has_stale_paths = false;
   /// Whether some request on a real device may have had a bad key.
   bool has_doubtful_keys = false;
 
  private:
+  using CountKey = std::pair<Cause, std::optional<Host>>;
+
+  static CountKey count_key(const Change& change) {
+    return {change.period.cause, change.counts_by_host ? change.host : std::nullopt};
+  }
+
+  [[nodiscard]] bool has_room_for(const Change& change) const {
+    const auto made = changes_made_.find(count_key(change));
+    return !ended_.contains(change.period.cause) &&
+           (made == changes_made_.end() || made->second < change.most);
+  }
+
+  void take_links_down(const Change& change) {
+    if (change.what == Impairs::nothing || change.what == Impairs::gid ||
+        change.what == Impairs::adapter)
+      return;
+    Outage outage{change.period, change.host, ~0U, change.inbound, change.peer};
+    const unsigned first = unsigned{change.adapter} * change.ports_per_adapter;
+    if (first + change.ports_per_adapter > 31) return;
+    if (change.what == Impairs::port) outage.ports = 1U << (first + change.port - 1);
+    if (change.what == Impairs::slot)
+      outage.ports = ((1U << change.ports_per_adapter) - 1) << first;
+    links.take_down(outage);
+  }
+
+  static void impair(Adapter& adapter, const Change& change) {
+    using enum AdapterEvent::Reason;
+    const Period& period = change.period;
+    switch (change.what) {
+      case Impairs::port: adapter.take_down(change.port, period); break;
+      case Impairs::gid: adapter.remove_gid(change.port, change.gid_index, period); break;
+      case Impairs::adapter: adapter.fail(period, fault); break;
+      case Impairs::slot: adapter.fail(period, removal); break;
+      case Impairs::host:
+        adapter.fail(period, power_loss);
+        for (std::uint8_t port = 1; port <= adapter.port_count; ++port)
+          adapter.take_down(port, period);
+        break;
+      default: break;
+    }
+  }
+
   std::map<Host, HostState> hosts_;
+  std::map<CountKey, std::uint64_t> changes_made_;
+  std::set<Cause> ended_;
   int processes_ = 0;
 };
 

@@ -9,7 +9,8 @@
 
 namespace verbsim::detail::model {
 
-/// One port's GID table. An address is known by the index that it had at the start.
+/// One port's GID table. An address is known by its place among the port's own addresses at the
+/// start.
 class GidTable {
  public:
   /// An address vector holds the index in one byte.
@@ -21,10 +22,18 @@ class GidTable {
   };
 
   /// Only RoCE's entries follow IP addresses, and so come and go.
-  GidTable(std::uint32_t length, bool roce) : length_(std::min(length, longest)), roce_(roce) {}
+  /// The first `hidden` entries belong to another network namespace.
+  GidTable(std::uint32_t length, bool roce, std::uint8_t hidden = 0)
+      : length_(std::min(length, longest)), roce_(roce), hidden_(hidden) {}
+
+  bool operator==(const GidTable&) const = default;
+  [[nodiscard]] bool hides(std::uint32_t index) const { return index < hidden_; }
 
   /// Adds one of the addresses that the port starts with.
-  void fill(std::uint8_t index) { slot(index) = index; }
+  void fill(std::uint8_t address) {
+    if (const std::uint32_t index = std::uint32_t{hidden_} + address; index < length_)
+      slot(index) = address;
+  }
 
   /// Empty for an unused entry. An index past the table is returned for the device to refuse.
   [[nodiscard]] std::optional<std::uint32_t> address_at(std::uint32_t index) const {
@@ -50,7 +59,7 @@ class GidTable {
 
   /// Linux keeps the old slot for the QPs that still hold it, so the address returns in another.
   void restore(Removed entry) {
-    std::uint32_t at = 0;
+    std::uint32_t at = hidden_;
     while (at < length_ && (address_at(at) || at == entry.index)) ++at;
     slot(at < length_ ? at : entry.index) = entry.address;
   }
@@ -63,6 +72,7 @@ class GidTable {
 
   std::uint32_t length_;
   bool roce_;
+  std::uint8_t hidden_;
   std::vector<std::optional<std::uint8_t>> slots_;
 };
 

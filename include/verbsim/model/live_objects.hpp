@@ -13,7 +13,7 @@ namespace verbsim::detail::model {
 /// One process's share of its host's object counts.
 class LiveObjects {
   struct Entry {
-    std::uint64_t* count;
+    ObjectCount* count;
     const ibv_context* context;
   };
   using Entries = std::unordered_map<const void*, Entry>;
@@ -23,9 +23,15 @@ class LiveObjects {
 
   explicit LiveObjects(HostState& host) : host_(host) {}
 
-  /// `call` must be a literal.
-  void add(const void* object, const ibv_context* context, std::string_view call) {
-    entries_.insert_or_assign(object, Entry{&++host_.object_counts[call], context});
+  /// An object counts from just before it is made, so that of two processes that reach a limit
+  /// together, at least one sees the other.
+  ObjectCount& reserve(std::string_view call, std::uint8_t adapter) {
+    ObjectCount& count = host_.counters().objects.at(sort_made_by(call)).at(adapter);
+    ++count;
+    return count;
+  }
+  void add(const void* object, const ibv_context* context, ObjectCount& reserved) {
+    entries_.insert_or_assign(object, Entry{&reserved, context});
   }
 
   Removed remove(const void* object) {

@@ -20,6 +20,7 @@ class Context final : private Adapter::Observer {
     std::function<void(const AdapterEvent&)> raise;
     /// Is called after each change, since the adapter's `next_change` may have moved.
     std::function<void()> reschedule;
+    std::function<void()> end_process{};
   };
 
   Context(Adapter& opened, std::uint8_t index, Duration now, Handlers handlers)
@@ -35,6 +36,12 @@ class Context final : private Adapter::Observer {
   /// A context does not recover with its adapter. The program must open another.
   [[nodiscard]] bool dead() const { return dead_; }
 
+  /// Its QPs fail, and so stop answering.
+  void die_with_its_process() {
+    if (!std::exchange(dead_, true))
+      handlers_.raise({IBV_EVENT_DEVICE_FATAL, 0, AdapterEvent::Reason::killed});
+  }
+
   Adapter& adapter;
   std::uint8_t adapter_index;
   Duration opened_at;
@@ -42,7 +49,8 @@ class Context final : private Adapter::Observer {
  private:
   void follow(const std::vector<AdapterEvent>& events) override {
     for (const AdapterEvent& event : events) {
-      if (dead_) break;
+      if (event.ends_process()) handlers_.end_process();
+      if (dead_) continue;
       dead_ = event.type == IBV_EVENT_DEVICE_FATAL;
       handlers_.raise(event);
     }
@@ -59,14 +67,27 @@ struct Process {
 
   Context& open(const ibv_context* context, std::uint8_t adapter, Duration now,
                 Context::Handlers handlers) {
-    return contexts
-        .try_emplace(context, cluster.adapter(host, adapter), adapter, now, std::move(handlers))
-        .first->second;
+    handlers.end_process = [this] { end(); };
+    Context& opened =
+        contexts
+            .try_emplace(context, cluster.adapter(host, adapter), adapter, now, std::move(handlers))
+            .first->second;
+    if (ended || opened.adapter.has_failed_by(AdapterEvent::Reason::power_loss)) end();
+    return opened;
+  }
+
+  /// It is killed, or its host has lost power.
+  void end() {
+    if (!std::exchange(ended, true) && on_end) on_end();
+    for (auto& [native, context] : contexts) context.die_with_its_process();
   }
 
   Cluster& cluster;
   Host host;
   int id;
+  /// Stops the code that runs as this process. It must not throw.
+  std::function<void()> on_end;
+  bool ended = false;
   PinnedMemory pinned;
   std::unordered_map<const ibv_context*, Context> contexts;
 };
@@ -89,7 +110,7 @@ struct QpView {
   [[nodiscard]] bool retries_rnr_forever() const { return attr->rnr_retry == 7; }
 
   [[nodiscard]] bool loses_gid_by(const AdapterEvent& event) const {
-    return event.lost_gid && event.lost_gid == gid_index() && event.port == port();
+    return event.lost_gid && event.lost_gid->index == gid_index() && event.port == port();
   }
 };
 

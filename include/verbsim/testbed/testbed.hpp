@@ -37,7 +37,7 @@ struct TestbedOptions {
   std::optional<Duration> time_limit{};
   std::optional<std::uint8_t> port{};
   std::optional<std::uint8_t> gid_index{};
-  int adapters = 1;   ///< On each simulated host.
+  int adapters = 1;   ///< On each simulated host. It may be 0.
   bool check = true;  ///< Whether to look for misuse.
 };
 
@@ -71,6 +71,8 @@ class Testbed {
 
   /// The IP address at which rdma_cm reaches `host`.
   [[nodiscard]] VERBSIM_DECL std::string address(Host host) const;
+  /// The same for one port, which may be on any adapter.
+  [[nodiscard]] VERBSIM_DECL std::string address(const Device& device) const;
 
   /// Until every actor has returned. Throws Stalled, or the first exception from an actor; the
   /// others are then unwound by an exception that only `catch (...)` sees, and must rethrow.
@@ -99,7 +101,12 @@ class Testbed {
   [[nodiscard]] detail::Injection& injection() const { return *injector_.injection_; }
 
   VERBSIM_DECL void start_fabric();
-  [[nodiscard]] VERBSIM_DECL std::shared_ptr<Backend> process(Host host) const;
+  VERBSIM_DECL void start_actor(Host host, bool opens, std::function<void(Device*)> body) const;
+  /// `on_end` stops the process's code, for `kill` and `host-down`.
+  [[nodiscard]] VERBSIM_DECL std::shared_ptr<Backend> process(
+      Host host, std::function<void()> on_end = {}) const;
+  [[nodiscard]] VERBSIM_DECL std::optional<Device> open_unseen(
+      const std::shared_ptr<Backend>& backend) const;
   [[nodiscard]] VERBSIM_DECL Device open(const std::shared_ptr<Backend>& backend) const;
   [[nodiscard]] VERBSIM_DECL detail::CProcess c_process(std::shared_ptr<Backend> backend,
                                                         Host host) const;

@@ -113,6 +113,7 @@ class QueuePair : public detail::Handle<ibv_qp> {
   }
 
   [[nodiscard]] std::uint32_t number() const { return native()->qp_num; }
+  [[nodiscard]] const Port& port() const { return port_; }
   /// What the adapter granted.
   [[nodiscard]] const QpCapacity& capacity() const { return capacity_; }
 

@@ -49,8 +49,10 @@ inline rdma_conn_param offer(const Id& id, const rdma_conn_param* given,
   const auto fill = [](std::uint8_t& depth, std::uint8_t wanted, int limit) {
     if (depth == RDMA_MAX_RESP_RES) depth = static_cast<std::uint8_t>(std::min<int>(wanted, limit));
   };
-  fill(offered.responder_resources, most.responder_resources, id.library->limits.max_qp_rd_atom);
-  fill(offered.initiator_depth, most.initiator_depth, id.library->limits.max_qp_init_rd_atom);
+  fill(offered.responder_resources, most.responder_resources,
+       id.library->devices.limits.max_qp_rd_atom);
+  fill(offered.initiator_depth, most.initiator_depth,
+       id.library->devices.limits.max_qp_init_rd_atom);
   if (id.qp != nullptr) {
     offered.qp_num = id.qp->qp_num;
     offered.srq = id.qp->srq != nullptr ? 1 : 0;

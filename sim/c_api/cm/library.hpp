@@ -1,4 +1,4 @@
-// What librdmacm keeps above the kernel: its objects, their lifetimes and a shared context.
+// What librdmacm keeps above the kernel: its objects, their lifetimes and shared contexts.
 #pragma once
 
 #include <rdma/rdma_cma.h>
@@ -18,6 +18,7 @@
 #include <utility>
 #include <verbsim/core/detail/ip_address.hpp>
 #include "c_api/cm/address_info.hpp"
+#include "c_api/cm/open_devices.hpp"
 #include "c_api/routing.hpp"
 
 namespace verbsim::c_api::cm {
@@ -72,31 +73,10 @@ class Library {
     while (!channels_.empty()) destroy_channel(*channels_.begin()->second);
   }
 
-  /// Opens the device that all ids share, unless it is open.
-  int open() {
-    const Lock lock{mutex};
-    if (context == nullptr) {
-      ibv_device** list = ibv_get_device_list(nullptr);
-      if (list == nullptr) return errno;
-      ibv_device* device = *list;
-      ibv_free_device_list(list);
-      if (device == nullptr) return ENODEV;
-      context = ibv_open_device(device);
-      if (context == nullptr) return errno;
-      if (const int code = ibv_query_device(context, &limits)) {
-        ibv_close_device(std::exchange(context, nullptr));
-        return code;
-      }
-    }
-    const detail::CallSite site{&detail::CallSite::rdma_cm};
-    if (pd_ == nullptr) pd_ = ibv_alloc_pd(context);
-    return pd_ != nullptr ? 0 : errno;
-  }
-
   int create_channel(rdma_event_channel** created) {
     const Lock lock{mutex};
     rdma_event_channel* inner = nullptr;
-    if (const int code = open()) return code;
+    if (const int code = devices.open_first()) return code;
     if (const int code = manager->create_channel(&inner)) return code;
     const auto channel = std::make_shared<Channel>();
     channel->fd = inner->fd;
@@ -178,16 +158,18 @@ class Library {
   }
 
   /// Shows the program what the manager now knows of the id's addresses and device.
-  void refresh(Id& id) const {
+  void refresh(Id& id) {
     id.route = id.inner->route;
     if (id.route.path_rec != nullptr) {
       id.path = *std::exchange(id.route.path_rec, &id.path);
       id.route.num_paths = 1;
     }
-    if (id.verbs != nullptr || manager->device_of(id.inner) == nullptr) return;
-    id.verbs = context;
+    ibv_device* device = id.verbs == nullptr ? manager->device_of(id.inner) : nullptr;
+    const OpenDevices::Opened* opened = device != nullptr ? devices.open(device) : nullptr;
+    if (opened == nullptr) return;
+    id.verbs = opened->context;
     id.port_num = id.inner->port_num;
-    if (id.pd == nullptr) id.pd = pd_;
+    if (id.pd == nullptr) id.pd = opened->pd;
   }
 
   Event& hand_out(const detail::CmEvent& taken, Id& counted_on) {
@@ -214,8 +196,7 @@ class Library {
   Backend& backend;
   std::shared_ptr<detail::ConnectionManager> manager;
   std::recursive_mutex mutex;
-  ibv_context* context = nullptr;
-  ibv_device_attr limits{};
+  OpenDevices devices{backend};
 
  private:
   void close(Id& id) const {
@@ -228,7 +209,6 @@ class Library {
     while (id.unacknowledged > 0) backend.sleep_for(std::chrono::milliseconds{1});
   }
 
-  ibv_pd* pd_ = nullptr;
   std::unordered_map<const Channel*, std::shared_ptr<Channel>> channels_;
   std::unordered_map<const Id*, std::unique_ptr<Id>> ids_;
   std::unordered_map<const Event*, std::unique_ptr<Event>> events_;

@@ -60,6 +60,9 @@ inline std::vector<Message> messages_in(std::string_view datagram) {
 /// A reply that is being built.
 class Reply {
  public:
+  /// Only for `nest`.
+  Reply() = default;
+
   /// The request's `nlmsg_pid` must be its socket's.
   Reply(const Message& request, int type, std::string_view family_header = {})
       : header_{0, static_cast<std::uint16_t>(type),
@@ -75,6 +78,7 @@ class Reply {
     payload_.resize(NLMSG_ALIGN(payload_.size()));
     return *this;
   }
+  Reply& nest(int type, const Reply& inner) { return bytes(type, inner.payload_); }
   Reply& text(int type, std::string_view value) { return bytes(type, std::string{value} + '\0'); }
   template <class T>
   Reply& number(int type, auto value) {
@@ -88,7 +92,7 @@ class Reply {
   }
 
  private:
-  nlmsghdr header_;
+  nlmsghdr header_{};
   std::string payload_;
 };
 

@@ -1,9 +1,11 @@
-// What the kernel answers on NETLINK_RDMA about devices and ports.
+// What the kernel answers on NETLINK_RDMA about devices, ports, their objects and their counters.
 #pragma once
 
 #include <endian.h>
 #include <fmt/format.h>
 #include <rdma/rdma_netlink.h>
+#include <algorithm>
+#include <utility>
 
 #include <cerrno>
 #include <cstdint>
@@ -12,21 +14,19 @@
 #include <verbsim/device/identity.hpp>
 #include <verbsim/device/queries.hpp>
 
-#include "preload/idle_adapters.hpp"
 #include "preload/interface.hpp"
 #include "preload/netlink/message.hpp"
+#include "preload/netlink/resources.hpp"
 
 namespace verbsim::preload::netlink {
 
 class Nldev {
  public:
-  Nldev(const Profile& profile, int host, int adapters, const Message& request)
-      : idle_(profile, host, adapters),
-        adapters_(static_cast<unsigned>(adapters)),
-        request_(request) {}
+  Nldev(const live::Journal& journal, live::HostLayout layout, const Message& request)
+      : journal_(journal), host_(journal, std::move(layout)), request_(request) {}
 
   /// Adds the replies, and returns an errno value.
-  int answer(std::vector<Reply>& replies) const {
+  int answer(std::vector<Reply>& replies) {
     const int type = request_.header.nlmsg_type;
     if (type == type_of(RDMA_NLDEV_CMD_SYS_GET)) {
       replies.push_back(Reply{request_, type}
@@ -34,26 +34,55 @@ class Nldev {
                             .number<std::uint8_t>(RDMA_NLDEV_SYS_ATTR_COPY_ON_FORK, 1));
       return 0;
     }
-    if (type != type_of(RDMA_NLDEV_CMD_GET) && type != type_of(RDMA_NLDEV_CMD_PORT_GET))
+    const bool of_devices =
+        type == type_of(RDMA_NLDEV_CMD_GET) || type == type_of(RDMA_NLDEV_CMD_RES_GET);
+    const bool of_qps = type == type_of(RDMA_NLDEV_CMD_RES_QP_GET) && request_.is_dump();
+    const bool of_counters =
+        type == type_of(RDMA_NLDEV_CMD_STAT_GET) && !request_.attribute(RDMA_NLDEV_ATTR_STAT_RES);
+    if (!of_devices && !of_qps && !of_counters && type != type_of(RDMA_NLDEV_CMD_PORT_GET))
       return EOPNOTSUPP;
-    if (type == type_of(RDMA_NLDEV_CMD_GET) && request_.is_dump()) {
-      for (unsigned index = 0; index < adapters_; ++index)
-        replies.push_back(device(static_cast<int>(index)));
-      return 0;
+    for (const int index : host_.adapters()) {
+      const bool is_named = std::cmp_equal(index, argument(RDMA_NLDEV_ATTR_DEV_INDEX));
+      if (of_devices && (is_named || request_.is_dump())) {
+        replies.push_back(
+            type == type_of(RDMA_NLDEV_CMD_GET)
+                ? device(index)
+                : about(index).nest(RDMA_NLDEV_ATTR_RES_SUMMARY, resource_summary(host_, index)));
+      } else if (is_named) {
+        return of_qps ? list_qps(index, replies) : list_ports(index, of_counters, replies);
+      }
     }
-    const std::uint32_t index = argument(RDMA_NLDEV_ATTR_DEV_INDEX);
-    if (index >= adapters_) return EINVAL;
-    if (type == type_of(RDMA_NLDEV_CMD_GET)) replies.push_back(device(static_cast<int>(index)));
-    for (std::uint8_t number = 1;
-         type == type_of(RDMA_NLDEV_CMD_PORT_GET) && number <= adapter_.profile.port_count;
-         ++number) {
-      if (request_.is_dump() || number == argument(RDMA_NLDEV_ATTR_PORT_INDEX))
-        replies.push_back(port(static_cast<int>(index), number));
+    return replies.empty() && !(of_devices && request_.is_dump()) ? EINVAL : 0;
+  }
+
+ private:
+  int list_ports(int index, bool with_counters, std::vector<Reply>& replies) {
+    for (std::uint8_t number = 1; number <= host_.port_count(); ++number) {
+      if (!request_.is_dump() && number != argument(RDMA_NLDEV_ATTR_PORT_INDEX)) continue;
+      if (!with_counters) {
+        replies.push_back(port(index, number));
+      } else if (const auto counts =
+                     views::driver_counters(adapter_.profile, host_.totals(index, number));
+                 !counts.empty()) {
+        replies.push_back(about(index)
+                              .number<std::uint32_t>(RDMA_NLDEV_ATTR_PORT_INDEX, number)
+                              .nest(RDMA_NLDEV_ATTR_STAT_HWCOUNTERS, counter_table(counts)));
+      }
     }
     return replies.empty() ? EINVAL : 0;
   }
 
- private:
+  int list_qps(int index, std::vector<Reply>& replies) {
+    const std::uint32_t wanted_port = argument(RDMA_NLDEV_ATTR_PORT_INDEX);
+    host_.slots.each_alive([&](const live::Slot& slot, live::SlotId id) {
+      for (const live::QpListing& qp : live::qps_of(journal_, id)) {
+        if (qp.adapter == index && (wanted_port == UINT32_MAX || wanted_port == qp.port))
+          replies.push_back(about(index).nest(RDMA_NLDEV_ATTR_RES_QP, qp_entry(qp, slot.pid)));
+      }
+    });
+    return 0;
+  }
+
   static constexpr int type_of(int command) { return RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, command); }
 
   [[nodiscard]] std::uint32_t argument(int attribute) const {
@@ -87,8 +116,7 @@ class Nldev {
 
   [[nodiscard]] Reply port(int index, std::uint8_t number) const {
     constexpr std::uint64_t link_local_prefix = 0xfe80ULL << 48U;
-    ibv_port_attr attr{};
-    detail::sim::query_port(adapter_, index, number, attr);
+    const ibv_port_attr attr = host_.port(index, number);
     Reply reply = about(index);
     reply.number<std::uint32_t>(RDMA_NLDEV_ATTR_PORT_INDEX, number)
         .number<std::uint8_t>(RDMA_NLDEV_ATTR_PORT_STATE, attr.state)
@@ -106,9 +134,9 @@ class Nldev {
     return reply;
   }
 
-  IdleAdapters idle_;
-  const detail::sim::AdapterState& adapter_ = idle_.state();
-  unsigned adapters_;
+  const live::Journal& journal_;
+  live::HostView host_;
+  const detail::sim::AdapterState& adapter_ = host_.state();
   const Message& request_;
 };
 

@@ -2,6 +2,9 @@
 #pragma once
 
 #include <linux/rtnetlink.h>
+#include <algorithm>
+#include <set>
+#include <string>
 
 #include <cstdint>
 #include <optional>
@@ -17,9 +20,10 @@ inline std::string_view address_bytes(const detail::IpAddress& address) {
   return bytes_of(address.bytes).substr(0, address.family == AF_INET ? 4 : 16);
 }
 
-inline Reply address_reply(const Message& request, const detail::IpAddress& address) {
+inline Reply address_reply(const Message& request, const OwnAddress& own) {
+  const detail::IpAddress& address = own.address;
   const bool ipv4 = address.family == AF_INET;
-  const ifaddrmsg header{static_cast<std::uint8_t>(address.family), prefix_length(address.family),
+  const ifaddrmsg header{static_cast<std::uint8_t>(address.family), own.prefix_length,
                          IFA_F_PERMANENT,
                          static_cast<std::uint8_t>(ipv4 ? RT_SCOPE_UNIVERSE : RT_SCOPE_LINK),
                          detail::sim::loopback_index};
@@ -54,16 +58,15 @@ inline std::vector<Reply> additions_to(const Message& request) {
     return wanted == 0 || wanted == value;
   };
   std::vector<Reply> replies;
-  sa_family_t routed = AF_UNSPEC;
-  for (const detail::IpAddress& own : own_addresses()) {
-    if (family != AF_UNSPEC && family != own.family) continue;
+  std::set<std::string> routed;
+  for (const OwnAddress& own : own_addresses()) {
+    if (family != AF_UNSPEC && family != own.address.family) continue;
     if (request.header.nlmsg_type == RTM_GETADDR &&
         value_in<ifaddrmsg>(request.payload()).ifa_index <= detail::sim::loopback_index)
       replies.push_back(address_reply(request, own));
-    if (request.header.nlmsg_type == RTM_GETROUTE &&
-        std::exchange(routed, own.family) != own.family && allows(RTA_TABLE, RT_TABLE_MAIN) &&
-        allows(RTA_OIF, detail::sim::loopback_index))
-      replies.push_back(route_reply(request, network_of(own), prefix_length(own.family), own));
+    if (request.header.nlmsg_type == RTM_GETROUTE && routed.insert(own.network().text()).second &&
+        allows(RTA_TABLE, RT_TABLE_MAIN) && allows(RTA_OIF, detail::sim::loopback_index))
+      replies.push_back(route_reply(request, own.network(), own.prefix_length, own.address));
   }
   return replies;
 }
@@ -75,11 +78,16 @@ inline std::optional<Reply> route_lookup(const Message& request) {
     return std::nullopt;
   const detail::IpAddress wanted{value_in<std::uint8_t>(request.payload()), 0,
                                  value_in<decltype(detail::IpAddress::bytes)>(*destination)};
-  for (const detail::IpAddress& own : own_addresses()) {
-    if (own.family == wanted.family && is_on_the_fabric(wanted))
-      return route_reply(request, wanted, 8 * address_bytes(wanted).size(), own);
-  }
-  return std::nullopt;
+  if (!port_at(wanted)) return std::nullopt;
+  std::vector<OwnAddress> sources = own_addresses();
+  std::erase_if(sources,
+                [&](const OwnAddress& own) { return own.address.family != wanted.family; });
+  if (sources.empty()) return std::nullopt;
+  const auto on_link = std::ranges::find_if(sources, [&](const OwnAddress& own) {
+    return own.network().same_as(OwnAddress{wanted, own.prefix_length}.network());
+  });
+  return route_reply(request, wanted, 8 * address_bytes(wanted).size(),
+                     (on_link != sources.end() ? *on_link : sources.front()).address);
 }
 
 }  // namespace verbsim::preload::netlink

@@ -82,9 +82,10 @@ class Socket {
 
   void answer_for_devices(const Message& request) {
     std::vector<Reply> replies;
-    const int host = exec::own_host();
+    const live::Journal journal{open_fabric()};
     const int code =
-        Nldev{settings().profile_of(host), host, settings().adapters, request}.answer(replies);
+        Nldev{journal, settings().layout_of(exec::own_host()), request}.answer(replies);
+    note_interest();
     conclude(request, replies, code);
   }
 
@@ -203,8 +204,8 @@ std::optional<ssize_t> send_request(int fd, const msghdr& message) {
     try {
       if (!socket.take(datagram)) return std::nullopt;
       return static_cast<ssize_t>(datagram.size());
-    } catch (const std::invalid_argument& no_such_host) {
-      give_up(no_such_host);
+    } catch (const std::exception& failure) {
+      give_up(failure);
       errno = ENODEV;
       return -1;
     }

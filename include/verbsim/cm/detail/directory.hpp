@@ -14,6 +14,7 @@ namespace verbsim::detail::sim {
 struct CmPeer {
   int host = no_host;
   std::uint32_t qp = 1;
+  std::uint8_t port_index = 0;
 
   auto operator<=>(const CmPeer&) const = default;
 };

@@ -25,7 +25,7 @@ class Handshake {
 
  public:
   Handshake(const AdapterState& adapter, Directory& directory)
-      : adapter_(adapter), directory_(directory), ports_(adapter.host, directory) {}
+      : adapter_(adapter), directory_(directory), ports_(adapter, directory) {}
 
   [[nodiscard]] const AdapterState& adapter() const { return adapter_; }
   Ports& ports() { return ports_; }
@@ -138,26 +138,50 @@ class Handshake {
     std::memcpy(&message, packet.payload.data(), sizeof message);
     // Whatever another process left there would reach the program as a pointer.
     message.parameters.private_data = nullptr;
-    const CmPeer sender{packet.source, packet.source_qp};
+    const CmPeer sender{packet.source, packet.source_qp, packet.route.source_port_index};
+    const std::uint8_t port_index = packet.route.destination_port_index;
     if (CmId* id = addressee(sender, message)) {
       act_on(*id, message);
     } else if (message.type == Type::request) {
-      take_request(sender, message);
+      take_request(sender, port_index, message);
     } else if (message.type == Type::reply || message.type == Type::disconnect) {
-      transmit(sender, {.type = message.type == Type::reply ? Type::reject : Type::disconnected,
-                        .from = message.to,
-                        .to = message.from,
-                        .reason = rejected_by_consumer});
+      transmit(port_index, sender,
+               {.type = message.type == Type::reply ? Type::reject : Type::disconnected,
+                .from = message.to,
+                .to = message.from,
+                .reason = rejected_by_consumer});
     }
   }
 
-  /// A process has ended, and its kernel would have closed its ids.
-  void peer_gone(std::uint32_t management_qp) {
-    for (auto& [number, id] : ids_) {
-      if (id.peer.qp != management_qp) continue;
+  /// A process has ended, and its kernel would have closed its ids. The kernel sends each message
+  /// once, over the link, so an outage takes the news for good. Later it only answers.
+  void peer_gone(std::uint32_t management_qp, bool only_answers) {
+    for (const auto& [number, id] : ids_) {
+      const bool linked = id.state >= State::request_sent && id.state <= State::disconnect_sent;
+      if (id.peer.qp != management_qp || !(only_answers ? id.awaits_answer() : linked)) continue;
       Type last_word = id.state == State::established ? Type::disconnect : Type::reject;
       if (id.state == State::disconnect_sent) last_word = Type::disconnected;
-      act_on(id, {.type = last_word, .reason = rejected_by_consumer});
+      const CmMessage message{.type = last_word, .to = number, .reason = rejected_by_consumer};
+      adapter_.wire.carrier->transmit(packet_of(message, id.peer, own_end_at(id.port_index)));
+    }
+  }
+
+  /// Tells the ids that are on an adapter that it is gone, or that their address is.
+  void follow(int adapter, const model::AdapterEvent& event) {
+    if (std::exchange(last_events_[adapter], event.serial) == event.serial) return;
+    for (auto& [number, id] : ids_) {
+      if (!id.on_device || adapter_of(adapter_, id) != adapter) continue;
+      if (event.reason == model::AdapterEvent::Reason::removal) {
+        ports_.release(id);
+        settle(id, State::closed);
+        id.on_device = false;
+        report(id, RDMA_CM_EVENT_DEVICE_REMOVAL);
+      } else if (event.lost_gid && event.port == port_of(adapter_, id) &&
+                 id.state < State::time_wait &&
+                 event.lost_gid->address ==
+                     gid_index_for(adapter_.profile, uses_ipv4(adapter_, id))) {
+        report(id, RDMA_CM_EVENT_ADDR_CHANGE);
+      }
     }
   }
 
@@ -202,10 +226,14 @@ class Handshake {
     return found != ids_.end() && found->second.peer == sender ? &found->second : nullptr;
   }
 
-  void take_request(CmPeer sender, const CmMessage& request) {
+  void take_request(CmPeer sender, std::uint8_t port_index, const CmMessage& request) {
+    if (!has_gid(adapter_, port_index, request.destination)) {
+      adapter_.note(Traced::drop, 0, "CM message", "the address that it is for is gone");
+      return;
+    }
     CmId* listener = ports_.listener_for(request);
     if (listener == nullptr) {
-      transmit(sender,
+      transmit(port_index, sender,
                {.type = Type::reject, .to = request.from, .reason = rejected_for_no_listener});
       return;
     }
@@ -215,6 +243,7 @@ class Handshake {
     CmId& id = create(listener->channel, listener->context, listener->ps);
     id.state = State::request_received;
     id.passive = id.on_device = true;
+    id.port_index = port_index;
     id.local = request.destination;
     id.remote = request.source;
     id.peer = sender;
@@ -293,27 +322,38 @@ class Handshake {
     message.from = id.number;
     message.to = id.peer_number;
     message.space = static_cast<std::uint16_t>(id.ps);
-    id.ticket = std::max(id.ticket, transmit(id.peer, message));
+    id.ticket = std::max(id.ticket, transmit(id.port_index, id.peer, message));
   }
 
-  std::uint64_t transmit(CmPeer peer, const CmMessage& message) const {
-    return adapter_.transmit({.operation = Operation::management,
-                              .transport = IBV_QPT_UD,
-                              .source = adapter_.host,
-                              .route = {.host = peer.host},
-                              .source_qp = ports_.self().qp,
-                              .destination_qp = peer.qp,
-                              .payload = std::as_bytes(std::span{&message, 1})});
+  [[nodiscard]] CmPeer own_end_at(std::uint8_t port_index) const {
+    return {adapter_.host, ports_.self().qp, port_index};
+  }
+
+  std::uint64_t transmit(std::uint8_t port_index, CmPeer peer, const CmMessage& message) const {
+    return adapter_.transmit(packet_of(message, own_end_at(port_index), peer));
   }
 
   void look_for_listener(CmId& id) {
     const auto listener = ports_.locate(id);
-    if (!listener && adapter_.now - id.waiting_since < directory_.listener_grace()) {
+    const Duration waited = adapter_.now - id.waiting_since;
+    // A host that is cut off cannot say that nothing listens.
+    if (!listener &&
+        adapter_.cluster->links.lose(own_end(adapter_, id), far_end(id), adapter_.now)) {
+      const Duration timeout = adapter_.wire.timeouts->first_check(response_timeout);
+      if (waited < most_tries * timeout) {
+        start_timer(id, timeout);
+      } else {
+        give_up(id);
+      }
+      return;
+    }
+    if (!listener && waited < directory_.listener_grace()) {
       start_timer(id, std::chrono::milliseconds{1});
       return;
     }
     // With no listener anywhere, this manager does the other host's kernel's job of saying so.
-    id.peer = listener.value_or(ports_.self());
+    id.peer = listener ? CmPeer{listener->host, listener->qp, id.peer.port_index}
+                       : own_end_at(id.port_index);
     show_route(adapter_, id);
     insist(id, Type::request, State::request_sent);
   }
@@ -348,11 +388,15 @@ class Handshake {
     } else if (id.tries < most_tries) {
       try_again(id);
     } else {
-      const bool leaving = id.state == State::disconnect_sent;
-      settle(id, leaving ? State::time_wait : State::closed);
-      report(id, leaving ? RDMA_CM_EVENT_DISCONNECTED : RDMA_CM_EVENT_UNREACHABLE, -ETIMEDOUT,
-             fmt::format("{} did not answer in {} tries", id.remote.text(), most_tries));
+      give_up(id);
     }
+  }
+
+  void give_up(CmId& id) {
+    const bool leaving = id.state == State::disconnect_sent;
+    settle(id, leaving ? State::time_wait : State::closed);
+    report(id, leaving ? RDMA_CM_EVENT_DISCONNECTED : RDMA_CM_EVENT_UNREACHABLE, -ETIMEDOUT,
+           fmt::format("{} did not answer in {} tries", id.remote.text(), most_tries));
   }
 
   void start_timer(CmId& id, Duration span) {
@@ -369,6 +413,7 @@ class Handshake {
   std::map<std::uint32_t, CmId> ids_;
   std::map<std::pair<CmPeer, std::uint32_t>, CmId*> requests_;  // Passive ids, by their peer's.
   std::set<std::pair<Duration, std::uint32_t>> timers_;
+  std::map<int, std::uint64_t> last_events_;  // By adapter.
   std::uint32_t last_number_ = 0;
 };
 

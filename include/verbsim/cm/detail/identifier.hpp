@@ -99,15 +99,24 @@ class Identifier {
                         fmt::format("that address leads through {}", std::data(chosen->name)))};
   }
 
+  /// The same goes for the port, or rdma_cm would move the QP to its own.
+  void check_port(const char* call, const Port& port) const {
+    check_device(call);
+    if (id_->port_num == 0 || id_->port_num == port.number) return;
+    throw Error{failure(call, ENODEV,
+                        fmt::format("that address leads through port {}, and the QP is on port {}",
+                                    id_->port_num, port.number))};
+  }
+
   [[nodiscard]] std::optional<CmEvent> next_event(Duration timeout) const {
     Backend& backend = *context_->backend;
     const Duration deadline = later_by(backend.now(), timeout);
     CmEvent event;
-    int code = manager_->take_event(channel_, event);
+    int code = take_event(event);
     for (bool waited = false; code == EAGAIN && (!waited || backend.now() < deadline);
          waited = true) {
       manager_->wait(channel_, deadline);
-      code = manager_->take_event(channel_, event);
+      code = take_event(event);
     }
     if (code == EAGAIN) return std::nullopt;
     check("rdma_get_cm_event", code);
@@ -123,14 +132,17 @@ class Identifier {
     return *event;
   }
 
-  /// Resolves the address and the route.
-  void reach(const SocketAddress& peer, const ConnectOptions& options) {
+  /// Resolves the address and the route, from that port.
+  void reach(const SocketAddress& peer, const Port& port, const ConnectOptions& options) {
     concerns(peer);
     sockaddr_storage destination = native(peer);
-    ask("rdma_resolve_addr", &ConnectionManager::resolve_address, nullptr,
+    const IpAddress own = source_for(port, IpAddress::parse(peer.ip, peer.port));
+    sockaddr_storage source = own.native();
+    ask("rdma_resolve_addr", &ConnectionManager::resolve_address,
+        own.family != AF_UNSPEC ? reinterpret_cast<sockaddr*>(&source) : nullptr,
         reinterpret_cast<sockaddr*>(&destination), resolving_ms);
     expect("rdma_resolve_addr", RDMA_CM_EVENT_ADDR_RESOLVED, options.timeout);
-    check_device("rdma_resolve_addr");
+    check_port("rdma_resolve_addr", port);
     ask("rdma_resolve_route", &ConnectionManager::resolve_route, resolving_ms);
     expect("rdma_resolve_route", RDMA_CM_EVENT_ROUTE_RESOLVED, options.timeout);
   }
@@ -169,10 +181,31 @@ class Identifier {
  private:
   static constexpr int resolving_ms = 5000;
 
+  /// Of no family, to leave the choice to routing.
+  [[nodiscard]] IpAddress source_for(const Port& port, const IpAddress& peer) const {
+    if (peer.family != AF_INET || (port.number == 1 && (peer.is_loopback() || peer.is_any())))
+      return {};
+    const IpAddress known = manager_->address_of(context_->native->device, port.number);
+    const Gid& gid = port.gid;
+    const bool has_ipv4_gid = gid[0] == 0 && gid[10] == 0xff && gid[11] == 0xff;
+    if (known.family != AF_UNSPEC || port.number == 1 || !has_ipv4_gid) return known;
+    return {AF_INET, 0, {gid[12], gid[13], gid[14], gid[15]}};
+  }
+
+  /// ADDR_CHANGE is only advice, and changes no id's state.
+  /// ADDR_CHANGE is only advice, and the wrapper's connections have no use for it.
+  int take_event(CmEvent& event) const {
+    int code = manager_->take_event(channel_, event);
+    while (code == 0 && event.native.event == RDMA_CM_EVENT_ADDR_CHANGE)
+      code = manager_->take_event(channel_, event);
+    return code;
+  }
+
   [[nodiscard]] ConnectionError unwanted(const char* call, const CmEvent& event) const {
     const rdma_cm_event& got = event.native;
     const bool refused = got.status > 0 || got.event == RDMA_CM_EVENT_REJECTED;
-    const int code = got.status != 0 ? errno_of(got) : ECONNRESET;
+    const int unexplained = got.event == RDMA_CM_EVENT_DEVICE_REMOVAL ? ENODEV : ECONNRESET;
+    const int code = got.status != 0 ? errno_of(got) : unexplained;
     return {failure(call, refused ? ECONNREFUSED : code,
                     fmt::format("the event was {} with status {}", cm_event_name(got.event),
                                 got.status)),

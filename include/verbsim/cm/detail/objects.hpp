@@ -32,6 +32,17 @@ struct CmMessage {
   std::array<std::uint8_t, 256> data{};
 };
 
+/// The packet's payload is `message`, which must outlive it.
+inline Packet packet_of(const CmMessage& message, CmPeer from, CmPeer to) {
+  return {.operation = Operation::management,
+          .transport = IBV_QPT_UD,
+          .source = from.host,
+          .route = {to.host, from.port_index, to.port_index},
+          .source_qp = from.qp,
+          .destination_qp = to.qp,
+          .payload = std::as_bytes(std::span{&message, 1})};
+}
+
 // Reasons for a REJ, and statuses of a SIDR_REP.
 inline constexpr int rejected_for_timeout = 4;
 inline constexpr int rejected_for_no_listener = 8;
@@ -68,12 +79,18 @@ struct CmId : rdma_cm_id {
   }
   [[nodiscard]] bool datagram() const { return qp_type == IBV_QPT_UD; }
 
+  [[nodiscard]] bool awaits_answer() const {
+    return state == State::request_sent || state == State::reply_sent ||
+           state == State::disconnect_sent;
+  }
+
   std::uint32_t number = 0;
   State state = State::idle;
   IpAddress local;
   IpAddress remote;
   bool holds_port = false;
   bool on_device = false;
+  std::uint8_t port_index = 0;  // Once it is on a device.
   bool reuses_address = false;
   bool own_family_only = false;
   std::optional<std::uint8_t> ack_timeout;

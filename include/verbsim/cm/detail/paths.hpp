@@ -20,15 +20,44 @@ namespace verbsim::detail::sim {
 /// Linux's packet lifetime for RoCE, and a subnet manager's default.
 inline constexpr std::uint8_t packet_lifetime = 18;
 
-/// Every address leads to the first port of a host's first adapter.
-inline constexpr std::uint8_t cm_port = 1;
+inline int adapter_of(const AdapterState& adapter, const CmId& id) {
+  return static_cast<int>(id.port_index / adapter.profile.port_count);
+}
+
+inline std::uint8_t port_of(const AdapterState& adapter, const CmId& id) {
+  return static_cast<std::uint8_t>(id.port_index % adapter.profile.port_count + 1);
+}
+
+inline model::PortId own_end(const AdapterState& adapter, const CmId& id) {
+  return {adapter.host, id.port_index};
+}
+inline model::PortId far_end(const CmId& id) { return {id.peer.host, id.peer.port_index}; }
 
 inline bool uses_ipv4(const AdapterState& adapter, const CmId& id) {
   return adapter.profile.network == Network::roce && id.local.family == AF_INET;
 }
 
-inline ibv_gid gid_for(const AdapterState& adapter, const CmId& id, int host) {
-  return std::bit_cast<ibv_gid>(gid_of(host, 0, uses_ipv4(adapter, id)));
+inline ibv_gid gid_for(const AdapterState& adapter, const CmId& id, model::PortId port) {
+  return std::bit_cast<ibv_gid>(gid_of(adapter.cluster->addresses, port, uses_ipv4(adapter, id)));
+}
+
+/// rdma_cm finds its GID by the address, wherever in the table that is now. For an address that is
+/// gone, it is the index that the address first had.
+inline std::uint8_t source_gid_index(const AdapterState& adapter, const CmId& id) {
+  const std::uint8_t address = gid_index_for(adapter.profile, uses_ipv4(adapter, id));
+  const model::GidTable* table =
+      adapter.model_of(adapter_of(adapter, id)).gids(port_of(adapter, id));
+  return table->index_of(address).value_or(address);
+}
+
+/// Whether the port's table has the GID for addresses of that family.
+inline bool has_gid(const AdapterState& adapter, std::uint8_t port_index,
+                    const IpAddress& address) {
+  const std::uint32_t each = adapter.profile.port_count;
+  const model::GidTable* table = adapter.model_of(static_cast<int>(port_index / each))
+                                     .gids(static_cast<std::uint8_t>(port_index % each + 1));
+  return table != nullptr &&
+         table->index_of(gid_index_for(adapter.profile, address.family == AF_INET));
 }
 
 /// Fills in what programs read from `id.route`.
@@ -37,18 +66,18 @@ inline void show_route(const AdapterState& adapter, CmId& id) {
   shown.src_storage = id.local.native();
   shown.dst_storage = id.remote.native();
   if (!id.on_device) return;
-  id.port_num = cm_port;
-  shown.addr.ibaddr.sgid = gid_for(adapter, id, adapter.host);
+  id.port_num = port_of(adapter, id);
+  shown.addr.ibaddr.sgid = gid_for(adapter, id, own_end(adapter, id));
   shown.addr.ibaddr.pkey = 0xffff;
   if (id.peer.host == no_host) return;
-  shown.addr.ibaddr.dgid = gid_for(adapter, id, id.peer.host);
+  shown.addr.ibaddr.dgid = gid_for(adapter, id, far_end(id));
   if (id.state < CmId::State::route_resolved || adapter.profile.network == Network::iwarp) return;
   constexpr std::uint8_t exactly = 2;
   id.path = {};
   id.path.sgid = shown.addr.ibaddr.sgid;
   id.path.dgid = shown.addr.ibaddr.dgid;
-  id.path.slid = htobe16(lid_of(adapter.profile, adapter.host));
-  id.path.dlid = htobe16(lid_of(adapter.profile, id.peer.host));
+  id.path.slid = htobe16(lid_of(adapter.profile, adapter.host, id.port_index));
+  id.path.dlid = htobe16(lid_of(adapter.profile, id.peer.host, id.peer.port_index));
   id.path.hop_limit = adapter.profile.network == Network::roce ? 64 : 0;
   id.path.traffic_class = id.type_of_service;
   id.path.reversible = id.path.numb_path = 1;
@@ -62,12 +91,12 @@ inline void show_route(const AdapterState& adapter, CmId& id) {
 
 inline ibv_ah_attr path_to_peer(const AdapterState& adapter, const CmId& id) {
   ibv_ah_attr path{};
-  path.port_num = cm_port;
-  path.dlid = lid_of(adapter.profile, id.peer.host);
+  path.port_num = port_of(adapter, id);
+  path.dlid = lid_of(adapter.profile, id.peer.host, id.peer.port_index);
   if (adapter.profile.network == Network::infiniband) return path;
   path.is_global = 1;
-  path.grh = {gid_for(adapter, id, id.peer.host), 0,
-              gid_index_for(adapter.profile, uses_ipv4(adapter, id)), 64, id.type_of_service};
+  path.grh = {gid_for(adapter, id, far_end(id)), 0, source_gid_index(adapter, id), 64,
+              id.type_of_service};
   return path;
 }
 
@@ -77,7 +106,7 @@ inline ibv_ah_attr path_to_group(const AdapterState& adapter, const CmId& id,
                                  const IpAddress& address) {
   GidBytes group = address.bytes;
   if (address.family == AF_INET) {
-    group = gid_of(0, 0, true);
+    group = mapped_gid(0);
     std::copy_n(address.bytes.begin(), 4, &group[12]);
   }
   ibv_ah_attr path = path_to_peer(adapter, id);
@@ -114,7 +143,7 @@ inline Refusal attributes_for(const AdapterState& adapter, const CmId& id, ibv_q
   const bool connecting = id.state >= request_sent && id.state <= established;
   if (id.datagram() || state == IBV_QPS_INIT) {
     mask |= IBV_QP_PKEY_INDEX | IBV_QP_PORT | (id.datagram() ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS);
-    attr.port_num = cm_port;
+    attr.port_num = port_of(adapter, id);
     if (id.datagram()) attr.qkey = RDMA_UDP_QKEY;
     if (id.datagram() || !connecting) return {};
     attr.qp_access_flags = IBV_ACCESS_REMOTE_WRITE;

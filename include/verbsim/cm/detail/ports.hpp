@@ -10,42 +10,45 @@
 #include <span>
 #include <string>
 #include <verbsim/cm/detail/objects.hpp>
+#include <verbsim/cm/detail/routing.hpp>
 #include <verbsim/device/addressing.hpp>
 #include <verbsim/profile/detail/admission.hpp>
 
 namespace verbsim::detail::sim {
 
-/// Host N also has the address of its IPv4 GID, whatever its network.
-inline IpAddress address_of(int host) {
-  IpAddress address{AF_INET};
-  const GidBytes gid = gid_of(host, 0, true);
-  std::ranges::copy(std::span{gid}.last(4), address.bytes.begin());
-  return address;
-}
-
 /// One connection manager's addresses and ports.
 class Ports {
  public:
-  Ports(int host, Directory& directory) : host_(host), directory_(directory) {}
+  Ports(const AdapterState& adapter, Directory& directory)
+      : adapter_(adapter), host_(adapter.host), directory_(directory) {}
 
   [[nodiscard]] CmPeer self() const { return {host_, directory_.management_qp()}; }
 
-  /// `no_host` if the address leads nowhere.
-  [[nodiscard]] int host_of(const IpAddress& address, int host_count) const {
-    if (directory_.is_local(address) || address.is_multicast()) return host_;
-    const int host = address.bytes[2] * 256 + address.bytes[3] - 1;
-    return host >= 0 && host < host_count && address.same_as(address_of(host)) ? host : no_host;
+  /// Whether it is one of the real machine's addresses, which belong to every host.
+  [[nodiscard]] bool is_the_machines(const IpAddress& address) const {
+    return !port_with(adapter_.cluster->addresses, address) && directory_.is_local(address);
+  }
+
+  /// None if the address is not this host's, or leads to no port.
+  [[nodiscard]] std::optional<std::uint8_t> own_port_with(const IpAddress& address) const {
+    const auto port = port_with(adapter_.cluster->addresses, address);
+    if (!port) return directory_.is_local(address) ? default_port(adapter_) : std::nullopt;
+    const bool own = port->host == host_ && is_usable_for_ip(adapter_, port->index);
+    return own ? std::optional{port->index} : std::nullopt;
   }
 
   Refusal bind(CmId& id, IpAddress address) {
-    if (!address.is_any() && !is_own(address)) {
+    const auto port = address.is_any() ? std::optional<std::uint8_t>{0} : own_port_with(address);
+    if (!port && is_the_machines(address))
+      return {ENODEV, "no port of this host has an IP address"};
+    if (!port)
       return {EADDRNOTAVAIL, fmt::format("{} is not an address of host {}", address.text(), host_)};
-    }
     if (Refusal no =
             address.port != 0 ? claim(id, address, id.reuses_address) : claim_any(id, address))
       return no;
     id.local = address;
     id.holds_port = true;
+    id.port_index = *port;
     holders_.emplace(key(id.ps, address.port), &id);
     return {};
   }
@@ -59,8 +62,8 @@ class Ports {
     return {};
   }
 
-  void release(const CmId& id) {
-    if (!id.holds_port) return;
+  void release(CmId& id) {
+    if (!std::exchange(id.holds_port, false)) return;
     const auto [first, last] = holders_.equal_range(key(id.ps, id.local.port));
     holders_.erase(
         std::find_if(first, last, [&](const auto& entry) { return entry.second == &id; }));
@@ -76,7 +79,7 @@ class Ports {
   [[nodiscard]] std::optional<CmPeer> locate(const CmId& id) const {
     const IpAddress any{id.remote.family, id.remote.port};
     for (const int host : {id.peer.host, no_host}) {
-      if (host == no_host && !directory_.is_local(id.remote)) break;
+      if (host == no_host && !is_the_machines(id.remote)) break;
       for (const IpAddress& address : {id.remote, any}) {
         if (const auto found = directory_.find(service(host, id.ps, address))) return found;
       }
@@ -86,7 +89,7 @@ class Ports {
 
   [[nodiscard]] CmId* listener_for(const CmMessage& request) const {
     const IpAddress& wanted = request.destination;
-    if (!is_own(wanted)) return nullptr;
+    if (!own_port_with(wanted)) return nullptr;
     for (auto [entry, last] = holders_.equal_range(key(request.space, wanted.port)); entry != last;
          ++entry) {
       CmId& id = *entry->second;
@@ -112,10 +115,6 @@ class Ports {
     return id.local.is_any() && std::any_of(first, last, [](const auto& entry) {
              return entry.second->state == CmId::State::listening && entry.second->local.is_any();
            });
-  }
-
-  [[nodiscard]] bool is_own(const IpAddress& address) const {
-    return address.same_as(address_of(host_)) || directory_.is_local(address);
   }
 
   Refusal claim(const CmId& id, const IpAddress& address, bool may_share) {
@@ -148,6 +147,7 @@ class Ports {
     return {EADDRNOTAVAIL, "every port is in use"};
   }
 
+  const AdapterState& adapter_;
   int host_;
   Directory& directory_;
   std::multimap<std::uint32_t, CmId*> holders_;

@@ -68,6 +68,30 @@ inline Refusal listen(Handshake& manager, CmId& id, int backlog) {
   return {};
 }
 
+/// Sets the ports at both ends. A refusal becomes the status of ADDR_ERROR.
+inline Refusal find_ports(Handshake& manager, CmId& id) {
+  const AdapterState& adapter = manager.adapter();
+  const model::Addresses& addresses = adapter.cluster->addresses;
+  auto far = port_with(addresses, id.remote);
+  if (!far && !id.remote.is_multicast() && !manager.ports().is_the_machines(id.remote))
+    return {ENETUNREACH, fmt::format("no simulated host has the address {}", id.remote.text())};
+  auto near = far ? port_towards(adapter, *far) : default_port(adapter);
+  if (id.on_device) near = id.port_index;
+  if (!near) return {ENODEV, "no port of this host has an IP address"};
+  if (!far) far = {adapter.host, *near};
+  const model::PortId own{adapter.host, *near};
+  if (addresses.reach(own, *far) == model::Reach::none) {
+    const bool has_route =
+        addresses.has_router || addresses.of(own).ip.shares_subnet_with(addresses.of(*far).ip);
+    return {has_route ? ETIMEDOUT : ENETUNREACH,
+            fmt::format("{} is on another rail or subnet", id.remote.text())};
+  }
+  id.port_index = *near;
+  id.peer.host = far->host;
+  id.peer.port_index = far->index;
+  return {};
+}
+
 inline Refusal resolve_address(Handshake& manager, CmId& id, IpAddress source,
                                IpAddress destination) {
   if (destination.family == AF_UNSPEC) return {EINVAL, "the destination is not IPv4 or IPv6"};
@@ -82,16 +106,16 @@ inline Refusal resolve_address(Handshake& manager, CmId& id, IpAddress source,
   if (destination.is_any()) destination.bytes = IpAddress::loopback(destination.family).bytes;
   const AdapterState& adapter = manager.adapter();
   id.remote = destination;
-  id.peer.host = manager.ports().host_of(destination, adapter.wire.registry->host_count());
-  if (id.peer.host == no_host) {
-    manager.report(id, RDMA_CM_EVENT_ADDR_ERROR, -ENETUNREACH,
-                   fmt::format("no simulated host has the address {}", destination.text()));
+  if (Refusal no = find_ports(manager, id)) {
+    manager.report(id, RDMA_CM_EVENT_ADDR_ERROR, -no.code, std::move(no.reason));
     return {};
   }
   if (id.local.is_any()) {
-    id.local.bytes = id.peer.host == adapter.host && !destination.is_multicast()
-                         ? destination.bytes
-                         : address_of(adapter.host).bytes;
+    const model::PortId own = own_end(adapter, id);
+    const bool to_itself = far_end(id) == own && !destination.is_multicast();
+    id.local.bytes = destination.family == AF_INET ? ip_of(adapter.cluster->addresses, own).bytes
+                                                   : link_local_gid(own);
+    if (to_itself) id.local.bytes = destination.bytes;
   }
   id.on_device = true;
   id.state = CmId::State::address_resolved;

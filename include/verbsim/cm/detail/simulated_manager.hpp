@@ -95,7 +95,14 @@ class SimulatedManager final : public ConnectionManager {
 
   ibv_device* device_of(rdma_cm_id* id) override {
     const Turn turn{backend_};
-    return as<CmId>(id).on_device ? turn->devices().data() : nullptr;
+    if (!as<CmId>(id).on_device) return nullptr;
+    return &turn->devices()[static_cast<std::size_t>(adapter_of(turn->state(), as<CmId>(id)))];
+  }
+  IpAddress address_of(ibv_device* device, std::uint8_t port) override {
+    const Turn turn{backend_};
+    const AdapterState& adapter = turn->state();
+    return ip_of(adapter.cluster->addresses,
+                 {adapter.host, port_index_of(adapter.profile, as<Device>(device).index, port)});
   }
 
   int bind(rdma_cm_id* id, sockaddr* address) override {

@@ -19,7 +19,7 @@ struct CProcess {
   /// Whether `rdma_*` calls are left to librdmacm, whose own verbs calls then come here.
   bool uses_librdmacm = false;
   /// Whether a rule names a call that may come before any device is opened.
-  bool needs_rules_early = false;
+  std::function<bool()> needs_rules_early{};
   std::function<void()> before_listing{};
   /// Returns an errno value.
   std::function<int()> before_open{};

@@ -24,8 +24,10 @@ class CallHooks {
   virtual int refusal(std::string_view call) = 0;
   /// `timeout` is the one that the call was given.
   virtual std::optional<CmFailure> cm_failure(std::string_view call, Duration timeout) = 0;
-  /// rdma_cm finds a source GID by its address, so it follows one that has moved.
+  /// rdma_cm finds a source GID by its address, so it follows one that an emulation has moved.
   virtual void follow_gid(ibv_ah_attr& path) = 0;
+  /// Whether the context's adapter has failed or been removed since it was opened.
+  virtual bool is_dead(const ibv_context* context) = 0;
 
  protected:
   CallHooks() = default;

@@ -9,6 +9,7 @@
 #include <span>
 #include <string_view>
 #include <verbsim/core/detail/call_hooks.hpp>
+#include <verbsim/core/detail/ip_address.hpp>
 #include <verbsim/core/names.hpp>
 #include <verbsim/core/units.hpp>
 
@@ -53,6 +54,8 @@ class ConnectionManager {
   virtual int set_option(rdma_cm_id* id, int level, int option, void* value, std::size_t size) = 0;
   /// Null until an address ties the id to one.
   virtual ibv_device* device_of(rdma_cm_id* id) = 0;
+  /// The port's IPv4 address. It is of no family if there is none, or the manager cannot tell.
+  virtual IpAddress address_of(ibv_device* /*device*/, std::uint8_t /*port*/) { return {}; }
 
   virtual int bind(rdma_cm_id* id, sockaddr* address) = 0;
   virtual int listen(rdma_cm_id* id, int backlog) = 0;

@@ -8,8 +8,8 @@ VERBSIM_FAULT(unsupported_qp, .name = "unsupported-qp", .acts_on = control_path,
 VERBSIM_FAULT(memlock, .name = "memlock", .acts_on = control_path,
               .keys = "limit=64KiB call", .standing_with = "kind", .calls = Calls::pinning,
               .help = "regions and queues may pin only that many bytes", .traits = {.limits_bytes = true})
-VERBSIM_FAULT(retry_exceeded, .name = "retry-exceeded", .acts_on = transport,
-              .keys = "qp opcode gid_index duration delivered=false", .standing_with = "gid_index",
+VERBSIM_FAULT(retry_exceeded, .name = "retry-exceeded", .acts_on = transport, .impairs = Impairs::link,
+              .keys = "peer qp opcode gid_index duration delivered=false", .standing_with = "gid_index",
               .help = "an RC request gets no ACK", .traits = {.outage = true})
 VERBSIM_FAULT(length_error, .name = "length-error", .acts_on = data_path,
               .keys = "qp limit=0",
@@ -18,7 +18,7 @@ VERBSIM_FAULT(descriptor_exhaustion, .name = "descriptor-exhaustion", .acts_on =
               .keys = "limit=1024 pool", .standing_with = "kind",
               .help = "a pool of request descriptors is capped")
 VERBSIM_FAULT(rnr_retry_exceeded, .name = "rnr-retry-exceeded", .acts_on = transport,
-              .keys = "qp",
+              .keys = "peer qp",
               .help = "an RC SEND never finds a receive")
 VERBSIM_FAULT(queue_full, .name = "queue-full", .acts_on = data_path,
               .keys = "qp opcode call=ibv_post_send", .calls = Calls::posting,
@@ -41,39 +41,47 @@ VERBSIM_FAULT(cm_failure, .name = "cm-failure", .acts_on = control_path,
 VERBSIM_FAULT(resource_limit, .name = "resource-limit", .acts_on = control_path,
               .keys = "call=ibv_create_qp limit=0 errno", .standing_with = "limit", .calls = Calls::making,
               .help = "a host runs out of QPs, or of another kind of object")
-VERBSIM_FAULT(port_down, .name = "port-down", .acts_on = adapter,
+VERBSIM_FAULT(port_down, .name = "port-down", .acts_on = adapter, .impairs = Impairs::port,
               .keys = "qp opcode adapter port duration=forever",
               .help = "a port goes down", .traits = {.outage = true, .raises_events = true})
-VERBSIM_FAULT(gid_change, .name = "gid-change", .acts_on = adapter,
+VERBSIM_FAULT(gid_change, .name = "gid-change", .acts_on = adapter, .impairs = Impairs::gid,
               .keys = "qp opcode adapter port gid_index duration=0",
               .help = "a GID goes away, and returns at another index", .traits = {.raises_events = true})
-VERBSIM_FAULT(device_fatal, .name = "device-fatal", .acts_on = adapter,
+VERBSIM_FAULT(device_fatal, .name = "device-fatal", .acts_on = adapter, .impairs = Impairs::adapter,
               .keys = "qp opcode adapter duration=forever",
               .help = "an adapter fails", .traits = {.raises_events = true})
 VERBSIM_FAULT(drop, .name = "drop", .acts_on = wire,
-              .keys = "qp opcode",
+              .keys = "peer qp opcode",
               .help = "a packet is lost", .traits = {.diagnosed = false})
 VERBSIM_FAULT(duplicate, .name = "duplicate", .acts_on = wire,
-              .keys = "qp opcode",
+              .keys = "peer qp opcode",
               .help = "a packet arrives twice", .traits = {.diagnosed = false})
 VERBSIM_FAULT(reorder, .name = "reorder", .acts_on = wire,
-              .keys = "qp opcode duration=5us",
+              .keys = "peer qp opcode duration=5us",
               .help = "later packets overtake a packet", .traits = {.diagnosed = false})
 VERBSIM_FAULT(delay, .name = "delay", .acts_on = wire,
-              .keys = "qp opcode duration=1ms",
+              .keys = "peer qp opcode duration=1ms",
               .help = "a packet holds up its link", .traits = {.diagnosed = false})
 VERBSIM_FAULT(corrupt, .name = "corrupt", .acts_on = wire,
-              .keys = "qp opcode",
+              .keys = "peer qp opcode",
               .help = "a packet fails its ICRC", .traits = {.diagnosed = false})
-VERBSIM_FAULT(partition, .name = "partition", .acts_on = wire,
-              .keys = "qp opcode duration=forever direction=both",
+VERBSIM_FAULT(partition, .name = "partition", .acts_on = wire, .impairs = Impairs::link,
+              .keys = "peer qp opcode duration=forever direction=both",
               .help = "a link loses every packet, with no event", .traits = {.diagnosed = false, .outage = true})
 VERBSIM_FAULT(call_error, .name = "call-error", .acts_on = data_path,
               .keys = "call errno=EIO",
               .help = "any call gives any errno", .traits = {.diagnosed = false})
 VERBSIM_FAULT(kill, .name = "kill", .acts_on = data_path,
               .keys = "qp opcode",
-              .help = "the process gets SIGKILL as it posts a request", .traits = {.diagnosed = false})
+              .help = "the process or actor is killed as it posts a request", .traits = {.diagnosed = false})
+VERBSIM_FAULT(host_down, .name = "host-down", .acts_on = adapter, .impairs = Impairs::host,
+              .keys = "qp opcode duration=forever",
+              .help = "a host loses power, and tells nobody",
+              .traits = {.diagnosed = false, .outage = true, .simulator_only = true})
+VERBSIM_FAULT(device_removal, .name = "device-removal", .acts_on = adapter, .impairs = Impairs::slot,
+              .keys = "qp opcode adapter duration=forever",
+              .help = "an adapter is unplugged",
+              .traits = {.diagnosed = false, .raises_events = true, .simulator_only = true})
 VERBSIM_SYMPTOM(flushed, .name = "flushed", .acts_on = nothing,
                 .help = "requests were flushed, and nothing shows why")
 

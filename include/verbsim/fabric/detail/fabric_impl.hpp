@@ -6,8 +6,9 @@
 #include <verbsim/fabric/detail/limits.hpp>
 #include <verbsim/fabric/detail/switch.hpp>
 #include <verbsim/fabric/detail/virtual_process.hpp>
-#include <verbsim/fabric/fabric.hpp>
+#include <verbsim/fabric/fabric.hpp>  // NOLINT(misc-header-include-cycle)
 
+// NOLINTBEGIN(misc-definitions-in-headers): they are inline, or one library compiles them.
 namespace verbsim {
 
 VERBSIM_DECL Fabric::Fabric(const FabricOptions& options) {
@@ -36,3 +37,4 @@ VERBSIM_DECL Duration Fabric::now() const { return network_->scheduler().now(); 
 VERBSIM_DECL const Trace& Fabric::trace() const { return *network_->trace(); }
 
 }  // namespace verbsim
+// NOLINTEND(misc-definitions-in-headers)

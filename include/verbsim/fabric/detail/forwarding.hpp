@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <string_view>
@@ -31,6 +32,8 @@ class Egress {
 /// Decides a packet's fate from the rules and the model, and applies it, for every carrier.
 class Forwarding {
  public:
+  static constexpr std::string_view link_is_down = "the link is down";
+
   explicit Forwarding(model::Cluster& cluster) : cluster_(cluster) {}
 
   void set_filter(std::shared_ptr<model::PacketFilter> filter) { filter_ = std::move(filter); }
@@ -38,7 +41,19 @@ class Forwarding {
   /// Whether nothing can touch or count the packet, so that a carrier may take its fast path.
   [[nodiscard]] bool is_clear(const Packet& packet, Duration now) const {
     return packet.route.host != no_host && cluster_.links.all_up() && !cluster_.has_stale_paths &&
-           uses_fast_paths && !(filter_ && filter_->cares(packet, now));
+           cluster_.addresses.setups.empty() && uses_fast_paths &&
+           !(filter_ && filter_->cares(packet, now));
+  }
+
+  /// Whether an outage lies on that route from a host, or on the way back.
+  bool is_cut(int host, const Route& route, Duration now) {
+    const auto is_down = [&](int at, std::uint8_t port, int peer, bool inbound) {
+      return cluster_.links.up_at({Host{at}, port, inbound, Host{peer}}, now) != now;
+    };
+    return std::ranges::any_of(std::array{false, true}, [&](bool inbound) {
+      return is_down(host, route.source_port_index, route.host, inbound) ||
+             is_down(route.host, route.destination_port_index, host, inbound);
+    });
   }
 
   /// Returns the packet's ticket.
@@ -71,17 +86,34 @@ class Forwarding {
   model::PacketFate with_links(const model::Transit& transit, model::PacketFate fate) {
     if (fate.ignores_outages && !fate.dropped_by.empty()) return fate;
     const Route& route = transit.packet.route;
-    const auto is_down = [&](int host, std::uint8_t port_index, bool inbound) {
-      return cluster_.links.up_at({Host{host}, port_index, inbound}, transit.now) > transit.now;
-    };
-    if (!fate.ignores_outages && (is_down(transit.packet.source, route.source_port_index, false) ||
-                                  is_down(route.host, route.destination_port_index, true))) {
-      fate.dropped_by = "the link is down";
+    const model::PortId from{transit.packet.source, route.source_port_index};
+    const model::PortId to{route.host, route.destination_port_index};
+    if (!fate.ignores_outages && cluster_.links.lose(from, to, transit.now)) {
+      fate.dropped_by = link_is_down;
+    } else if (const std::string_view gap = gap_between(from, to, transit.packet); !gap.empty()) {
+      fate.dropped_by = gap;
     } else if ((transit.sender && transit.sender->lost_gid) ||
                (transit.receiver && transit.receiver->lost_gid)) {
       fate.dropped_by = "the address that a QP was connected by is gone";
     }
     return fate;
+  }
+
+  /// Why the network has no way for this packet, or nothing.
+  [[nodiscard]] std::string_view gap_between(model::PortId from, model::PortId to,
+                                             const Packet& packet) const {
+    const model::Addresses& addresses = cluster_.addresses;
+    if (to.host == no_host) return {};
+    if (addresses.of(from).rail != addresses.of(to).rail)
+      return "the two ports are on different rails";
+    const model::Reach reach = addresses.reach(from, to);
+    if (!addresses.is_ethernet || reach == model::Reach::on_link) return {};
+    if (reach == model::Reach::none) return "no router joins the subnets of the two ports";
+    const Route& route = packet.route;
+    if (packet.operation == Operation::management ||
+        (route.ipv4 && !route.roce_v1 && !route.multicast()))
+      return {};
+    return "a router passes no RoCE v1, link-local or multicast packet";
   }
 
   model::Cluster& cluster_;

@@ -19,9 +19,9 @@ inline void check_host_count(std::int64_t count) {
 }
 
 inline void check_adapter_count(const Profile& profile, std::int64_t count) {
-  if (count < 1 || profile.port_count < 1 || count * profile.port_count > sim::most_ports) {
+  if (count < 0 || profile.port_count < 1 || count * profile.port_count > sim::most_ports) {
     throw std::invalid_argument(
-        fmt::format("a host may have 1 to {} ports, not {} adapters with {} each", sim::most_ports,
+        fmt::format("a host may have up to {} ports, not {} adapters with {} each", sim::most_ports,
                     count, profile.port_count.value));
   }
 }

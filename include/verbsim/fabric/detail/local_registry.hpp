@@ -16,10 +16,6 @@ namespace verbsim::detail {
 /// The QP numbers, multicast groups and rdma_cm listeners of a fabric that is all in one process.
 class LocalRegistry final : public sim::Registry, public sim::Directory {
  public:
-  explicit LocalRegistry(int hosts) : hosts_(hosts) {}
-
-  [[nodiscard]] int host_count() const override { return hosts_; }
-
   std::uint32_t qp_number_after(std::uint32_t previous, std::size_t /*in_use*/) override {
     // 0 and 1 are the management QPs, and 0xffffff means multicast.
     return previous < 0xfffffe ? previous + 1 : 2;
@@ -50,7 +46,6 @@ class LocalRegistry final : public sim::Registry, public sim::Directory {
   }
 
  private:
-  int hosts_;
   std::unordered_map<std::string, sim::CmPeer> listeners_;
   std::map<GidBytes, std::set<sim::Member>> groups_;
 };

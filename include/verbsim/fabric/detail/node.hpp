@@ -11,7 +11,14 @@ struct Node {
   Node(const Profile& profile, int host, int adapters, sim::Wire wire, sim::Directory& directory,
        model::Cluster& cluster, TraceLog& trace)
       : adapter(profile, host, adapters, wire, cluster, trace),
-        handshake(adapter.state(), directory) {}
+        handshake(adapter.state(), directory) {
+    adapter.on_event = [this](int index, const model::AdapterEvent& event) {
+      handshake.follow(index, event);
+    };
+  }
+  Node(const Node&) = delete;
+  Node& operator=(const Node&) = delete;
+  ~Node() = default;
 
   void land(const Packet& packet, Condition condition) {
     if (condition == Condition::intact) {
@@ -23,7 +30,10 @@ struct Node {
 
   [[gnu::noinline]] void land_impaired(const Packet& packet, Condition condition) {
     // Corruption never reaches memory: the packet fails its CRC, and counts as lost.
-    if (condition == Condition::corrupted) adapter.state().drop(packet, "its ICRC is wrong");
+    if (condition == Condition::corrupted) {
+      adapter.state().count(packet.route.destination_port_index, model::Counter::icrc_errors);
+      adapter.state().drop(packet, "its ICRC is wrong");
+    }
     if (condition == Condition::receiver_not_ready && packet.operation == Operation::send)
       adapter.receive(packet, "a rule hides the receives");
   }

@@ -111,6 +111,12 @@ class Scheduler {
     enqueue(actor, when);
   }
 
+  /// The actor is unwound from the wait that it is in, or from its next.
+  void cancel(Actor& actor) {
+    if (&actor != current_) wake(actor, now());
+    actor.cancelled = true;
+  }
+
   /// An empty poll, by code whose polls have been empty for `idle_for`. It costs a quantum, which
   /// grows with the wait: a long timeout then takes few polls, and a deadline that the code checks
   /// for itself is overshot by a sixteenth at most.

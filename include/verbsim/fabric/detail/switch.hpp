@@ -25,7 +25,13 @@ namespace verbsim::detail {
 class Switch final : private sim::Carrier, private Egress, private EventSource {
  public:
   Switch(std::span<const Profile> hosts, int adapters, std::uint64_t seed, Duration time_limit)
-      : registry_(static_cast<int>(hosts.size())), scheduler_(this, seed, time_limit) {
+      : scheduler_(this, seed, time_limit) {
+    model::Addresses& addresses = cluster_->addresses = sim::default_addresses(hosts.front());
+    addresses.hosts = static_cast<int>(hosts.size());
+    addresses.ports_per_host =
+        static_cast<std::uint32_t>(adapters) * std::ranges::max(hosts, {}, [](const Profile& one) {
+                                                 return one.port_count.value;
+                                               }).port_count;
     const sim::Wire wire{this, &registry_, &timeouts_};
     for (const Profile& profile : hosts) {
       links_.push_back({std::make_unique<Node>(profile, static_cast<int>(links_.size()), adapters,
@@ -38,7 +44,7 @@ class Switch final : private sim::Carrier, private Egress, private EventSource {
   /// An injector shares these two, and may outlive the switch.
   [[nodiscard]] const std::shared_ptr<model::Cluster>& cluster() const { return cluster_; }
   [[nodiscard]] const std::shared_ptr<TraceLog>& trace() const { return trace_; }
-  [[nodiscard]] int host_count() const { return registry_.host_count(); }
+  [[nodiscard]] int host_count() const { return cluster_->addresses.hosts; }
 
   /// With its clock brought up to date.
   Node& node(int host) {

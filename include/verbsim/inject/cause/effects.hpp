@@ -8,9 +8,11 @@
 #include <verbsim/inject/cause/delay.hpp>
 #include <verbsim/inject/cause/descriptor_exhaustion.hpp>
 #include <verbsim/inject/cause/device_fatal.hpp>
+#include <verbsim/inject/cause/device_removal.hpp>
 #include <verbsim/inject/cause/drop.hpp>
 #include <verbsim/inject/cause/duplicate.hpp>
 #include <verbsim/inject/cause/gid_change.hpp>
+#include <verbsim/inject/cause/host_down.hpp>
 #include <verbsim/inject/cause/invalid_transition.hpp>
 #include <verbsim/inject/cause/kill.hpp>
 #include <verbsim/inject/cause/length_error.hpp>

@@ -12,12 +12,10 @@ class EffectOf<Kind::gid_change> final : public Incident {
  public:
   using Incident::Incident;
 
-  void strike(const Caller& caller, ibv_context* context, const Site& site,
-              const model::Period& period) const override {
+  void prepare(const Caller& caller, ibv_context* context, const Site& site) const override {
     model::Adapter& adapter = cluster().adapter(site.host, site.adapter);
     if (adapter.gids(site.port) == nullptr)
       adapter.set_gids(site.port, read_table(caller.backend, context, site.port));
-    adapter.remove_gid(site.port, site.gid_index, period);
   }
 
  private:

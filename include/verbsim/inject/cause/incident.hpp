@@ -8,14 +8,15 @@
 
 namespace verbsim::detail {
 
-/// The base of kinds that change an adapter for a while. A rule starts one at a send request that
-/// it picks, or by the clock while a context is open.
+/// The base of kinds that change an adapter or a host for a while. A rule starts one at a send
+/// request that it picks, or by the clock while a context is open.
 class Incident : public Effect {
  public:
   using Effect::Effect;
 
-  virtual void strike(const Caller& caller, ibv_context* context, const Site& site,
-                      const model::Period& period) const = 0;
+  /// Comes before the change that the kind's row names.
+  virtual void prepare(const Caller& /*caller*/, ibv_context* /*context*/,
+                       const Site& /*site*/) const {}
 
   void on_send(const Caller& caller, const ibv_qp& qp, const Site& site) final {
     ArmedRule* rule = pick(site);
@@ -40,7 +41,8 @@ class Incident : public Effect {
     Duration next = forever;
     each_rule([&](ArmedRule& rule) {
       const RuleSpec& spec = rule.given;
-      if (!rule.timed() || spec.adapter.value_or(0) != open.adapter_index) return;
+      const bool of_the_host = row_of(spec.kind).impairs == Impairs::host;
+      if (!rule.timed() || (!of_the_host && spec.adapter.value_or(0) != open.adapter_index)) return;
       Site site = caller.site();
       if (site.now < spec.from) next = std::min(next, spec.from);
       // Once for the host, however many processes it has.
@@ -60,14 +62,16 @@ class Incident : public Effect {
   }
 
   void start(ArmedRule& rule, const Caller& caller, ibv_context* context, const Site& site) const {
-    const RuleSpec& spec = rule.spec;
-    const Duration until = !rule.given.duration && spec.until != forever
-                               ? spec.until
-                               : std::min(spec.until, later_by(site.now, *spec.duration));
-    fire(rule, site, caller.device.is_emulation(),
-         fmt::format("adapter {}, port {}, for {}", site.adapter, site.port,
-                     duration_text(until == forever ? forever : until - site.now)));
-    strike(caller, context, site, {&rule, site.now, until});
+    model::Change change = rule.change_at(site.now);
+    change.host = site.host;
+    change.adapter = site.adapter;
+    change.port = site.port;
+    change.ports_per_adapter = cluster().adapter(site.host, site.adapter).port_count;
+    change.gid_index = site.gid_index;
+    prepare(caller, context, site);
+    if (!cluster().request(change)) return;
+    fire(rule, site, caller.device.is_emulation(), change_text(change));
+    if (change.what == Impairs::host) cluster().advance(site.host, site.now);
   }
 
   /// Each kind has a timer for each context, and only the addresses of these values are used.

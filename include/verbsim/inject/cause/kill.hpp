@@ -1,7 +1,5 @@
 #pragma once
 
-#include <unistd.h>
-#include <csignal>
 #include <verbsim/inject/rules/effect.hpp>
 
 namespace verbsim::detail {
@@ -11,11 +9,11 @@ class EffectOf<Kind::kill> final : public Effect {
  public:
   using Effect::Effect;
 
-  void on_send(const Caller& /*caller*/, const ibv_qp& /*qp*/, const Site& site) override {
+  void on_send(const Caller& caller, const ibv_qp& /*qp*/, const Site& site) override {
     ArmedRule* rule = pick(site);
     if (rule == nullptr) return;
     fire(*rule, site, false, "the process is killed");
-    ::kill(getpid(), SIGKILL);
+    caller.process.end();
   }
 };
 

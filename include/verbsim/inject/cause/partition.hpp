@@ -31,13 +31,12 @@ class EffectOf<Kind::partition> final : public Effect {
   void count(ArmedRule& rule, const Packet& packet, Site site) const {
     const RuleSpec& spec = rule.spec;
     // A host that only listens is cut off too, when a packet is on its way there.
-    if (spec.host == Host{packet.route.host}) site.host = *spec.host;
-    if (!rule.triggers(site)) return;
-    fire(rule, site, false, {});
-    model::Outage outage{
-        {&rule, site.now, std::min(spec.until, later_by(site.now, *spec.duration))}, spec.host};
-    if (spec.direction != Direction::both) outage.inbound = spec.direction == Direction::inbound;
-    cluster().links.take_down(outage);
+    if (spec.host == Host{packet.route.host}) {
+      site.host = *spec.host;
+      site.peer = Host{packet.source};
+    }
+    if (rule.triggers(site) && cluster().request(rule.change_at(site.now)))
+      fire(rule, site, false, {});
   }
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <fmt/format.h>
+#include <numeric>
 
 #include <cerrno>
 #include <cstdint>
@@ -14,8 +15,13 @@ class EffectOf<Kind::resource_limit> final : public Effect {
   using Effect::Effect;
 
   int on_create(const Caller& caller, const Site& site) override {
-    const std::uint64_t live = cluster().host(site.host).object_counts[site.call];
+    model::HostState& host = cluster().host(site.host);
+    const std::size_t sort = model::sort_made_by(site.call);
+    const auto& by_adapter = host.counters().objects.at(sort);
+    // The object that is being made is counted already.
+    const std::uint64_t here = std::accumulate(by_adapter.begin(), by_adapter.end(), 0U) - 1;
     return refuse_if(caller, site, [&](const ArmedRule& rule) {
+      const std::uint64_t live = host.objects_in_use(sort, std::nullopt, here, *rule.spec.limit);
       if (live < *rule.spec.limit) return Refusal{};
       const int code = rule.spec.error.value_or(opens_a_file(site.call) ? EMFILE : ENOMEM);
       return Refusal{code,

@@ -61,9 +61,9 @@ class EffectOf<Kind::retry_exceeded> final : public TransportFault {
     if (rule == nullptr) return;
     const RuleSpec& spec = rule->spec;
     const Duration until = later_by(site.now, spec.duration.value_or(forever));
-    cuts_[sender_of(packet)] = {rule, until, packet.psn};
     const bool outage = spec.duration && !*spec.delivered;
-    if (outage) cluster().links.take_down({{rule, site.now, until}, site.host});
+    if (outage && !cluster().request(link_outage(*rule, site))) return;
+    cuts_[sender_of(packet)] = {rule, until, packet.psn};
     fire(*rule, site, false,
          outage ? "the host's link is down for " + duration_text(*spec.duration)
                 : fmt::format("{} psn {} on are lost",

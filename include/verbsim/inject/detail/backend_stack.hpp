@@ -19,6 +19,9 @@ struct StackOptions {
   /// RLIMIT_MEMLOCK, where there is no kernel driver to enforce it.
   std::function<std::uint64_t()> memlock_limit{};
 
+  /// Stops the process's code, for `kill` and `host-down`.
+  std::function<void()> on_end{};
+
   // For an emulation.
   Host host{};
   std::optional<Profile> profile{};
@@ -48,6 +51,7 @@ inline BackendStack build_stack(const std::shared_ptr<Injection>& injection,
     modelled = emulation.get();
     stack.top = std::move(emulation);
   }
+  modelled->process().on_end = std::move(options.on_end);
   stack.top = std::make_shared<InjectingBackend>(injection, stack.top, *modelled,
                                                  std::move(options.memlock_limit));
   return stack;

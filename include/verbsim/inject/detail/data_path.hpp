@@ -62,11 +62,11 @@ class DataPath {
     ContextTable<DataPath*>::set(context_, this);
     ibv_context_ops& ops = context_->ops;
     ops.post_recv = [](ibv_qp* qp, ibv_recv_wr* list, ibv_recv_wr** bad) {
-      DataPath& path = of(qp->context);
+      const DataPath& path = of(qp->context);
       return path.post_receives(qp, qp->qp_num, path.device_.post_recv, list, bad);
     };
     ops.post_srq_recv = [](ibv_srq* srq, ibv_recv_wr* list, ibv_recv_wr** bad) {
-      DataPath& path = of(srq->context);
+      const DataPath& path = of(srq->context);
       return path.post_receives(srq, 0, path.device_.post_srq_recv, list, bad);
     };
     ops.poll_cq = [](ibv_cq* cq, int wanted, ibv_wc* into) {
@@ -122,10 +122,17 @@ class DataPath {
     });
   }
 
+  /// An actor that has been ended is unwound from its next wait.
+  [[nodiscard]] int stop_running() const {
+    caller_.backend.yield();
+    return EIO;
+  }
+
   int post_together(ibv_qp* qp, std::span<Request<ibv_send_wr>> requests, ibv_send_wr** bad) const {
     return post_under_rules(requests, [&] {
       for (std::size_t i = 0; i < requests.size(); ++i) {
         rules_.run(&Effect::on_send, caller_, *qp, requests[i].site);
+        if (caller_.process.ended) return stop_running();
         rules_.run(&Effect::edit_send, caller_, *qp, requests[i]);
         if (i != 0) requests[i - 1].wr.next = &requests[i].wr;
       }

@@ -259,9 +259,14 @@ class InjectingBackend final : public ForwardingBackend, private CallHooks {
 
   void follow_gid(ibv_ah_attr& path) override {
     const Lock lock{mutex_};
-    if (path.is_global == 0 || paths_.empty()) return;
+    if (path.is_global == 0 || paths_.empty() || !caller_.device.is_emulation()) return;
     if (const auto* table = caller_.context(paths_.front().context()).adapter.gids(path.port_num))
       path.grh.sgid_index = table->index_of(path.grh.sgid_index).value_or(path.grh.sgid_index);
+  }
+
+  bool is_dead(const ibv_context* context) override {
+    const Lock lock{mutex_};
+    return caller_.context(context).dead();
   }
 
   void follow_rules(DataPath& path) const {
@@ -300,9 +305,10 @@ class InjectingBackend final : public ForwardingBackend, private CallHooks {
   /// `context` is null for a call that works on a dead one.
   int refusal(std::string_view call, const ibv_context* context) const {
     const Lock lock{mutex_};
-    if (context == nullptr || !caller_.context(context).dead())
+    if (context == nullptr || !caller_.context(context).dead()) {
       return rules_.effects().empty() ? 0
                                       : rules_.run(&Effect::on_call, caller_, caller_.site(call));
+    }
     caller_.note(Traced::refusal, 0, call, "EIO, the adapter has failed");
     return EIO;
   }
@@ -316,11 +322,24 @@ class InjectingBackend final : public ForwardingBackend, private CallHooks {
   template <class Create>
   auto make(std::string_view call, ibv_context* context, Create create) -> decltype(create()) {
     const Lock lock{mutex_};
-    int code = refusal(call, context);
-    if (code == 0) code = rules_.run(&Effect::on_create, caller_, caller_.site(call));
+    if (const int code = refusal(call, context)) {
+      errno = code;
+      return nullptr;
+    }
+    const auto reserve = [&](const ibv_context* on) {
+      return &objects_.reserve(
+          call, on != nullptr ? caller_.process.contexts.at(on).adapter_index : std::uint8_t{0});
+    };
+    model::ObjectCount* count = reserve(context);
+    const int code = rules_.run(&Effect::on_create, caller_, caller_.site(call));
     if (code != 0) errno = code;
     auto* object = code == 0 ? create() : nullptr;
-    if (object != nullptr) objects_.add(object, context, call);
+    if constexpr (std::is_same_v<decltype(object), ibv_context*>) {
+      // Only now is its adapter known.
+      --*std::exchange(count, reserve(object));
+    }
+    if (object == nullptr) --*count;
+    if (object != nullptr) objects_.add(object, context, *count);
     return object;
   }
 

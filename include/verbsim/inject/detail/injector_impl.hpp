@@ -4,9 +4,10 @@
 
 #include <mutex>
 #include <verbsim/inject/detail/backend_stack.hpp>
-#include <verbsim/inject/injector.hpp>
+#include <verbsim/inject/injector.hpp>  // NOLINT(misc-header-include-cycle)
 #include <verbsim/inject/rules/rule_checks.hpp>
 
+// NOLINTBEGIN(misc-definitions-in-headers): they are inline, or one library compiles them.
 namespace verbsim {
 
 VERBSIM_DECL Fault::Fault(const std::shared_ptr<detail::Injection>& injection,
@@ -36,18 +37,23 @@ VERBSIM_DECL std::shared_ptr<Backend> Injector::wrap(std::shared_ptr<Backend> ba
 }
 
 VERBSIM_DECL Fault Injector::inject(const Rule& rule) const {
-  const detail::RuleSpec& spec = rule.spec_;
+  const detail::RuleSpec& spec = detail::spec_of(rule);
   detail::check_whole_rule(spec);
   if (detail::is_wire_fault(spec.kind) && !sees_packets_) {
     throw CannotInject{fmt::format("{} acts on packets, which only the simulated fabric exposes",
                                    name(spec.kind))};
   }
+  if (detail::needs_simulator(spec) && !sees_packets_) {
+    throw CannotInject{
+        fmt::format("{} is only for the simulated fabric", spec.peer ? "'peer'" : name(spec.kind))};
+  }
   if (spec.process) throw CannotInject{"'process' is for verbsim exec; here, select by host"};
-  if (spec.kind == Kind::kill)
-    throw CannotInject{"kill is for verbsim exec; here, a partition takes a peer away"};
+  if (spec.kind == Kind::kill && !has_actors_)
+    throw CannotInject{"kill is for verbsim exec, and for the actors of a Testbed"};
   const std::scoped_lock lock{injection_->mutex};
   detail::RuleSet& rules = injection_->rules;
-  return {injection_, rules.add(spec, seed_ * 0x9e3779b97f4a7c15U + rules.all().size())};
+  const auto id = static_cast<detail::model::Cause>(rules.all().size());
+  return {injection_, rules.add(spec, seed_ * 0x9e3779b97f4a7c15U + id, id)};
 }
 
 VERBSIM_DECL std::vector<std::string> Injector::unfired() const {
@@ -60,3 +66,4 @@ VERBSIM_DECL std::vector<std::string> Injector::unfired() const {
 }
 
 }  // namespace verbsim
+// NOLINTEND(misc-definitions-in-headers)

@@ -26,6 +26,7 @@ class PacketRules final : public model::PacketFilter {
     const Packet& packet = transit.packet;
     model::PacketFate fate;
     Site site{-1, Host{packet.source}, transit.now};
+    site.peer = Host{packet.route.host};
     if (packet.operation == Operation::management) {
       injection_->rules.run(&Effect::on_cm_message, packet, site);
       return fate;

@@ -176,7 +176,7 @@ class EmulatedContext {
   }
 
   void raise(const model::AdapterEvent& event) {
-    added().raise(event.native());
+    if (!event.ends_process()) added().raise(event.native());
     for (const auto& sends : all_qps()) {
       if (event.type == IBV_EVENT_DEVICE_FATAL) fail(sends->qp());
       if (sends->view().loses_gid_by(event)) sends->lose_gid();

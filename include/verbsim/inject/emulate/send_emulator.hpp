@@ -172,9 +172,7 @@ class SendEmulator {
       rule.refund(site.process);
       return code;
     }
-    if (spec.duration && !delivered)
-      caller_.process.cluster.links.take_down(
-          {{&rule, site.now, later_by(site.now, *spec.duration)}, site.host});
+    if (spec.duration && !delivered) caller_.process.cluster.request(link_outage(rule, site));
     effect.fire(
         rule, site, true,
         survives ? "the outage is shorter than the retry budget" : "the request is to fail");

@@ -6,14 +6,21 @@
 #include <utility>
 #include <verbsim/inject/rules/rule_keys.hpp>
 #include <verbsim/inject/rules/site.hpp>
+#include <verbsim/model/change.hpp>
 
 namespace verbsim::detail {
+
+inline bool counts_nothing(const RuleSpec& rule) {
+  return rule.after == 0 && !rule.every && !rule.probability && !rule.count && !rule.qp &&
+         !rule.opcode;
+}
 
 /// A rule with its counters.
 class ArmedRule {
  public:
-  ArmedRule(RuleSpec rule, std::uint64_t seed)
-      : given(std::move(rule)),
+  ArmedRule(RuleSpec rule, std::uint64_t seed, model::Cause rule_id)
+      : id(rule_id),
+        given(std::move(rule)),
         spec(with_defaults(given)),
         seed_(spec.seed.value_or(seed)),
         random_(seed_),
@@ -24,17 +31,34 @@ class ArmedRule {
     return active && (!spec.host || spec.host == host) && now >= spec.from && now < spec.until;
   }
 
-  /// Whether it is an incident that the clock starts, as there is nothing for it to count.
-  [[nodiscard]] bool timed() const {
-    return is_incident(spec.kind) && spec.after == 0 && !spec.every && !spec.probability &&
-           !spec.count && !spec.qp && !spec.opcode;
+  /// Whether it is an incident that the clock starts.
+  [[nodiscard]] bool timed() const { return is_incident(spec.kind) && counts_nothing(spec); }
+
+  /// What it does to the model if it strikes then, on the host and port that it names.
+  [[nodiscard]] model::Change change_at(Duration start) const {
+    const Duration until =
+        !given.duration && spec.until != forever
+            ? spec.until
+            : std::min(spec.until, later_by(start, spec.duration.value_or(forever)));
+    model::Change change{.what = row_of(spec.kind).impairs,
+                         .period = {id, start, until},
+                         .host = spec.host,
+                         .peer = spec.peer,
+                         .adapter = spec.adapter.value_or(0),
+                         .port = spec.port.value_or(1),
+                         .gid_index = spec.gid_index,
+                         .most = most_,
+                         .counts_by_host = timed()};
+    if (spec.direction.value_or(Direction::both) != Direction::both)
+      change.inbound = spec.direction == Direction::inbound;
+    return change;
   }
 
   [[nodiscard]] bool selects(const Site& site) const {
     const auto fits = [](const auto& wanted, const auto& actual) {
       return !wanted || wanted == actual;
     };
-    return covers(site.host, site.now) && fits(spec.qp, site.qp) &&
+    return covers(site.host, site.now) && fits(spec.peer, site.peer) && fits(spec.qp, site.qp) &&
            fits(spec.opcode, site.opcode) && fits(spec.adapter, site.adapter) &&
            fits(spec.port, site.port) && fits(spec.gid_index, site.gid_index) &&
            fits(spec.state, site.state) && fits(spec.call, site.call);
@@ -62,6 +86,7 @@ class ArmedRule {
     if (selects(site) && counts_[site.process].seen > 0) --counts_[site.process].seen;
   }
 
+  model::Cause id;
   RuleSpec given;
   RuleSpec spec;  // With its kind's defaults.
   bool active = true;
@@ -94,5 +119,13 @@ class ArmedRule {
   std::uint64_t most_;
   std::unordered_map<int, Counts> counts_;
 };
+
+/// For a transport fault with a `duration`, whose `until` only ends the counting.
+inline model::Change link_outage(const ArmedRule& rule, const Site& site) {
+  model::Change change = rule.change_at(site.now);
+  change.host = site.host;
+  change.period.until = later_by(site.now, *rule.spec.duration);
+  return change;
+}
 
 }  // namespace verbsim::detail

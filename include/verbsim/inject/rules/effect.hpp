@@ -61,6 +61,7 @@ class Effect {
   virtual ~Effect() = default;
 
   virtual void add(ArmedRule& rule) { rules_.push_back(&rule); }
+  void remove(ArmedRule& rule) { std::erase(rules_, &rule); }
 
   // The control path. `on_call` also sees posting, polling and arming.
   virtual int on_call(const Caller& /*caller*/, const Site& /*site*/) { return 0; }
@@ -139,9 +140,7 @@ class Effect {
 
   template <class Visit>
   void each_rule(Visit visit) const {
-    for (ArmedRule* rule : rules_) {
-      if (rule->active) visit(*rule);
-    }
+    for (ArmedRule* rule : rules_) visit(*rule);
   }
 
   /// For a limit, which refuses only some of the operations that its rule picks. `judge` returns a

@@ -37,10 +37,17 @@ inline void check_rule(const RuleSpec& rule) {
   require(rule.port != 0, "ports are numbered from 1");
 
   require(rule.error.value_or(1) > 0, "errno must be positive");
+  require(!rule.peer || rule.host, "a peer needs a host");
+  require(!rule.peer || rule.peer != rule.host, "the peer must be another host");
   require(!rule.direction || rule.host, "a direction needs a host");
   require(
       !rule.reason || (rule.event.value_or(CmError::rejected) == CmError::rejected && !rule.error),
       "only REJECTED has a reason, and then no errno");
+}
+
+/// Whether a real device has no way to carry the rule out.
+inline bool needs_simulator(const RuleSpec& rule) {
+  return needs_simulator(rule.kind) || rule.peer;
 }
 
 /// For a rule whose keys have all been read.

@@ -20,7 +20,7 @@ class RuleSet {
  public:
   RuleSet(model::Cluster& cluster, TraceLog& trace) : surroundings_{cluster, trace} {}
 
-  ArmedRule& add(const RuleSpec& spec, std::uint64_t seed) {
+  ArmedRule& add(const RuleSpec& spec, std::uint64_t seed, model::Cause id) {
     std::unique_ptr<Effect>& effect = by_kind_[spec.kind];
     if (!effect) {
       effect = make_effect(spec.kind, surroundings_);
@@ -29,24 +29,26 @@ class RuleSet {
           is_wire_fault(spec.kind) ? effects_.begin() + leading_effects_++ : effects_.end(),
           effect.get());
     }
-    ArmedRule& rule = rules_.emplace_back(spec, seed);
+    ArmedRule& rule = rules_.emplace_back(spec, seed, id);
+    active_.push_back(&rule);
     effect->add(rule);
     for (const auto& [layer, tell] : watchers_) tell();
     return rule;
   }
 
   /// The rule is kept for reports, and what it has done to the model is undone.
-  void end(ArmedRule& rule) const {
+  void end(ArmedRule& rule) {
     rule.active = false;
-    surroundings_.cluster.end(&rule);
+    std::erase(active_, &rule);
+    by_kind_.at(rule.spec.kind)->remove(rule);
+    surroundings_.cluster.end(rule.id);
   }
 
   [[nodiscard]] const std::list<ArmedRule>& all() const { return rules_; }
 
   template <class Predicate>
   [[nodiscard]] bool any(Predicate wanted) const {
-    return std::ranges::any_of(rules_,
-                               [&](const ArmedRule& rule) { return rule.active && wanted(rule); });
+    return std::ranges::any_of(active_, [&](const ArmedRule* rule) { return wanted(*rule); });
   }
 
   /// Null if there has been no rule of that kind.
@@ -64,7 +66,7 @@ class RuleSet {
     for (Effect* effect : effects_) {
       if constexpr (std::is_void_v<Result>) {
         (effect->*hook)(arguments...);
-      } else if (Result result = (effect->*hook)(arguments...)) {
+      } else if (const Result result = (effect->*hook)(arguments...)) {
         return result;
       }
     }
@@ -93,6 +95,7 @@ class RuleSet {
  private:
   Surroundings surroundings_;
   std::list<ArmedRule> rules_;
+  std::vector<const ArmedRule*> active_;
   std::map<Kind, std::unique_ptr<Effect>> by_kind_;
   std::unique_ptr<Discovery> discovery_;
   std::vector<Effect*> effects_;

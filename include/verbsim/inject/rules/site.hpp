@@ -41,6 +41,7 @@ struct Site {
   std::uint8_t adapter = 0;
   std::uint8_t port = 1;
   std::optional<std::uint8_t> gid_index{};
+  std::optional<Host> peer{};           // That a packet goes to.
   std::optional<ibv_qp_state> state{};  // That a QP is being taken to.
   /// Operations of one stream come in the same order in every run, but streams may interleave
   /// differently. So each draws its own random numbers.

@@ -9,8 +9,9 @@
 #include <verbsim/core/detail/take_until.hpp>
 #include <verbsim/inject/rules/rule_flag.hpp>
 #include <verbsim/testbed/detail/strategies.hpp>
-#include <verbsim/testbed/explore.hpp>
+#include <verbsim/testbed/explore.hpp>  // NOLINT(misc-header-include-cycle)
 
+// NOLINTBEGIN(misc-definitions-in-headers): they are inline, or one library compiles them.
 namespace verbsim {
 
 VERBSIM_DECL Exploration sweep(TestBody body, ExploreOptions options) {
@@ -58,3 +59,4 @@ explore_or_replay(Strategy strategy, TestBody body, ExploreOptions options,
 
 }  // namespace detail
 }  // namespace verbsim
+// NOLINTEND(misc-definitions-in-headers)

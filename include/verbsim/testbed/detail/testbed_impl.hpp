@@ -12,14 +12,16 @@
 #include <verbsim/testbed/detail/c_routing.hpp>
 #include <verbsim/testbed/detail/device_address.hpp>
 #include <verbsim/testbed/detail/taking_turns.hpp>
-#include <verbsim/testbed/testbed.hpp>
+#include <verbsim/testbed/testbed.hpp>  // NOLINT(misc-header-include-cycle)
 
+// NOLINTBEGIN(misc-definitions-in-headers): they are inline, or one library compiles them.
 namespace verbsim {
 
 VERBSIM_DECL Testbed::Testbed(TestbedOptions options)
     : options_(std::move(options)),
       injector_(options_.seed),
       misuse_(std::make_shared<std::vector<MisuseReport>>()) {
+  injector_.has_actors_ = true;
   detail::check_host_count(options_.hosts);
   for (const auto& [odd_one, profile] : options_.host_profiles)
     detail::check_host(odd_one, options_.hosts);
@@ -66,29 +68,61 @@ VERBSIM_DECL Device Testbed::open(const std::shared_ptr<Backend>& backend) const
 }
 
 VERBSIM_DECL void Testbed::spawn(Host host, std::function<void(Device&)> body) const {
+  start_actor(host, true, [body = std::move(body)](Device* device) { body(*device); });
+}  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): it loses track of a moved std::function.
+
+VERBSIM_DECL void Testbed::spawn(Host host, std::function<void()> body) const {
+  start_actor(host, options_.adapters != 0, [body = std::move(body)](Device*) { body(); });
+}
+
+VERBSIM_DECL void Testbed::start_actor(Host host, bool opens,
+                                       std::function<void(Device*)> body) const {
   detail::check_host(host, options_.hosts);
-  auto actor = [this, host, body = std::move(body)] {
-    const std::shared_ptr<Backend> backend = process(host);
-    // The test has no way to handle a failure of these calls, so a sweep must not try them.
-    detail::Discovery* discovery = injection().rules.discovery();
-    if (discovery != nullptr) discovery->hidden = true;
-    Device device = open(backend);
-    if (discovery != nullptr) discovery->hidden = false;
+  auto actor = [this, host, opens, body = std::move(body)] {
+    // The process's objects may outlive the actor, which then has nothing to stop.
+    const std::shared_ptr<detail::Scheduler::Actor> self{&scheduler_->current(), [](auto*) {}};
+    const std::shared_ptr<Backend> backend = process(host, [this, running = std::weak_ptr{self}] {
+      if (const auto victim = running.lock()) scheduler_->cancel(*victim);
+    });
+    std::optional<Device> device;
+    if (opens) device = open_unseen(backend);
+    if (self->cancelled) return;
     std::optional<detail::CRouting::Scope> scope;
     if (routing_) scope.emplace(*routing_, c_process(backend, host));
-    body(device);
+    body(device ? &*device : nullptr);
   };
   scheduler_->spawn(fmt::format("an actor on host {}", detail::index_of(host)), std::move(actor));
 }
 
-VERBSIM_DECL void Testbed::spawn(Host host, std::function<void()> body) const {
-  spawn(host, [body = std::move(body)](Device&) { body(); });
+VERBSIM_DECL std::optional<Device> Testbed::open_unseen(
+    const std::shared_ptr<Backend>& backend) const {
+  // The test has no way to handle a failure of these calls, so a sweep must not try them.
+  detail::Discovery* discovery = injection().rules.discovery();
+  if (discovery != nullptr) discovery->hidden = true;
+  std::optional<Device> device;
+  try {
+    device = open(backend);
+  } catch (const Error&) {
+    // An actor on a host with no power ends as it opens the device.
+    if (!scheduler_->current().cancelled) throw;
+  }
+  if (discovery != nullptr) discovery->hidden = false;
+  return device;
 }
 
 VERBSIM_DECL std::string Testbed::address(Host host) const {
   detail::check_host(host, options_.hosts);
-  if (simulated()) return detail::sim::address_of(detail::index_of(host)).text();
-  return detail::ip_address_of(open(host));
+  if (!simulated()) return address(open(host));
+  const auto index = static_cast<std::uint8_t>(options_.port.value_or(1) - 1);
+  return detail::sim::ip_of(injection().cluster->addresses, {detail::index_of(host), index}).text();
+}
+
+VERBSIM_DECL std::string Testbed::address(const Device& device) const {
+  if (!simulated()) return detail::ip_address_of(device);
+  return device.backend()
+      .connection_manager()
+      ->address_of(device.native()->device, device.port().number)
+      .text();
 }
 
 VERBSIM_DECL void Testbed::run() const { scheduler_->run(); }
@@ -98,7 +132,9 @@ VERBSIM_DECL void Testbed::wait_until(const std::function<bool()>& condition) co
 }
 
 VERBSIM_DECL Fault Testbed::inject(const Rule& rule) const {
-  if (rule.spec_.host) detail::check_host(*rule.spec_.host, options_.hosts);
+  for (const auto& named : {detail::spec_of(rule).host, detail::spec_of(rule).peer}) {
+    if (named) detail::check_host(*named, options_.hosts);
+  }
   return injector_.inject(rule);
 }
 
@@ -106,11 +142,19 @@ VERBSIM_DECL Duration Testbed::now() const { return scheduler_->now(); }
 VERBSIM_DECL const Trace& Testbed::trace() const { return *injection().trace; }
 VERBSIM_DECL void Testbed::end_own_process() { routing_.reset(); }
 
-VERBSIM_DECL std::shared_ptr<Backend> Testbed::process(Host host) const {
+VERBSIM_DECL std::shared_ptr<Backend> Testbed::process(Host host,
+                                                       std::function<void()> on_end) const {
   detail::check_host(host, options_.hosts);
+  const auto ended = std::make_shared<bool>();
   detail::StackOptions stack{.host = host};
+  stack.on_end = [ended, on_end = std::move(on_end)] {
+    *ended = true;
+    if (on_end) on_end();
+  };
   if (options_.check) {
-    stack.on_misuse = [found = misuse_, host](const MisuseReport& report) {
+    stack.on_misuse = [found = misuse_, host, ended](const MisuseReport& report) {
+      // A process that is killed has no chance to clean up.
+      if (*ended) return;
       found->push_back(
           {report.kind, fmt::format("on host {}, {}", detail::index_of(host), report.text)});
     };
@@ -145,3 +189,4 @@ VERBSIM_DECL std::optional<Profile> Testbed::profile_of(Host host) const {
 }
 
 }  // namespace verbsim
+// NOLINTEND(misc-definitions-in-headers)

@@ -1,73 +1,31 @@
-#include "preload/device_files.hpp"
+// What the kernel would show of a host's adapters in /sys and /dev.
+#pragma once
 
-#include <fcntl.h>
+#include <endian.h>
 #include <fmt/format.h>
-#include <sys/stat.h>
+#include <unistd.h>
+
 #include <array>
-#include <cstddef>
 #include <cstdint>
 #include <filesystem>
-#include <map>
+#include <fstream>
 #include <string>
-#include <string_view>
-#include <utility>
-#include <verbsim/core/detail/file.hpp>
-#include <verbsim/device/identity.hpp>
-#include <verbsim/device/queries.hpp>
-
+#include <system_error>
+#include <vector>
 #include "c_api/link_rate.hpp"
-#include "preload/idle_adapters.hpp"
-#include "preload/interface.hpp"
+#include "live/host_view.hpp"
+#include "views/host_names.hpp"
+#include "views/port_counters.hpp"
+#include "views/request.hpp"
+#include "views/tree.hpp"
 
-namespace verbsim::preload {
-namespace {
+namespace verbsim::views {
 
 namespace fs = std::filesystem;
 namespace sim = detail::sim;
 
-/// Whatever the program's umask, its other processes must be able to read the files.
-class Folder {
- public:
-  explicit Folder(fs::path path) : path_(std::move(path)) {
-    if (fs::create_directory(path_)) chmod(path_.c_str(), 0755);
-  }
-
-  Folder operator/(const fs::path& below) const {
-    Folder reached = *this;
-    for (const fs::path& part : below) reached = Folder{reached.path_ / part};
-    return reached;
-  }
-
-  template <class Value>
-  void file(const std::string& name, const Value& value) const {
-    raw_file(name, fmt::format("{}\n", value));
-  }
-
-  void raw_file(const std::string& name, std::string_view bytes) const {
-    const detail::File file{open((path_ / name).c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0444),
-                            name};
-    if (fchmod(file.fd(), 0444) != 0 || write(file.fd(), bytes.data(), bytes.size()) < 0)
-      detail::throw_errno(name);
-  }
-
-  void twin(const std::string& name, const std::string& original) const {
-    fs::create_hard_link(path_ / original, path_ / name);
-  }
-
-  void link(const std::string& name, const Folder& target) const {
-    link(name, target.path_.lexically_relative(path_));
-  }
-
-  void link(const std::string& name, const fs::path& target) const {
-    fs::create_symlink(target, path_ / name);
-  }
-
- private:
-  fs::path path_;
-};
-
 /// As in fe80:0000:0000:0001.
-std::string grouped(const void* data, std::size_t size) {
+inline std::string grouped(const void* data, std::size_t size) {
   std::string text;
   const auto* bytes = static_cast<const std::uint8_t*>(data);
   for (std::size_t i = 0; i < size; i += 2)
@@ -75,24 +33,18 @@ std::string grouped(const void* data, std::size_t size) {
   return text;
 }
 
-std::string rate_text(const ibv_port_attr& port) {
+inline std::string rate_text(const ibv_port_attr& port) {
   const c_api::LinkRate rate = c_api::rate_of(port);
   return fmt::format("{:g} Gb/sec ({}X {})", rate.gigabits, rate.lanes, rate.name);
 }
 
-void write_gids(const Folder& folder, const sim::AdapterState& adapter, int device,
-                std::uint8_t port) {
+inline void write_gids(const Folder& folder, const sim::AdapterState& adapter, int device,
+                       std::uint8_t port) {
   const Folder gids = folder / "gids";
   const Folder types = folder / "gid_attrs/types";
   const Folder interfaces = folder / "gid_attrs/ndevs";
-  const std::uint32_t used = sim::gid_count(adapter.profile);
   for (std::uint32_t index = 0; index < adapter.profile.gid_table_length; ++index) {
     const std::string name = fmt::to_string(index);
-    if (index > used) {
-      // Each file would take a page of shared memory.
-      gids.twin(name, fmt::to_string(used));
-      continue;
-    }
     ibv_gid_entry entry{};
     const bool present = sim::query_gid(adapter, device, port, index, entry) == 0;
     gids.file(name, grouped(&entry.gid, sizeof entry.gid));
@@ -103,25 +55,31 @@ void write_gids(const Folder& folder, const sim::AdapterState& adapter, int devi
   }
 }
 
-void write_pkeys(const Folder& folder, const Profile& profile) {
-  std::map<std::uint16_t, std::string> written;
-  for (std::size_t index = 0; index < profile.pkey_table_length; ++index) {
-    const std::uint16_t key = sim::pkey_at(profile, index);
-    const auto [first, is_new] = written.emplace(key, fmt::to_string(index));
-    if (is_new) {
-      folder.file(first->second, fmt::format("{:#06x}", key));
-    } else {
-      folder.twin(fmt::to_string(index), first->second);
-    }
-  }
+inline void write_pkeys(const Folder& folder, const Profile& profile) {
+  for (std::size_t index = 0; index < profile.pkey_table_length; ++index)
+    folder.file(fmt::to_string(index), fmt::format("{:#06x}", sim::pkey_at(profile, index)));
 }
 
-void write_port(const Folder& folder, const sim::AdapterState& adapter, int device,
-                std::uint8_t number) {
-  ibv_port_attr port{};
-  sim::query_port(adapter, device, number, port);
-  folder.file("state", "4: ACTIVE");
-  folder.file("phys_state", "5: LinkUp");
+inline void write_counters(const Folder& folder, const Profile& profile,
+                           const live::PortTotals& totals) {
+  const Folder standard = folder / "counters";
+  for (const auto& [name, count] : standard_counters(profile, totals))
+    standard.live_file(name, count);
+  const NamedCounts of_the_driver = driver_counters(profile, totals);
+  if (of_the_driver.empty()) return;
+  const Folder own = folder / "hw_counters";
+  for (const auto& [name, count] : of_the_driver) own.live_file(name, count);
+  own.file("lifespan", 10);
+}
+
+inline void write_port(const Folder& folder, live::HostView& host, int device,
+                       std::uint8_t number) {
+  const sim::AdapterState& adapter = host.state();
+  const ibv_port_attr port = host.port(device, number);
+  const bool up = port.state == IBV_PORT_ACTIVE;
+  const char* down = port.link_layer == IBV_LINK_LAYER_ETHERNET ? "Disabled" : "Polling";
+  folder.live_file("state", up ? "4: ACTIVE" : "1: DOWN");
+  folder.live_file("phys_state", fmt::format("{}: {}", port.phys_state, up ? "LinkUp" : down));
   folder.file("link_layer", port.link_layer == IBV_LINK_LAYER_ETHERNET ? "Ethernet" : "InfiniBand");
   folder.file("rate", rate_text(port));
   folder.file("lid", fmt::format("{:#x}", port.lid));
@@ -131,9 +89,10 @@ void write_port(const Folder& folder, const sim::AdapterState& adapter, int devi
   folder.file("cap_mask", fmt::format("{:#010x}", port.port_cap_flags));
   write_pkeys(folder / "pkeys", adapter.profile);
   write_gids(folder, adapter, device, number);
+  write_counters(folder, adapter.profile, host.totals(device, number));
 }
 
-void write_pci_function(const Folder& folder, const Profile& profile) {
+inline void write_pci_function(const Folder& folder, const Profile& profile) {
   // Verbs gives Mellanox's IEEE number, where PCI has another.
   const std::uint32_t vendor = profile.vendor_id == 0x02c9 ? 0x15b3 : profile.vendor_id & 0xffffU;
   const long cpus = sysconf(_SC_NPROCESSORS_CONF);
@@ -165,15 +124,28 @@ void write_pci_function(const Folder& folder, const Profile& profile) {
   (folder / "net").link(interface_name, fs::path{"/sys/class/net"} / interface_name);
 }
 
-void write_adapter(const Folder& top, const sim::AdapterState& adapter, int index) {
+inline std::string pci_address(int adapter) {
+  return fmt::format("{}:00:{:02x}.0", pci_domain, adapter);
+}
+
+inline Folder pci_function(const Folder& top, int adapter) {
+  return top / fmt::format("sys/devices/pci{}:00/{}", pci_domain, pci_address(adapter));
+}
+
+inline Folder port_folder(const Folder& top, const Profile& profile, int adapter,
+                          std::uint8_t port) {
+  return pci_function(top, adapter) /
+         fmt::format("infiniband/{}/ports/{}", sim::device_name(profile, adapter), port);
+}
+
+inline void write_adapter(const Folder& top, live::HostView& host, int index) {
+  const sim::AdapterState& adapter = host.state();
   const Profile& profile = adapter.profile;
   const ibv_device_attr attr = sim::query_device(adapter, index).orig_attr;
   const std::string name = sim::device_name(profile, index);
-  const std::string slot = fmt::format("{}:00:{:02x}.0", pci_domain, index);
-
-  const Folder function = top / fmt::format("sys/devices/pci{}:00/{}", pci_domain, slot);
+  const Folder function = pci_function(top, index);
   write_pci_function(function, profile);
-  (top / "sys/bus/pci/devices").link(slot, function);
+  (top / "sys/bus/pci/devices").link(pci_address(index), function);
 
   const Folder device = function / "infiniband" / name;
   device.link("device", function);
@@ -186,7 +158,7 @@ void write_adapter(const Folder& top, const sim::AdapterState& adapter, int inde
   device.file("hw_rev", fmt::format("{:#x}", attr.hw_ver));
   if (!profile.board.empty()) device.file("board_id", profile.board);
   for (std::uint8_t port = 1; port <= attr.phys_port_cnt; ++port)
-    write_port(device / "ports" / fmt::to_string(port), adapter, index, port);
+    write_port(port_folder(top, profile, index, port), host, index, port);
   (top / "sys/class/infiniband").link(name, device);
 
   const std::string node = fmt::format("uverbs{}", index);
@@ -200,22 +172,49 @@ void write_adapter(const Folder& top, const sim::AdapterState& adapter, int inde
   (top / "dev/infiniband").link(node, fs::path{"/dev/null"});
 }
 
-}  // namespace
+/// Libraries tell machines apart by their names and boot ids.
+inline void write_identity(const Folder& top, int host) {
+  std::string boot_id = "00000000-0000-4000-8000-000000000000";
+  std::ifstream{"/proc/sys/kernel/random/./boot_id"} >> boot_id;
+  (top / "proc/sys/kernel/random")
+      .file("boot_id", fmt::format("{:08x}{}", host + 1, boot_id.substr(boot_id.find('-'))));
+  (top / "proc/sys/kernel").file("hostname", host_name(host));
+  (top / "etc").file("hostname", host_name(host));
+}
 
-void write_device_files(const fs::path& root, const Profile& profile, int host, int adapters) {
-  const IdleAdapters idle{profile, host, adapters};
-  const Folder top{root};
-  for (int index = 0; index < adapters; ++index) write_adapter(top, idle.state(), index);
+inline Tree describe_host(live::HostView& host, bool is_separate) {
+  Tree tree;
+  const Folder top{tree};
+  top / "sys/class/infiniband";
+  top / "sys/bus/pci/devices";
+  for (const int index : host.adapters()) write_adapter(top, host, index);
+  if (is_separate) write_identity(top, host.state().host);
   // hwloc finds PCI devices by listing this folder, so the view's must have the machine's too.
   // The dot keeps this path from being led to the view.
   std::error_code no_pci_bus;
   for (const auto& real : fs::directory_iterator{"/sys/bus/pci/./devices", no_pci_bus}) {
     (top / "sys/bus/pci/devices")
-        .link(real.path().filename(), fs::weakly_canonical(real.path(), no_pci_bus));
+        .link(real.path().filename().native(), fs::weakly_canonical(real.path(), no_pci_bus));
   }
   (top / "sys/class/infiniband_verbs").file("abi_version", 6);
   (top / "sys/class/misc/rdma_cm").file("abi_version", 4);
   (top / "dev/infiniband").link("rdma_cm", fs::path{"/dev/null"});
+  return tree;
 }
 
-}  // namespace verbsim::preload
+/// Only the ports whose totals differ from `known`, which it brings up to date.
+inline Tree describe_changed_counters(live::HostView& host, std::vector<live::PortTotals>& known) {
+  const Profile& profile = host.state().profile;
+  Tree tree;
+  known.resize(sim::most_ports);
+  for (const int adapter : host.adapters()) {
+    for (std::uint8_t port = 1; port <= host.port_count(); ++port) {
+      const live::PortTotals totals = host.totals(adapter, port);
+      if (std::exchange(known.at(sim::port_index_of(profile, adapter, port)), totals) != totals)
+        write_counters(port_folder(Folder{tree}, profile, adapter, port), profile, totals);
+    }
+  }
+  return tree;
+}
+
+}  // namespace verbsim::views

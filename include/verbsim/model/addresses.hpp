@@ -1,0 +1,132 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+#include <verbsim/core/units.hpp>
+
+namespace verbsim::detail::model {
+
+inline constexpr int most_hosts = 4096;
+/// Of one host. With more, LIDs would run into those of multicast groups.
+inline constexpr std::uint32_t most_ports = 10;
+
+/// A port index counts from 0 through a host's adapters.
+struct PortId {
+  int host = 0;
+  std::uint8_t index = 0;
+
+  bool operator==(const PortId&) const = default;
+  /// What the port's LID, GUID and default addresses are made from.
+  [[nodiscard]] constexpr std::uint16_t serial() const {
+    return static_cast<std::uint16_t>(index * most_hosts + host + 1);
+  }
+  static constexpr std::optional<PortId> with_serial(std::int64_t serial) {
+    if (serial < 1 || serial > std::int64_t{most_ports} * most_hosts) return std::nullopt;
+    return PortId{static_cast<int>((serial - 1) % most_hosts),
+                  static_cast<std::uint8_t>((serial - 1) / most_hosts)};
+  }
+};
+
+/// An IPv4 address in host order, with the length of its prefix.
+struct Cidr {
+  std::uint32_t address = 0;
+  std::uint8_t prefix = 0;
+
+  [[nodiscard]] constexpr std::uint32_t network() const {
+    return prefix == 0 ? 0 : address & ~0U << (32U - prefix);
+  }
+  [[nodiscard]] constexpr bool shares_subnet_with(const Cidr& other) const {
+    return prefix == other.prefix && network() == other.network();
+  }
+};
+
+/// Part of 198.18.0.0/15, which RFC 2544 sets aside for test networks.
+inline constexpr Cidr default_subnet{0xc612'0000, 16};
+
+/// A scenario's `[[port]]`. What it leaves unset stays as it was.
+struct PortSetup {
+  std::optional<Host> host{};  // Unset is every host.
+  std::uint8_t adapter = 0;
+  std::uint8_t port = 1;
+  /// With a subnet's own address, host N gets its address N + 1.
+  std::optional<Cidr> address{};
+  std::optional<bool> has_address{};
+  std::optional<std::uint16_t> rail{};
+  std::optional<std::uint8_t> hidden_gids{};
+};
+
+/// Finding an address looks at each.
+inline constexpr std::size_t most_port_setups = 256;
+
+struct PortAddress {
+  Cidr ip;
+  bool has_ip = true;
+  std::uint16_t rail = 0;
+  /// Entries at the start of the GID table that belong to another network namespace.
+  std::uint8_t hidden_gids = 0;
+};
+
+enum class Reach : std::uint8_t { none, through_router, on_link };
+
+/// Which address each port has, and which ports are wired together. It is fixed for a run.
+struct Addresses {
+  [[nodiscard]] PortAddress of(PortId id) const {
+    PortAddress found{{default_subnet.address + id.serial(), default_subnet.prefix}};
+    for (const PortSetup& setup : setups) {
+      if (setup.host.value_or(Host{id.host}) != Host{id.host} || index_in(setup) != id.index)
+        continue;
+      if (setup.address) found.ip = *setup.address;
+      if (setup.address && found.ip.address == found.ip.network())
+        found.ip.address += static_cast<std::uint32_t>(id.host) + 1;
+      found.has_ip = setup.has_address.value_or(found.has_ip);
+      found.rail = setup.rail.value_or(found.rail);
+      found.hidden_gids = setup.hidden_gids.value_or(found.hidden_gids);
+    }
+    return found;
+  }
+
+  [[nodiscard]] bool exists(PortId id) const {
+    return id.host >= 0 && id.host < hosts && id.index < ports_per_host;
+  }
+
+  [[nodiscard]] std::optional<PortId> owner_of(std::uint32_t ip) const {
+    const auto has_it = [&](PortId id) {
+      return exists(id) && of(id).has_ip && of(id).ip.address == ip;
+    };
+    for (const PortSetup& setup : setups) {
+      if (!setup.address || !setup.address->shares_subnet_with({ip, setup.address->prefix}))
+        continue;
+      const PortId id{
+          setup.host ? index_of(*setup.host) : static_cast<int>(ip - setup.address->network() - 1),
+          index_in(setup)};
+      if (has_it(id)) return id;
+    }
+    const auto id = PortId::with_serial(std::int64_t{ip} - default_subnet.address);
+    return id && has_it(*id) ? id : std::nullopt;
+  }
+
+  [[nodiscard]] Reach reach(PortId from, PortId to) const {
+    const PortAddress source = of(from);
+    const PortAddress destination = of(to);
+    if (source.rail != destination.rail) return Reach::none;
+    if (source.ip.shares_subnet_with(destination.ip)) return Reach::on_link;
+    return has_router ? Reach::through_router : Reach::none;
+  }
+
+  std::vector<PortSetup> setups{};  // A later one overrides an earlier one.
+  bool has_router = false;
+  /// Whether each subnet is a link of its own, as on Ethernet. InfiniBand forwards by LID.
+  bool is_ethernet = false;
+  std::uint32_t ports_per_adapter = 1;
+  // As far as they are known.
+  int hosts = most_hosts;
+  std::uint32_t ports_per_host = most_ports;
+
+ private:
+  [[nodiscard]] std::uint8_t index_in(const PortSetup& setup) const {
+    return static_cast<std::uint8_t>(setup.adapter * ports_per_adapter + setup.port - 1);
+  }
+};
+
+}  // namespace verbsim::detail::model

@@ -1,0 +1,54 @@
+// What <verbsim/ctl.h> calls. Programs have that header compiled in, so this must stay as it is.
+#include <fcntl.h>
+
+#include <exception>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+#include "ctl/status.hpp"
+#include "exec/stored_text.hpp"
+#include "preload/run.hpp"
+
+namespace verbsim::preload {
+namespace {
+
+long long carry_out(std::string_view operation, long long id, std::string& text) {
+  if (!in_a_run()) throw std::runtime_error("the program is not running under verbsim exec");
+  if (id < 0 || id > live::last_rule_id)
+    throw std::invalid_argument(fmt::format("there is no rule {}", id));
+  const auto rule = static_cast<control::Cause>(id);
+  control::Control fabric{open_fabric(), settings()};
+  if (operation == "inject") return fabric.inject(text);
+  if (operation == "fired") return static_cast<long long>(fabric.find(rule).fired);
+  if (operation == "clear") {
+    fabric.clear(rule != 0 ? std::optional{rule} : std::nullopt);
+  } else if (operation == "status") {
+    text = control::json_text(control::status_of(fabric));
+  } else {
+    throw std::invalid_argument("the program's <verbsim/ctl.h> is newer than this verbsim");
+  }
+  return 0;
+}
+
+}  // namespace
+}  // namespace verbsim::preload
+
+extern "C" long long verbsim_ctl_entry(const char* operation, long long id, const char** text) {
+  thread_local std::string result;
+  thread_local std::string error;
+  if (std::string_view{operation} == "error") {
+    *text = error.c_str();
+    return 0;
+  }
+  try {
+    result = *text != nullptr ? *text : "";
+    const long long number = verbsim::preload::carry_out(operation, id, result);
+    *text = result.c_str();
+    return number;
+  } catch (const std::exception& failure) {
+    error = failure.what();
+    return -1;
+  }
+}
