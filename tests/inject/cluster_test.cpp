@@ -174,6 +174,8 @@ BOOST_AUTO_TEST_CASE(rdma_cm_keeps_a_qp_on_its_own_port_and_adapter) {
       Region<Access::all> memory{pd, 64};
       QueuePair<Rc> qp{pd, cq};
     };
+    // An incident starts only on an adapter that is open.
+    const std::array first_adapters{testbed.open(Host{0}), testbed.open(Host{1})};
     End server{testbed.open(Host{0}, second)};
     End client{testbed.open(Host{1}, second)};
     BOOST_TEST(testbed.address(server.device) != testbed.address(Host{0}));
