@@ -36,7 +36,8 @@ under device-fatal:process=1,after=50 "Work Request Flushed" "ibv_rc_pingpong $g
 under invalid-transition "Failed to modify QP to RTR" "ibv_rc_pingpong $gid"
 check 1 "Couldn't create QP" run "${device[@]}" --fault resource-limit:limit=3 -- ibv_srq_pingpong
 check 0 "PORT_DOWN" run "${device[@]}" --fault port-down -- ibv_devinfo
-check 124 "IBV_EVENT_PORT_ACTIVE" run "${device[@]}" --fault port-down:from=1s,until=1500ms -- timeout 3 ibv_asyncwatch
+# In a busy guest, a program can take two seconds to open the device.
+check 124 "IBV_EVENT_PORT_ACTIVE" run "${device[@]}" --fault port-down:from=4s,until=4500ms -- timeout 6 ibv_asyncwatch
 also IBV_EVENT_PORT_ERR
 check 1 "No such device" run "${device[@]}" --fault call-error:call=ibv_get_device_list,errno=ENODEV -- ibv_devices
 own=127.0.0.1
