@@ -27,10 +27,13 @@ done 3<cases
 
 check 0 "" cc -g "$here/habits/released.c" -o released -libverbs
 check 0 "" cc -shared -fPIC -DPLUGIN "$here/habits/released.c" -o plugin.so
+# A thread's cache would keep the last scrap of a heap, which could then not be trimmed.
+export GLIBC_TUNABLES=glibc.malloc.tcache_count=0
 for way in stack:pthread_exit heaps:free library:dlclose; do
   check 1 "while registered, by ${way#*:}" run "${device[@]}" --check -- ./released "${way%:*}"
   also "stayed pinned"
 done
+unset GLIBC_TUNABLES
 
 check 42 "" run "${device[@]}" -- ./unseen_change
 finish

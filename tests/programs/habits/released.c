@@ -25,10 +25,14 @@ static void* use_stack(void* result) {
   return result;
 }
 
-/* These take two heaps of the thread's arena. */
+/* These take two heaps of the thread's arena. The thread must not end, or the next one to call
+ * malloc would take over its arena, and allocate above them. */
 static char* blocks[40];
+static pthread_barrier_t filled;
 static void* fill_heaps(void* result) {
   for (int i = 0; i < 40; ++i) blocks[i] = malloc(3 << 20);
+  pthread_barrier_wait(&filled);
+  pause();
   return result;
 }
 
@@ -43,7 +47,10 @@ static void in_a_thread(void* (*work)(void*)) {
 /* Freeing the last block unmaps the second heap, and trims the first. */
 static void use_heaps(void) {
   mallopt(M_MMAP_THRESHOLD, 4 << 20);
-  in_a_thread(fill_heaps);
+  pthread_t thread = 0;
+  REQUIRE(!pthread_barrier_init(&filled, NULL, 2));
+  REQUIRE(!pthread_create(&thread, NULL, fill_heaps, NULL));
+  pthread_barrier_wait(&filled);
   register_old_data(blocks[10] + 4096);
   for (int i = 0; i < 40; ++i) free(blocks[i]);
 }
