@@ -70,12 +70,6 @@ void destroy(const char* name, void (*action)(cm::Id&), rdma_cm_id* id) {
   }
 }
 
-template <auto Self, class... Arguments>
-int real_only(const char* name, Arguments... arguments) {
-  return current_library() != nullptr ? as_minus_one(unsupported(name))
-                                      : next<Self>(name)(arguments...);
-}
-
 }  // namespace
 
 extern "C" {
@@ -175,11 +169,12 @@ int rdma_migrate_id(rdma_cm_id* id, rdma_event_channel* channel) {
 }
 
 int rdma_bind_addr(rdma_cm_id* id, sockaddr* addr) {
-  return forward<rdma_bind_addr, &Manager::bind>(__func__, id, addr);
+  return on_id<rdma_bind_addr>(__func__, cm::request_address<&Manager::bind, sockaddr*>, id, addr);
 }
 
 int rdma_listen(rdma_cm_id* id, int backlog) {
-  return note_server(forward<rdma_listen, &Manager::listen>(__func__, id, backlog), false);
+  return note_server(
+      on_id<rdma_listen>(__func__, cm::request_address<&Manager::listen, int>, id, backlog), false);
 }
 
 int rdma_set_option(rdma_cm_id* id, int level, int optname, void* optval, std::size_t optlen) {
@@ -201,7 +196,8 @@ int rdma_reject(rdma_cm_id* id, const void* private_data, std::uint8_t private_d
 }
 
 int rdma_reject_ece(rdma_cm_id* id, const void* private_data, std::uint8_t private_data_len) {
-  return forward<rdma_reject_ece, &Manager::reject>(__func__, id, private_data, private_data_len);
+  return forward<rdma_reject_ece, &Manager::reject_ece>(__func__, id, private_data,
+                                                        private_data_len);
 }
 
 int rdma_notify(rdma_cm_id* id, ibv_event_type event) {
@@ -274,15 +270,18 @@ int rdma_leave_multicast(rdma_cm_id* id, sockaddr* addr) {
 }
 
 int rdma_set_local_ece(rdma_cm_id* id, ibv_ece* ece) {
-  return real_only<rdma_set_local_ece>(__func__, id, ece);
+  if (id == nullptr) return as_minus_one(EINVAL);
+  return on_id<rdma_set_local_ece>(__func__, cm::set_local_ece, id, ece);
 }
 
 int rdma_get_remote_ece(rdma_cm_id* id, ibv_ece* ece) {
-  return real_only<rdma_get_remote_ece>(__func__, id, ece);
+  if (id == nullptr) return as_minus_one(EINVAL);
+  return on_id<rdma_get_remote_ece>(__func__, cm::get_remote_ece, id, ece);
 }
 
 int rsocket(int domain, int type, int protocol) {
-  return real_only<rsocket>(__func__, domain, type, protocol);
+  return current_library() != nullptr ? as_minus_one(unsupported(__func__))
+                                      : next<rsocket>(__func__)(domain, type, protocol);
 }
 
 }  // extern "C"

@@ -5,7 +5,8 @@
 #include <cstdint>
 #include <cstring>
 #include <span>
-#include <verbsim/cm/detail/objects.hpp>
+#include <verbsim/cm/detail/address.hpp>
+#include <verbsim/cm/detail/messages.hpp>
 #include <verbsim/device/addressing.hpp>
 
 #include <verbsim/profile/detail/behaviour.hpp>
@@ -29,6 +30,7 @@ inline std::uint64_t service_of(const CmMessage& message) {
 
 /// What rdma_cm puts before a request's private data.
 inline void put_addresses(BigEndian& out, const CmMessage& message) {
+  if (message.destination.family == AF_IB) return;
   const bool ipv4 = message.destination.family == AF_INET;
   out.put(2, ipv4 ? 0x40 : 0x60).put(2, message.source.port);
   for (const detail::IpAddress* address : {&message.source, &message.destination}) {
@@ -40,16 +42,24 @@ inline void put_addresses(BigEndian& out, const CmMessage& message) {
 inline void put_request(BigEndian& out, const CmMessage& message, const detail::Packet& packet) {
   const rdma_conn_param& asked = message.parameters;
   const unsigned mtu_code = detail::mtu_of(message.mtu);
-  out.put(4, message.from).put(4, 0).put(8, service_of(message));
+  constexpr unsigned timeout = unsigned{detail::sim::cm_response_timeout} << 3U;
+  const unsigned transport = message.qp_type == IBV_QPT_UC ? 1 : 0;
+  out.put(4, message.from).put(4, message.ece.vendor_id).put(8, service_of(message));
   out.put(8, detail::sim::guid_of(packet.source, 0)).up_to(32);
   out.put(3, asked.qp_num).put(1, asked.responder_resources).put(4, asked.initiator_depth);
-  out.put(4, asked.flow_control & 1U).put(3, message.psn).put(1, asked.retry_count & 7U);
+  out.put(4, timeout | transport << 1U | (asked.flow_control & 1U));
+  out.put(3, message.psn).put(1, timeout | (asked.retry_count & 7U));
   out.put(2, packet.pkey).put(1, mtu_code << 4U | (asked.rnr_retry_count & 7U));
-  out.put(1, (asked.srq & 1U) << 3U).put(4, 0xffffffff);
+  out.put(1, unsigned{detail::sim::most_cm_retries} << 4U | (asked.srq & 1U) << 3U)
+      .put(4, 0xffffffff);
   out.append(detail::sim::gid_of({}, {packet.source, packet.route.source_port_index}, true));
   out.append(
       detail::sim::gid_of({}, {packet.route.host, packet.route.destination_port_index}, true));
-  out.up_to(95).put(1, unsigned{message.ack_timeout} << 3U).up_to(140);
+  out.put(4, message.flow_label << 12U).put(1, message.traffic_class);
+  out.put(1, detail::sim::roce_hop_limit)
+      .up_to(95)
+      .put(1, unsigned{message.ack_timeout} << 3U)
+      .up_to(140);
   put_addresses(out, message);
 }
 
@@ -62,19 +72,24 @@ inline unsigned put_connection_message(BigEndian& out, const CmMessage& message,
     return 0x10;
   }
   out.put(4, message.from).put(4, message.to);
+  // 0 is a REQ, 1 a REP and 2 any other message.
+  const unsigned answered = std::min(static_cast<unsigned>(message.answers), 2U) << 6U;
   switch (message.type) {
     case CmMessage::Type::reject:
-      out.put(4, static_cast<std::uint16_t>(message.reason)).up_to(84);
+      out.put(1, answered).put(3, static_cast<std::uint16_t>(message.reason)).up_to(84);
       return 0x12;
+    case CmMessage::Type::receipt:
+      out.put(1, answered).put(1, unsigned{detail::sim::mra_service_timeout} << 3U);
+      return 0x11;
     case CmMessage::Type::reply:
       out.put(4, 0).put(3, given.qp_num).up_to(20).put(3, message.psn).put(1, 0);
       out.put(1, given.responder_resources).put(1, given.initiator_depth);
-      out.put(1, given.flow_control & 1U);
+      out.put(1, unsigned{message.ack_timeout} << 3U | (given.flow_control & 1U));
       out.put(1, (given.rnr_retry_count & 7U) << 5U | (given.srq & 1U) << 4U);
       out.put(8, detail::sim::guid_of(packet.source, 0));
       return 0x13;
     case CmMessage::Type::ready: return 0x14;
-    case CmMessage::Type::disconnect: out.put(4, 0); return 0x15;
+    case CmMessage::Type::disconnect: out.put(3, given.qp_num).put(1, 0); return 0x15;
     default: return 0x16;
   }
 }
@@ -93,14 +108,14 @@ inline unsigned put_lookup_message(BigEndian& out, const CmMessage& message) {
 
 inline void put_cm_datagram(BigEndian& out, const detail::Packet& packet) {
   const CmMessage message = cm_message_in(packet);
-  const bool looks_up = message.space == RDMA_PS_UDP || message.space == RDMA_PS_IPOIB;
+  const bool looks_up = message.qp_type == IBV_QPT_UD;
   BigEndian body;
   const unsigned attribute =
       looks_up ? put_lookup_message(body, message) : put_connection_message(body, message, packet);
   body.append(message.data).up_to(cm_message_size);
   // Version 1, class CM, its version 2, method Send. Both ends' ids make the transaction's.
   out.put(4, 0x01070203).put(4, 0).put(8, message.from ^ message.to);
-  out.put(2, attribute).put(6, 0).append(body.bytes);
+  out.put(2, attribute).put(2, 0).put(4, message.ece.options).append(body.bytes);
 }
 
 }  // namespace verbsim::record

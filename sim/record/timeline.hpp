@@ -119,7 +119,7 @@ class Timeline {
   /// The trace gives a cause once, and the diagram repeats it beside each effect.
   void explain(Row& row, const detail::Packet* packet) {
     constexpr auto cm_names = std::to_array<std::string_view>(
-        {"CM REQ", "CM REP", "CM RTU", "CM REJ", "CM DREQ", "CM DREP"});
+        {"CM REQ", "CM REP", "CM RTU", "CM REJ", "CM DREQ", "CM DREP", "CM MRA"});
     detail::TraceEvent& event = row.event;
     const std::pair qp{row.lane, event.qp};
     if (packet != nullptr && packet->operation == detail::Operation::management) {

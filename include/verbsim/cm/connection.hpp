@@ -49,7 +49,12 @@ class Connection {
   /// Puts the QP in error, which flushes it, and tells the peer. It does not wait.
   void disconnect() const {
     id_->check("ibv_modify_qp", detail::advance(id_->with(qp_.get()), IBV_QPS_ERR));
-    id_->ask("rdma_disconnect", &detail::ConnectionManager::disconnect);
+    try {
+      id_->ask("rdma_disconnect", &detail::ConnectionManager::disconnect);
+    } catch (const Error& error) {
+      // The device is gone, and the connection with it.
+      if (error.code() != ENXIO) throw;
+    }
   }
 
   /// Whether the peer has disconnected or died, or answered `disconnect`, within `timeout`.

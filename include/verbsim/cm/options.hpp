@@ -24,7 +24,7 @@ struct SocketAddress {
 struct ConnectOptions {
   /// At most 56 bytes when connecting and 196 when accepting; on UD, 180 and 136.
   std::span<const std::byte> private_data{};
-  /// For each step. rdma_cm itself gives up on a silent peer after about 70 s.
+  /// For each step. rdma_cm itself gives up on a silent peer after about 100 s.
   Duration timeout = forever;
   /// The connecting side's `count` holds for both. `rnr_count` is what the peer's sends get.
   Retries retries{};

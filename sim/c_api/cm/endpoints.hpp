@@ -47,6 +47,8 @@ inline int start_qp(Id& id, ibv_qp_init_attr_ex& attr) {
   if (attr.srq == nullptr) attr.srq = id.srq;
   ibv_qp* qp = ibv_create_qp_ex(id.verbs, &attr);
   if (qp == nullptr) return errno;
+  // They would now be the QP's, and no simulated QP has any.
+  id.local_ece = {};
   if (const int code = id.qp_type == IBV_QPT_UD ? advance_to_rts(managed(id, qp))
                                                 : advance(managed(id, qp), IBV_QPS_INIT)) {
     ibv_destroy_qp(qp);
@@ -113,10 +115,14 @@ inline void destroy_endpoint(Id& id) {
 inline int start_endpoint(Id& id, const rdma_addrinfo& where, ibv_pd* pd, ibv_qp_init_attr* attr) {
   constexpr int timeout_ms = 2000;
   const auto type = static_cast<ibv_qp_type>(where.ai_qp_type);
+  if (id.ps == RDMA_PS_IB) {
+    if (const int code = request<&Manager::set_qp_type>(id, type)) return code;
+    id.qp_type = type;
+  }
   if ((where.ai_flags & RAI_PASSIVE) != 0) {
     id.pd = pd;
     if (attr != nullptr) id.qp_for_requests.emplace(*attr).qp_type = type;
-    return request<&Manager::bind>(id, where.ai_src_addr);
+    return request_address<&Manager::bind>(id, where.ai_src_addr);
   }
   if (const int code = resolve_address(id, where.ai_src_addr, where.ai_dst_addr, timeout_ms))
     return code;

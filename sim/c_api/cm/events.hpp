@@ -13,7 +13,9 @@ inline int take_request(Channel& channel, const detail::CmEvent& taken, rdma_cm_
   Id& id = library.adopt(taken.native.id, channel, listener.context);
   id.qp_type = listener.qp_type;
   id.requested = taken.native.param.conn;
-  library.refresh(id);
+  id.remote_ece = taken.ece;
+  library.fetch_addresses(id);
+  Library::fetch_path(id);
   if (listener.synchronous && library.migrate(id, nullptr) != 0) {
     library.destroy_id(id);
     return EAGAIN;
@@ -30,7 +32,9 @@ inline void finish_connecting(Id& id, rdma_cm_event& event) {
   if (code == 0) code = id.library->manager->establish(id.inner);
   if (code != 0) fail_qp(id);
   event.event = code == 0 ? RDMA_CM_EVENT_ESTABLISHED : RDMA_CM_EVENT_CONNECT_ERROR;
-  event.status = -code;
+  // librdmacm passes on its own return value, and not the errno.
+  event.status = code == 0 ? 0 : -1;
+  id.failed_to_connect = code != 0;
 }
 
 /// False if the program has left the group since.
@@ -47,24 +51,38 @@ inline bool finish_joining(Id& id, rdma_cm_event& event) {
   return true;
 }
 
-inline int take_event(Channel& channel, rdma_cm_event** shown) {
+/// EAGAIN if the program is not to see it.
+inline int show_event(Channel& channel, detail::CmEvent& taken, rdma_cm_event** shown) {
   Library& library = *channel.library;
-  const Library::Lock lock{library.mutex};
-  detail::CmEvent taken;
-  if (const int code = library.manager->take_event(channel.inner.get(), taken)) return code;
   rdma_cm_event& event = taken.native;
   if (event.event == RDMA_CM_EVENT_CONNECT_REQUEST) return take_request(channel, taken, shown);
   Id& id = *static_cast<Id*>(event.id->context);
   event.id = &id;
-  library.refresh(id);
-  if (event.event == RDMA_CM_EVENT_CONNECT_RESPONSE && id.qp != nullptr)
-    finish_connecting(id, event);
+  if (event.event == RDMA_CM_EVENT_ADDR_RESOLVED) library.fetch_addresses(id);
+  if (event.event == RDMA_CM_EVENT_ROUTE_RESOLVED) Library::fetch_path(id);
+  if (id.failed_to_connect &&
+      (event.event == RDMA_CM_EVENT_REJECTED || event.event == RDMA_CM_EVENT_DISCONNECTED))
+    return EAGAIN;
+  if (event.event == RDMA_CM_EVENT_CONNECT_RESPONSE) {
+    id.remote_ece = taken.ece;
+    if (id.qp != nullptr) finish_connecting(id, event);
+  }
   if (event.event == RDMA_CM_EVENT_REJECTED) fail_qp(id);
   const bool joining =
       event.event == RDMA_CM_EVENT_MULTICAST_JOIN || event.event == RDMA_CM_EVENT_MULTICAST_ERROR;
   if (joining && !finish_joining(id, event)) return EAGAIN;
   *shown = &library.hand_out(taken, id);
   return 0;
+}
+
+inline int take_event(Channel& channel, rdma_cm_event** shown) {
+  Library& library = *channel.library;
+  const Library::Lock lock{library.mutex};
+  for (;;) {
+    detail::CmEvent taken;
+    if (const int code = library.manager->take_event(channel.inner.get(), taken)) return code;
+    if (show_event(channel, taken, shown) == 0) return 0;
+  }
 }
 
 inline int get_event(Channel& channel, rdma_cm_event** event) {

@@ -46,7 +46,11 @@ struct Id : rdma_cm_id {
   bool synchronous = false;
   std::atomic<int> unacknowledged = 0;
   ibv_sa_path_rec path{};
-  rdma_conn_param requested{};  // By the peer, of a passive id.
+  /// The depths that accepting defaults to: the peer's, or those of an earlier try.
+  rdma_conn_param requested{};
+  ibv_ece local_ece{};
+  ibv_ece remote_ece{};
+  bool failed_to_connect = false;  // It then hears no more of its peer.
   std::optional<ibv_qp_init_attr> qp_for_requests;
   std::list<Membership> memberships;
   std::unique_ptr<rdma_addrinfo, FreeAddressInfo> resolved;  // Until rdma_query_addrinfo.
@@ -157,13 +161,18 @@ class Library {
     return 0;
   }
 
-  /// Shows the program what the manager now knows of the id's addresses and device.
-  void refresh(Id& id) {
-    id.route = id.inner->route;
-    if (id.route.path_rec != nullptr) {
-      id.path = *std::exchange(id.route.path_rec, &id.path);
-      id.route.num_paths = 1;
-    }
+  // librdmacm asks the kernel for these only after certain calls and events.
+
+  static void fetch_path(Id& id) {
+    if (id.inner->route.path_rec == nullptr) return;
+    id.path = *id.inner->route.path_rec;
+    id.route.path_rec = &id.path;
+    id.route.num_paths = 1;
+  }
+
+  /// And the device that they lead to.
+  void fetch_addresses(Id& id) {
+    id.route.addr = id.inner->route.addr;
     ibv_device* device = id.verbs == nullptr ? manager->device_of(id.inner) : nullptr;
     const OpenDevices::Opened* opened = device != nullptr ? devices.open(device) : nullptr;
     if (opened == nullptr) return;

@@ -9,16 +9,16 @@
 #include <set>
 #include <span>
 #include <string>
+#include <tuple>
 #include <utility>
-#include <vector>
-#include <verbsim/cm/detail/objects.hpp>
+#include <verbsim/cm/detail/events.hpp>
 #include <verbsim/cm/detail/paths.hpp>
 #include <verbsim/cm/detail/ports.hpp>
 
 namespace verbsim::detail::sim {
 
 /// One adapter's connection manager: its ids, and the messages and timers between them and their
-/// peers. Like the adapter it has no clock or I/O of its own.
+/// peers. Like the adapter it has no clock or I/O of its own. The states are those of IBA 12.9.
 class Handshake {
   using State = CmId::State;
   using Type = CmMessage::Type;
@@ -49,13 +49,13 @@ class Handshake {
     }
     if (id.state == State::established) send(id, Type::disconnect);
     if (id.state == State::disconnect_received) send(id, Type::disconnected);
-    if (id.connecting() && (id.passive || id.tries != 0)) {
-      send_reject(id, id.state == State::request_sent ? rejected_for_timeout : rejected_by_consumer,
-                  {});
+    if (id.state == State::request_sent) {
+      if (id.tries != 0 && !id.datagram()) reject(id, rejected_for_timeout, {});
+    } else if (id.connecting()) {
+      reject(id, rejected_by_consumer, {});
     }
-    stop_timer(id);
+    settle(id, id.state == State::listening ? State::listening : State::closed);
     ports_.release(id);
-    if (id.passive) requests_.erase({id.peer, id.peer_number});
     ids_.erase(ids_.find(id.number));
   }
 
@@ -67,34 +67,12 @@ class Handshake {
     }
   }
 
-  /// Takes out the unread events of `id`, and those of its requests.
-  static std::vector<CmEvent> withdraw_events(const CmId& id) {
-    std::vector<CmEvent> withdrawn;
-    std::vector<const rdma_cm_id*> concerned{&id};
-    std::erase_if(as<CmChannel>(id.channel).events, [&](const CmEvent& event) {
-      if (event.native.listen_id == &id) concerned.push_back(event.native.id);
-      if (std::ranges::count(concerned, event.native.id) == 0) return false;
-      withdrawn.push_back(event);
-      return true;
-    });
-    return withdrawn;
-  }
-
-  static void deliver(const CmEvent& event) {
-    auto& channel = as<CmChannel>(event.native.id->channel);
-    channel.events.push_back(event);
-    channel.owner->announce(channel.signal, channel.events.size());
-    channel.owner->notify();
-  }
-
-  void report(CmId& id, rdma_cm_event_type type, int status = 0, std::string reason = {}) const {
-    report({{&id, nullptr, type, status, {}}}, std::move(reason));
-  }
-
   void request(CmId& id) {
     id.state = State::request_sent;
     id.tries = 0;
     id.waiting_since = adapter_.now;
+    id.response_timeout = cm_time(cm_response_timeout);
+    if (!id.datagram()) id.response_timeout += 2 * cm_time(id.packet_lifetime);
     look_for_listener(id);
   }
 
@@ -115,21 +93,27 @@ class Handshake {
   void send(CmId& id, Type type) const {
     CmMessage message = type <= Type::reply ? id.offered : CmMessage{};
     message.type = type;
+    if (type == Type::disconnect) message.parameters.qp_num = id.received.parameters.qp_num;
     send(id, message);
   }
 
-  void send_reject(CmId& id, int reason, std::span<const std::uint8_t> data) const {
-    CmMessage message{.type = Type::reject, .reason = reason};
+  /// The id must be connecting.
+  void reject(CmId& id, int reason, std::span<const std::uint8_t> data) {
+    CmMessage message{.type = Type::reject, .answers = last_received(id), .reason = reason};
     std::ranges::copy(data, message.data.begin());
     message.parameters.private_data_len = static_cast<std::uint8_t>(data.size());
     send(id, message);
+    settle(id, id.state == State::reply_sent ? State::time_wait : State::closed);
   }
 
   void settle(CmId& id, State state) {
     stop_timer(id);
     id.state = state;
+    if (state < State::time_wait) return;
+    if (id.passive) forget(requests_, {id.peer, id.peer_number}, id);
+    forget(remote_qps_, remote_qp(id.peer, id.received), id);
     // Packets of the old connection may still be on their way for this long.
-    if (state == State::time_wait) start_timer(id, Duration{4096} * (2 << packet_lifetime));
+    if (state == State::time_wait) start_timer(id, cm_time(path_ack_timeout(id)));
   }
 
   void receive(const Packet& packet) {
@@ -144,12 +128,8 @@ class Handshake {
       act_on(*id, message);
     } else if (message.type == Type::request) {
       take_request(sender, port_index, message);
-    } else if (message.type == Type::reply || message.type == Type::disconnect) {
-      transmit(port_index, sender,
-               {.type = message.type == Type::reply ? Type::reject : Type::disconnected,
-                .from = message.to,
-                .to = message.from,
-                .reason = rejected_by_consumer});
+    } else if (message.type == Type::disconnect) {
+      answer(sender, port_index, message, Type::disconnected, 0);
     }
   }
 
@@ -175,12 +155,13 @@ class Handshake {
         ports_.release(id);
         settle(id, State::closed);
         id.on_device = false;
-        report(id, RDMA_CM_EVENT_DEVICE_REMOVAL);
+        id.removed = true;
+        report(adapter_, id, RDMA_CM_EVENT_DEVICE_REMOVAL);
       } else if (event.lost_gid && event.port == port_of(adapter_, id) &&
                  id.state < State::time_wait &&
                  event.lost_gid->address ==
                      gid_index_for(adapter_.profile, uses_ipv4(adapter_, id))) {
-        report(id, RDMA_CM_EVENT_ADDR_CHANGE);
+        report(adapter_, id, RDMA_CM_EVENT_ADDR_CHANGE);
       }
     }
   }
@@ -194,31 +175,30 @@ class Handshake {
   }
 
  private:
-  // Linux's figures: 4.3 s for each of 16 tries.
-  static constexpr Duration response_timeout = Duration{4096} * (1 << 20);
-  static constexpr int most_tries = 16;
+  /// A peer's host, adapter and QP number.
+  using RemoteQp = std::tuple<int, int, std::uint32_t>;
+  static constexpr int most_tries = most_cm_retries + 1;
 
-  [[nodiscard]] bool iwarp() const { return adapter_.profile.network == Network::iwarp; }
-
-  void report(const CmEvent& event, std::string reason) const {
-    adapter_.note(Traced::event, 0, cm_event_name(event.native.event), std::move(reason));
-    deliver(event);
+  [[nodiscard]] RemoteQp remote_qp(CmPeer peer, const CmMessage& message) const {
+    return {peer.host, adapter_at(adapter_.profile, peer.port_index), message.parameters.qp_num};
   }
 
-  /// InfiniBand's messages have a fixed size, so the receiver sees their whole room, zero-filled.
-  [[nodiscard]] CmEvent event_from(CmId& id, rdma_cm_event_type type,
-                                   const CmMessage& message) const {
-    CmEvent event{{&id, nullptr, type, 0, {}}, message.data};
-    rdma_conn_param& shown = event.native.param.conn;
-    if (!id.datagram()) shown = message.parameters;
-    std::swap(shown.initiator_depth, shown.responder_resources);
-    shown.private_data_len =
-        iwarp() ? message.parameters.private_data_len : private_data_room(id, message.type);
-    return event;
+  template <class Key>
+  static void forget(std::map<Key, CmId*>& table, const Key& key, const CmId& id) {
+    const auto found = table.find(key);
+    if (found != table.end() && found->second == &id) table.erase(found);
+  }
+
+  /// What a REJ or MRA from this id would answer. RTU stands for no message.
+  static Type last_received(const CmId& id) {
+    if (id.state == State::request_received) return Type::request;
+    return id.state == State::reply_received ? Type::reply : Type::ready;
   }
 
   CmId* addressee(CmPeer sender, const CmMessage& message) {
     if (message.to == 0) {
+      // Before the REP, only a REJ for a timeout says enough to find the id.
+      if (message.type == Type::reject && message.reason != rejected_for_timeout) return nullptr;
       const auto known = requests_.find({sender, message.from});
       return known != requests_.end() ? known->second : nullptr;
     }
@@ -226,103 +206,167 @@ class Handshake {
     return found != ids_.end() && found->second.peer == sender ? &found->second : nullptr;
   }
 
+  /// A peer that names a QP of another connection has forgotten that one (IBA 12.9.8.3).
+  bool rejects_as_stale(CmPeer sender, std::uint8_t port_index, const CmMessage& message) {
+    if (message.qp_type == IBV_QPT_UD || adapter_.profile.network == Network::iwarp) return false;
+    const auto old = remote_qps_.find(remote_qp(sender, message));
+    if (old == remote_qps_.end()) return false;
+    adapter_.note(Traced::drop, 0, "CM message",
+                  fmt::format("the peer's QP {:#x} is in another connection, which is now stale",
+                              message.parameters.qp_num));
+    answer(sender, port_index, message, Type::reject, rejected_as_stale);
+    if (old->second->state == State::established)
+      insist(*old->second, Type::disconnect, State::disconnect_sent);
+    return true;
+  }
+
   void take_request(CmPeer sender, std::uint8_t port_index, const CmMessage& request) {
     if (!has_gid(adapter_, port_index, request.destination)) {
       adapter_.note(Traced::drop, 0, "CM message", "the address that it is for is gone");
       return;
     }
+    if (rejects_as_stale(sender, port_index, request)) return;
     CmId* listener = ports_.listener_for(request);
-    if (listener == nullptr) {
-      transmit(port_index, sender,
-               {.type = Type::reject, .to = request.from, .reason = rejected_for_no_listener});
-      return;
+    // A REQ that finds the backlog full will come again.
+    const bool waits = listener != nullptr && listener->backlog == 0;
+    if (listener == nullptr || listener->qp_type != request.qp_type ||
+        (waits && listener->datagram())) {
+      answer(sender, port_index, request, Type::reject,
+             ports_.has_listener(request) ? rejected_by_consumer : rejected_for_no_listener);
+    } else if (!waits) {
+      offer_to(*listener, sender, port_index, request);
     }
-    // The request will come again.
-    if (listener->backlog == 0) return;
-    --listener->backlog;
-    CmId& id = create(listener->channel, listener->context, listener->ps);
+  }
+
+  void offer_to(CmId& listener, CmPeer sender, std::uint8_t port_index, const CmMessage& request) {
+    --listener.backlog;
+    CmId& id = create(listener.channel, listener.context, listener.ps);
     id.state = State::request_received;
+    id.qp_type = listener.qp_type;
+    id.space = id.remote_space = listener.space;
     id.passive = id.on_device = true;
+    id.gets_events = false;
     id.port_index = port_index;
     id.local = request.destination;
     id.remote = request.source;
     id.peer = sender;
     id.peer_number = request.from;
     id.received = request;
-    id.ack_timeout = listener->ack_timeout;
-    id.type_of_service = listener->type_of_service;
+    id.traffic_class = request.traffic_class;
+    id.flow_label = request.flow_label;
+    id.packet_lifetime = static_cast<std::uint8_t>(std::clamp<int>(request.ack_timeout, 1, 31) - 1);
+    id.response_timeout = cm_time(cm_response_timeout);
     requests_[{sender, request.from}] = &id;
+    if (!id.datagram()) remote_qps_[remote_qp(sender, request)] = &id;
     show_route(adapter_, id);
-    CmEvent event = event_from(id, RDMA_CM_EVENT_CONNECT_REQUEST, request);
-    event.native.listen_id = listener;
-    report(event, {});
+    CmEvent event = event_from(adapter_.profile, id, RDMA_CM_EVENT_CONNECT_REQUEST, request);
+    event.native.listen_id = &listener;
+    report(adapter_, event);
   }
 
   void act_on(CmId& id, const CmMessage& message) {
     switch (message.type) {
       case Type::request:
-        if (id.datagram() && id.state == State::closed) send(id, id.offered);
+        if (id.state == State::request_received && !id.datagram()) ask_for_time(id);
         break;
       case Type::reply: take_reply(id, message); break;
       case Type::ready:
         if (id.state != State::reply_sent) break;
         settle(id, State::established);
-        report(id, RDMA_CM_EVENT_ESTABLISHED);
+        report(adapter_, id, RDMA_CM_EVENT_ESTABLISHED);
         break;
       case Type::reject: take_reject(id, message); break;
       case Type::disconnect: take_disconnect(id); break;
       case Type::disconnected:
-        if (id.state != State::disconnect_sent) break;
+        if (id.state != State::disconnect_sent && id.state != State::disconnect_received) break;
         settle(id, State::time_wait);
-        report(id, RDMA_CM_EVENT_DISCONNECTED);
+        report_disconnected(id);
+        break;
+      case Type::receipt:
+        if (!id.awaits_answer() || id.unanswered != message.answers) break;
+        id.response_timeout = cm_time(mra_service_timeout) + cm_time(path_ack_timeout(id));
+        await_answer(id);
         break;
     }
   }
 
+  /// Linux sends an MRA only when the peer repeats itself.
+  void ask_for_time(CmId& id) const {
+    send(id, {.type = Type::receipt, .answers = last_received(id)});
+  }
+
   void take_reply(CmId& id, const CmMessage& reply) {
-    if (id.state == State::established) send(id, Type::ready);
-    if (id.state != State::request_sent) return;
+    if (reply.from == id.peer_number && id.state == State::established) send(id, Type::ready);
+    if (reply.from == id.peer_number && id.state == State::reply_received) ask_for_time(id);
+    if (id.state != State::request_sent || rejects_as_stale(id.peer, id.port_index, reply)) return;
     id.peer_number = reply.from;
     id.received = reply;
     settle(id, id.datagram() ? State::closed : State::reply_received);
     CmEvent event = event_from(
-        id, id.datagram() ? RDMA_CM_EVENT_ESTABLISHED : RDMA_CM_EVENT_CONNECT_RESPONSE, reply);
+        adapter_.profile, id,
+        id.datagram() ? RDMA_CM_EVENT_ESTABLISHED : RDMA_CM_EVENT_CONNECT_RESPONSE, reply);
     if (id.datagram()) {
       rdma_ud_param& found = event.native.param.ud;
       found.ah_attr = path_to_peer(adapter_, id);
       found.qp_num = reply.parameters.qp_num;
-      found.qkey = RDMA_UDP_QKEY;
+      found.qkey = qkey_of(id);
+    } else {
+      remote_qps_[remote_qp(id.peer, reply)] = &id;
     }
-    report(event, {});
+    report(adapter_, event);
   }
 
   void take_reject(CmId& id, const CmMessage& reject) {
-    if (!id.connecting() || (id.datagram() && id.passive)) return;
-    settle(id, State::closed);
+    if (!id.has_connection() || id.state > State::disconnect_sent || (id.datagram() && id.passive))
+      return;
+    const bool had_reply = id.state >= State::reply_received;
+    settle(id, had_reply ? State::time_wait : State::closed);
     const bool unheard = reject.reason == rejected_for_no_listener;
     CmEvent event =
-        event_from(id, id.datagram() ? RDMA_CM_EVENT_UNREACHABLE : RDMA_CM_EVENT_REJECTED, reject);
-    event.native.status = iwarp() ? -ECONNREFUSED : reject.reason;
+        event_from(adapter_.profile, id,
+                   id.datagram() ? RDMA_CM_EVENT_UNREACHABLE : RDMA_CM_EVENT_REJECTED, reject);
+    event.native.status =
+        adapter_.profile.network == Network::iwarp ? -ECONNREFUSED : reject.reason;
     if (id.datagram()) event.native.status = unheard ? lookup_unsupported : lookup_rejected;
-    report(event,
+    report(adapter_, event,
            fmt::format("{} at {} port {}", unheard ? "nothing listens" : "the peer refused or left",
                        id.remote.text(), id.remote.port));
   }
 
   /// The answer waits until the program disconnects too, or destroys the id.
   void take_disconnect(CmId& id) {
-    if (id.state == State::disconnect_sent || id.state >= State::time_wait)
-      send(id, Type::disconnected);
-    if (id.state < State::reply_sent || id.state > State::disconnect_sent) return;
-    settle(id, id.state == State::disconnect_sent ? State::time_wait : State::disconnect_received);
-    report(id, RDMA_CM_EVENT_DISCONNECTED);
+    if (id.state >= State::time_wait) send(id, Type::disconnected);
+    if (id.state != State::reply_sent && id.state != State::established &&
+        id.state != State::disconnect_sent)
+      return;
+    settle(id, State::disconnect_received);
+    report_disconnected(id);
+  }
+
+  void report_disconnected(CmId& id, int status = 0, std::string reason = {}) const {
+    if (!std::exchange(id.disconnected, true))
+      report(adapter_, id, RDMA_CM_EVENT_DISCONNECTED, status, std::move(reason));
   }
 
   void send(CmId& id, CmMessage message) const {
+    message.qp_type = static_cast<std::uint8_t>(id.qp_type);
     message.from = id.number;
     message.to = id.peer_number;
-    message.space = static_cast<std::uint16_t>(id.ps);
+    message.space = id.remote_space;
     id.ticket = std::max(id.ticket, transmit(id.port_index, id.peer, message));
+  }
+
+  /// For a message that no id takes.
+  void answer(CmPeer sender, std::uint8_t port_index, const CmMessage& asked, Type type,
+              int reason) const {
+    transmit(port_index, sender,
+             {.type = type,
+              .answers = asked.type,
+              .qp_type = asked.qp_type,
+              .from = asked.to,
+              .to = asked.from,
+              .space = asked.space,
+              .reason = reason});
   }
 
   [[nodiscard]] CmPeer own_end_at(std::uint8_t port_index) const {
@@ -339,7 +383,7 @@ class Handshake {
     // A host that is cut off cannot say that nothing listens.
     if (!listener &&
         adapter_.cluster->links.lose(own_end(adapter_, id), far_end(id), adapter_.now)) {
-      const Duration timeout = adapter_.wire.timeouts->first_check(response_timeout);
+      const Duration timeout = adapter_.wire.timeouts->first_check(id.response_timeout);
       if (waited < most_tries * timeout) {
         start_timer(id, timeout);
       } else {
@@ -360,29 +404,33 @@ class Handshake {
 
   void try_again(CmId& id) {
     ++id.tries;
-    id.waiting_since = adapter_.now;
     send(id, id.unanswered);
-    start_timer(id, adapter_.wire.timeouts->first_check(response_timeout));
+    await_answer(id);
+  }
+
+  void await_answer(CmId& id) {
+    id.waiting_since = adapter_.now;
+    start_timer(id, adapter_.wire.timeouts->first_check(id.response_timeout));
   }
 
   void expire(CmId& id) {
     if (const auto failure = std::exchange(id.injected_failure, std::nullopt)) {
       settle(id, id.state == State::route_resolved ? State::closed : id.state);
-      report(id, static_cast<rdma_cm_event_type>(failure->event), failure->status);
+      report(adapter_, id, static_cast<rdma_cm_event_type>(failure->event), failure->status);
       return;
     }
     if (id.state == State::time_wait) {
       settle(id, State::closed);
-      report(id, RDMA_CM_EVENT_TIMEWAIT_EXIT);
+      if (id.disconnected) report(adapter_, id, RDMA_CM_EVENT_TIMEWAIT_EXIT);
       return;
     }
     if (id.tries == 0) {
       look_for_listener(id);
       return;
     }
-    const Duration more =
-        adapter_.wire.timeouts->more_patience({ports_.self().qp, id.peer.qp, id.ticket,
-                                               adapter_.now - id.waiting_since, response_timeout});
+    const Duration more = adapter_.wire.timeouts->more_patience(
+        {ports_.self().qp, id.peer.qp, id.ticket, adapter_.now - id.waiting_since,
+         id.response_timeout});
     if (more > Duration{}) {
       start_timer(id, more);
     } else if (id.tries < most_tries) {
@@ -395,8 +443,12 @@ class Handshake {
   void give_up(CmId& id) {
     const bool leaving = id.state == State::disconnect_sent;
     settle(id, leaving ? State::time_wait : State::closed);
-    report(id, leaving ? RDMA_CM_EVENT_DISCONNECTED : RDMA_CM_EVENT_UNREACHABLE, -ETIMEDOUT,
-           fmt::format("{} did not answer in {} tries", id.remote.text(), most_tries));
+    std::string why = fmt::format("{} did not answer in {} tries", id.remote.text(), most_tries);
+    if (leaving) {
+      report_disconnected(id, -ETIMEDOUT, std::move(why));
+    } else {
+      report(adapter_, id, RDMA_CM_EVENT_UNREACHABLE, -ETIMEDOUT, std::move(why));
+    }
   }
 
   void start_timer(CmId& id, Duration span) {
@@ -412,6 +464,7 @@ class Handshake {
   Ports ports_;
   std::map<std::uint32_t, CmId> ids_;
   std::map<std::pair<CmPeer, std::uint32_t>, CmId*> requests_;  // Passive ids, by their peer's.
+  std::map<RemoteQp, CmId*> remote_qps_;
   std::set<std::pair<Duration, std::uint32_t>> timers_;
   std::map<int, std::uint64_t> last_events_;  // By adapter.
   std::uint32_t last_number_ = 0;

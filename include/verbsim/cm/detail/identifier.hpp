@@ -138,9 +138,18 @@ class Identifier {
     sockaddr_storage destination = native(peer);
     const IpAddress own = source_for(port, IpAddress::parse(peer.ip, peer.port));
     sockaddr_storage source = own.native();
-    ask("rdma_resolve_addr", &ConnectionManager::resolve_address,
-        own.family != AF_UNSPEC ? reinterpret_cast<sockaddr*>(&source) : nullptr,
+    check_rules("rdma_resolve_addr");
+    const int code = manager_->resolve_address(
+        id_, own.family != AF_UNSPEC ? reinterpret_cast<sockaddr*>(&source) : nullptr,
         reinterpret_cast<sockaddr*>(&destination), resolving_ms);
+    // The kernel gives no event for this, but to a caller it is one more address that fails.
+    if (code == ENETUNREACH) {
+      throw ConnectionError{failure("rdma_resolve_addr", code, "there is no route to it"),
+                            RDMA_CM_EVENT_ADDR_ERROR,
+                            -code,
+                            {}};
+    }
+    check("rdma_resolve_addr", code);
     expect("rdma_resolve_addr", RDMA_CM_EVENT_ADDR_RESOLVED, options.timeout);
     check_port("rdma_resolve_addr", port);
     ask("rdma_resolve_route", &ConnectionManager::resolve_route, resolving_ms);
@@ -192,7 +201,6 @@ class Identifier {
     return {AF_INET, 0, {gid[12], gid[13], gid[14], gid[15]}};
   }
 
-  /// ADDR_CHANGE is only advice, and changes no id's state.
   /// ADDR_CHANGE is only advice, and the wrapper's connections have no use for it.
   int take_event(CmEvent& event) const {
     int code = manager_->take_event(channel_, event);

@@ -19,7 +19,10 @@ inline Refusal require(const CmId& id, CmId::State state, std::string_view other
   return id.state == state ? Refusal{} : Refusal{EINVAL, std::string{otherwise}};
 }
 
-inline Refusal set_option(CmId& id, int level, int option, std::span<const std::byte> value) {
+inline Refusal set_option(Handshake& /*manager*/, CmId& id, int level, int option,
+                          std::span<const std::byte> value) {
+  if (level == RDMA_OPTION_IB && option == RDMA_OPTION_IB_PATH)
+    return {EINVAL, "setting a path is not simulated"};
   if (level != RDMA_OPTION_ID || option < RDMA_OPTION_ID_TOS ||
       option > RDMA_OPTION_ID_ACK_TIMEOUT) {
     return {ENOSYS, fmt::format("option {} at level {} is not simulated", option, level)};
@@ -30,7 +33,7 @@ inline Refusal set_option(CmId& id, int level, int option, std::span<const std::
   switch (option) {
     case RDMA_OPTION_ID_TOS: id.type_of_service = static_cast<std::uint8_t>(value[0]); break;
     case RDMA_OPTION_ID_ACK_TIMEOUT:
-      if (id.datagram()) return {EINVAL, "a datagram id has no ACK timeout"};
+      if (id.qp_type != IBV_QPT_RC) return {EINVAL, "only RC has an ACK timeout"};
       id.ack_timeout = static_cast<std::uint8_t>(value[0]);
       break;
     case RDMA_OPTION_ID_REUSEADDR:
@@ -40,97 +43,127 @@ inline Refusal set_option(CmId& id, int level, int option, std::span<const std::
       break;
     default:
       if (id.state > CmId::State::bound) return {EINVAL, "it is too late to change that"};
-      id.own_family_only = set;
+      id.af_only = set;
   }
   return {};
 }
 
-inline Refusal bind(Handshake& manager, CmId& id, const IpAddress& address) {
-  if (address.family == AF_UNSPEC) return {EINVAL, "the address is not IPv4 or IPv6"};
+inline Refusal bind(Handshake& manager, CmId& id, const CmAddress& address) {
+  if (address.family == AF_UNSPEC) return {EINVAL, "the address is not IPv4, IPv6 or a GID"};
   if (auto no = require(id, CmId::State::idle, "the id is already bound")) return no;
-  id.own_family_only |= address.family == AF_INET;
+  id.space = address.space_for(id.ps);
   if (auto no = manager.ports().bind(id, address)) return no;
   id.state = CmId::State::bound;
   id.on_device = !address.is_any();
+  id.remote.family = address.family;
   show_route(manager.adapter(), id);
   return {};
 }
 
 inline Refusal listen(Handshake& manager, CmId& id, int backlog) {
   constexpr int most_waiting = 1024;
+  // Even a call that fails sets it.
+  id.backlog = backlog > 0 ? std::min(backlog, most_waiting) : most_waiting;
   if (id.state == CmId::State::idle) {
-    if (auto no = bind(manager, id, {AF_INET})) return no;
+    if (auto no = bind(manager, id, {{AF_INET}})) return no;
   }
   if (auto no = require(id, CmId::State::bound, "the id is already in use")) return no;
   if (auto no = manager.ports().listen(id)) return no;
   id.state = CmId::State::listening;
-  id.backlog = backlog > 0 ? std::min(backlog, most_waiting) : most_waiting;
   return {};
 }
 
-/// Sets the ports at both ends. A refusal becomes the status of ADDR_ERROR.
+inline void aim(CmId& id, std::uint8_t near, model::PortId far) {
+  id.port_index = near;
+  id.peer.host = far.host;
+  id.peer.port_index = far.index;
+}
+
+/// Sets the ports at both ends.
 inline Refusal find_ports(Handshake& manager, CmId& id) {
   const AdapterState& adapter = manager.adapter();
   const model::Addresses& addresses = adapter.cluster->addresses;
   auto far = port_with(addresses, id.remote);
+  const auto unreachable = [&](std::string_view why) {
+    // For an id that is bound to an interface, Linux takes every address to be on its link.
+    return Refusal{id.on_device || has_route_to(adapter, id.remote) ? ETIMEDOUT : ENETUNREACH,
+                   fmt::format("{} {}", id.remote.text(), why)};
+  };
   if (!far && !id.remote.is_multicast() && !manager.ports().is_the_machines(id.remote))
-    return {ENETUNREACH, fmt::format("no simulated host has the address {}", id.remote.text())};
+    return unreachable("is no simulated host's address");
   auto near = far ? port_towards(adapter, *far) : default_port(adapter);
   if (id.on_device) near = id.port_index;
   if (!near) return {ENODEV, "no port of this host has an IP address"};
   if (!far) far = {adapter.host, *near};
-  const model::PortId own{adapter.host, *near};
-  if (addresses.reach(own, *far) == model::Reach::none) {
-    const bool has_route =
-        addresses.has_router || addresses.of(own).ip.shares_subnet_with(addresses.of(*far).ip);
-    return {has_route ? ETIMEDOUT : ENETUNREACH,
-            fmt::format("{} is on another rail or subnet", id.remote.text())};
-  }
-  id.port_index = *near;
-  id.peer.host = far->host;
-  id.peer.port_index = far->index;
+  if (addresses.reach({adapter.host, *near}, *far) == model::Reach::none)
+    return unreachable("is on another rail or subnet");
+  if (auto no = manager.ports().check_space(id)) return no;
+  aim(id, *near, *far);
   return {};
 }
 
-inline Refusal resolve_address(Handshake& manager, CmId& id, IpAddress source,
-                               IpAddress destination) {
-  if (destination.family == AF_UNSPEC) return {EINVAL, "the destination is not IPv4 or IPv6"};
+inline Refusal find_ports_by_gid(const AdapterState& adapter, CmId& id) {
+  const auto far = port_with(adapter.cluster->addresses, id.remote);
+  auto near = far ? port_on_rail_of(adapter, *far) : std::nullopt;
+  if (!near || adapter.profile.network == Network::iwarp)
+    return {ENODEV, fmt::format("no port leads to the GID {}", id.remote.text())};
+  aim(id, id.on_device ? id.port_index : *near, *far);
+  return {};
+}
+
+inline Refusal resolve_address(Handshake& manager, CmId& id, const CmAddress& source,
+                               CmAddress destination) {
+  const sa_family_t family = destination.family;
+  if (family == AF_UNSPEC) return {EINVAL, "the destination is not IPv4, IPv6 or a GID"};
   if (id.state == CmId::State::idle) {
-    if (auto no =
-            bind(manager, id, source.family != AF_UNSPEC ? source : IpAddress{destination.family}))
+    if (auto no = bind(manager, id, source.family != AF_UNSPEC ? source : CmAddress{{family}}))
       return no;
   }
   if (auto no = require(id, CmId::State::bound, "the id is already in use")) return no;
-  if (id.local.family != destination.family)
-    return {EINVAL, "the two addresses are of different families"};
-  if (destination.is_any()) destination.bytes = IpAddress::loopback(destination.family).bytes;
+  if (id.local.family != family) return {EINVAL, "the two addresses are of different families"};
   const AdapterState& adapter = manager.adapter();
+  if (destination.is_any()) {
+    destination.bytes =
+        family == AF_IB ? link_local_gid(own_end(adapter, id)) : IpAddress::loopback(family).bytes;
+  }
   id.remote = destination;
-  if (Refusal no = find_ports(manager, id)) {
-    manager.report(id, RDMA_CM_EVENT_ADDR_ERROR, -no.code, std::move(no.reason));
+  id.remote_space = family == AF_IB ? destination.named_space() : id.space;
+  if (Refusal no = family == AF_IB ? find_ports_by_gid(adapter, id) : find_ports(manager, id)) {
+    // The kernel knows its routes at once. What it learns from asking comes as an event.
+    if (no.code == ENETUNREACH || family == AF_IB) return no;
+    report(adapter, id, RDMA_CM_EVENT_ADDR_ERROR, -no.code, std::move(no.reason));
     return {};
   }
   if (id.local.is_any()) {
     const model::PortId own = own_end(adapter, id);
     const bool to_itself = far_end(id) == own && !destination.is_multicast();
-    id.local.bytes = destination.family == AF_INET ? ip_of(adapter.cluster->addresses, own).bytes
-                                                   : link_local_gid(own);
+    id.local.bytes =
+        family == AF_INET ? ip_of(adapter.cluster->addresses, own).bytes : link_local_gid(own);
     if (to_itself) id.local.bytes = destination.bytes;
   }
   id.on_device = true;
   id.state = CmId::State::address_resolved;
   show_route(adapter, id);
-  manager.report(id, RDMA_CM_EVENT_ADDR_RESOLVED);
+  report(adapter, id, RDMA_CM_EVENT_ADDR_RESOLVED);
   return {};
 }
 
+/// Options that are set later no longer reach the path, or the peer.
 inline Refusal resolve_route(Handshake& manager, CmId& id, int timeout_ms) {
   if (timeout_ms == 0) return {EINVAL, "the timeout is 0"};
   if (auto no = require(id, CmId::State::address_resolved, "the address must be resolved first"))
     return no;
+  const AdapterState& adapter = manager.adapter();
+  if (adapter.profile.network == Network::roce) {
+    if (id.local.family == AF_IB) return {ENODEV, "RoCE finds a route only by an IP address"};
+    id.flow_label = (id.local.port * 31U + id.remote.port) & 0xfffffU;
+    if (const int timeout = id.ack_timeout.value_or(0); timeout != 0)
+      id.packet_lifetime = static_cast<std::uint8_t>(timeout - 1);
+  }
+  id.traffic_class = id.type_of_service;
   id.state = CmId::State::route_resolved;
-  show_route(manager.adapter(), id);
-  manager.report(id, RDMA_CM_EVENT_ROUTE_RESOLVED);
+  show_route(adapter, id);
+  report(adapter, id, RDMA_CM_EVENT_ROUTE_RESOLVED);
   return {};
 }
 
@@ -145,44 +178,72 @@ inline std::span<const std::uint8_t> bytes_of(const void* data, std::uint8_t len
   return {static_cast<const std::uint8_t*>(data), data != nullptr ? length : std::size_t{0}};
 }
 
+/// librdmacm checks only those of the TCP port space. The largest value asks for the most.
+inline Refusal check_depths(const Profile& profile, const CmId& id, rdma_conn_param& wanted) {
+  const auto limit = [&](std::uint8_t& depth, std::uint32_t most) {
+    if (depth == RDMA_MAX_RESP_RES) depth = static_cast<std::uint8_t>(std::min(most, 255U));
+    return id.ps == RDMA_PS_TCP ? over_limit(profile, "reads at once", depth, most) : Refusal{};
+  };
+  if (auto no = limit(wanted.responder_resources, profile.max_inbound_reads)) return no;
+  return limit(wanted.initiator_depth, profile.max_outbound_reads);
+}
+
+/// The message's fields are narrower than the struct's.
 inline Refusal prepare_offer(const Handshake& manager, CmId& id, CmMessage::Type type,
                              rdma_conn_param wanted) {
   const auto data = bytes_of(std::exchange(wanted.private_data, nullptr), wanted.private_data_len);
   if (auto no = check_room(manager, id, type, data.size())) return no;
-  const auto limit = [&](std::uint8_t& depth, std::uint32_t most) {
-    // The largest value asks for as many as there can be.
-    if (depth == RDMA_MAX_RESP_RES) depth = static_cast<std::uint8_t>(std::min(most, 255U));
-    return id.datagram() ? Refusal{}
-                         : over_limit(manager.adapter().profile, "reads at once", depth, most);
-  };
-  if (auto no = limit(wanted.responder_resources, manager.adapter().profile.max_inbound_reads))
-    return no;
-  if (auto no = limit(wanted.initiator_depth, manager.adapter().profile.max_outbound_reads))
-    return no;
   wanted.private_data_len = static_cast<std::uint8_t>(data.size());
-  id.offered.type = type;
+  wanted.flow_control &= 1U;
+  wanted.retry_count =
+      type == CmMessage::Type::request ? std::min<std::uint8_t>(wanted.retry_count, 7) : 0;
+  wanted.rnr_retry_count = std::min<std::uint8_t>(wanted.rnr_retry_count, 7);
+  wanted.srq = wanted.srq != 0 ? 1 : 0;
+  wanted.qp_num &= qp_mask;
   id.offered.parameters = wanted;
   std::ranges::copy(data, id.offered.data.begin());
   return {};
 }
 
-inline Refusal connect(Handshake& manager, CmId& id, const rdma_conn_param& wanted) {
+inline Refusal connect(Handshake& manager, CmId& id, rdma_conn_param wanted) {
+  const Profile& profile = manager.adapter().profile;
+  if (auto no = check_depths(profile, id, wanted)) return no;
   if (auto no = require(id, CmId::State::route_resolved,
                         "the route must be resolved first, and an id connects only once"))
     return no;
+  if (id.qp_type != IBV_QPT_RC && id.qp_type != IBV_QPT_UC && !id.datagram())
+    return {EOPNOTSUPP, fmt::format("connecting {} QPs is not simulated", name(id.qp_type))};
   if (auto no = prepare_offer(manager, id, CmMessage::Type::request, wanted)) return no;
   id.offered.source = id.local;
   id.offered.destination = id.remote;
-  id.offered.ack_timeout = id.ack_timeout.value_or(packet_lifetime + 1);
+  id.offered.traffic_class = id.traffic_class;
+  id.offered.flow_label = id.flow_label;
+  id.offered.ack_timeout = ack_timeout_for(profile.ack_delay, id.packet_lifetime);
   manager.request(id);
   return {};
 }
 
-inline Refusal accept(Handshake& manager, CmId& id, const rdma_conn_param& wanted) {
-  if (auto no = require(id, CmId::State::request_received, "no request is waiting on this id"))
-    return no;
-  if (auto no = prepare_offer(manager, id, CmMessage::Type::reply, wanted)) return no;
-  id.offered.parameters.retry_count = 0;
+inline Refusal reject(Handshake& manager, CmId& id, int reason,
+                      std::span<const std::uint8_t> data) {
+  if (!id.connecting() || (id.datagram() && !id.passive))
+    return {EINVAL, "the id is not connecting"};
+  if (auto no = check_room(manager, id, CmMessage::Type::reject, data.size())) return no;
+  manager.reject(id, reason, data);
+  return {};
+}
+
+/// When accepting or establishing fails, the kernel rejects the peer if it still can.
+inline Refusal rejecting(Handshake& manager, CmId& id, Refusal why) {
+  reject(manager, id, rejected_by_consumer, {});
+  return why;
+}
+
+inline Refusal reply(Handshake& manager, CmId& id, const rdma_conn_param& wanted) {
+  Refusal no = require(id, CmId::State::request_received,
+                       "no request is waiting on this id, or its peer has given up");
+  if (!no) no = prepare_offer(manager, id, CmMessage::Type::reply, wanted);
+  if (no) return rejecting(manager, id, std::move(no));
+  id.offered.ack_timeout = static_cast<std::uint8_t>(manager.adapter().profile.ack_delay);
   if (id.datagram()) {
     manager.send(id, CmMessage::Type::reply);
     manager.settle(id, CmId::State::closed);
@@ -192,18 +253,18 @@ inline Refusal accept(Handshake& manager, CmId& id, const rdma_conn_param& wante
   return {};
 }
 
-inline Refusal reject(Handshake& manager, CmId& id, std::span<const std::uint8_t> data) {
-  if (!id.connecting()) return {EINVAL, "the id is not connecting"};
-  if (auto no = check_room(manager, id, CmMessage::Type::reject, data.size())) return no;
-  manager.send_reject(id, rejected_by_consumer, data);
-  id.offered = {.type = CmMessage::Type::reject, .reason = rejected_by_consumer};
-  manager.settle(id, CmId::State::closed);
+inline Refusal accept(Handshake& manager, CmId& id, rdma_conn_param wanted) {
+  if (auto no = check_depths(manager.adapter().profile, id, wanted)) return no;
+  if (auto no = reply(manager, id, wanted)) return no;
+  id.gets_events = true;
   return {};
 }
 
+/// To the kernel this is an accept with no parameters.
 inline Refusal establish(Handshake& manager, CmId& id) {
+  if (id.datagram()) return reply(manager, id, {});
   if (auto no = require(id, CmId::State::reply_received, "no reply is waiting on this id"))
-    return no;
+    return rejecting(manager, id, std::move(no));
   manager.send(id, CmMessage::Type::ready);
   manager.settle(id, CmId::State::established);
   return {};
@@ -216,7 +277,7 @@ inline Refusal notify(Handshake& manager, CmId& id, ibv_event_type event) {
     return {EISCONN, "the connection is already established"};
   if (auto no = require(id, CmId::State::reply_sent, "the id has not accepted")) return no;
   manager.settle(id, CmId::State::established);
-  manager.report(id, RDMA_CM_EVENT_ESTABLISHED);
+  report(manager.adapter(), id, RDMA_CM_EVENT_ESTABLISHED);
   return {};
 }
 
@@ -229,13 +290,14 @@ inline Refusal join(Handshake& manager, CmId& id, const IpAddress& address, void
     return {EINVAL, fmt::format("{} is not a multicast address", address.text())};
   CmEvent event{{&id, nullptr, RDMA_CM_EVENT_MULTICAST_JOIN, 0, {}}};
   event.native.param.ud = {context, 0, path_to_group(adapter, id, address), multicast_qp,
-                           RDMA_UDP_QKEY};
-  Handshake::deliver(event);
+                           qkey_of(id)};
+  deliver(event);
   return {};
 }
 
 inline Refusal disconnect(Handshake& manager, CmId& id) {
-  if (id.state < CmId::State::request_sent) return {EINVAL, "the id was never connected"};
+  if (!id.on_device || (!id.has_connection() && id.state != CmId::State::listening))
+    return {EINVAL, "the id was never connected"};
   if (id.state == CmId::State::established) {
     manager.insist(id, CmMessage::Type::disconnect, CmId::State::disconnect_sent);
   } else if (id.state == CmId::State::disconnect_received) {

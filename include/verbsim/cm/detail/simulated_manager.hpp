@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <deque>
 #include <list>
+#include <span>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -78,19 +79,27 @@ class SimulatedManager final : public ConnectionManager {
 
   int migrate(rdma_cm_id* id, rdma_event_channel* channel) override {
     const Turn turn{backend_};
-    const std::vector<CmEvent> unread = Handshake::withdraw_events(as<CmId>(id));
+    const std::vector<CmEvent> unread = withdraw_events(as<CmId>(id));
     settle(std::exchange(id->channel, channel));
     for (const CmEvent& event : unread) {
       event.native.id->channel = channel;
-      Handshake::deliver(event);
+      deliver(event);
     }
     return 0;
   }
 
   int set_option(rdma_cm_id* id, int level, int option, void* value, std::size_t size) override {
+    return request("rdma_set_option", cm::set_option, id, level, option,
+                   std::span{static_cast<const std::byte*>(value), size});
+  }
+  int set_qp_type(rdma_cm_id* id, ibv_qp_type type) override {
     const Turn turn{backend_};
-    return verdict("rdma_set_option", cm::set_option(as<CmId>(id), level, option,
-                                                     {static_cast<const std::byte*>(value), size}));
+    id->qp_type = type;
+    return 0;
+  }
+  void set_ece(rdma_cm_id* id, ibv_ece ece) override {
+    const Turn turn{backend_};
+    as<CmId>(id).offered.ece = {ece.vendor_id & 0xffffffU, ece.options, 0};
   }
 
   ibv_device* device_of(rdma_cm_id* id) override {
@@ -106,15 +115,15 @@ class SimulatedManager final : public ConnectionManager {
   }
 
   int bind(rdma_cm_id* id, sockaddr* address) override {
-    return request("rdma_bind_addr", cm::bind, id, IpAddress::of(address));
+    return request("rdma_bind_addr", cm::bind, id, CmAddress::of(address));
   }
   int listen(rdma_cm_id* id, int backlog) override {
     return request("rdma_listen", cm::listen, id, backlog);
   }
   int resolve_address(rdma_cm_id* id, sockaddr* source, sockaddr* destination,
                       int /*timeout_ms*/) override {
-    return request("rdma_resolve_addr", cm::resolve_address, id, IpAddress::of(source),
-                   IpAddress::of(destination));
+    return request("rdma_resolve_addr", cm::resolve_address, id, CmAddress::of(source),
+                   CmAddress::of(destination));
   }
   int resolve_route(rdma_cm_id* id, int timeout_ms) override {
     return request("rdma_resolve_route", cm::resolve_route, id, timeout_ms);
@@ -126,11 +135,13 @@ class SimulatedManager final : public ConnectionManager {
   }
   void write_event(const CmEvent& event) override {
     const Turn turn{backend_};
-    Handshake::deliver(event);
+    deliver(event);
   }
   int init_qp_attr(rdma_cm_id* id, ibv_qp_attr* attr, int* mask) override {
-    const Turn turn{backend_};
-    return verdict("rdma_init_qp_attr", attributes_for(turn->state(), as<CmId>(id), *attr, *mask));
+    const auto fill = [&](const Handshake& manager, const CmId& own) {
+      return attributes_for(manager.adapter(), own, *attr, *mask);
+    };
+    return request("rdma_init_qp_attr", fill, id);
   }
   int connect(rdma_cm_id* id, rdma_conn_param* parameters) override {
     return request("rdma_connect", cm::connect, id, *parameters);
@@ -139,7 +150,11 @@ class SimulatedManager final : public ConnectionManager {
     return request("rdma_accept", cm::accept, id, *parameters);
   }
   int reject(rdma_cm_id* id, const void* data, std::uint8_t length) override {
-    return request("rdma_reject", cm::reject, id, cm::bytes_of(data, length));
+    return request("rdma_reject", cm::reject, id, rejected_by_consumer, cm::bytes_of(data, length));
+  }
+  int reject_ece(rdma_cm_id* id, const void* data, std::uint8_t length) override {
+    return request("rdma_reject_ece", cm::reject, id, rejected_for_vendor_option,
+                   cm::bytes_of(data, length));
   }
   int establish(rdma_cm_id* id) override { return request("rdma_establish", cm::establish, id); }
   int notify(rdma_cm_id* id, ibv_event_type event) override {
@@ -158,14 +173,12 @@ class SimulatedManager final : public ConnectionManager {
     backend_.settle(as<CmChannel>(channel).signal, as<CmChannel>(channel).events.size());
   }
 
-  [[nodiscard]] int verdict(std::string_view call, const Refusal& refusal) const {
-    return refusal ? handshake_.adapter().refuse(call, refusal) : 0;
-  }
-
   template <class Action, class... Arguments>
   int request(std::string_view call, Action action, rdma_cm_id* id, const Arguments&... arguments) {
     const Turn turn{backend_};
-    return verdict(call, action(handshake_, as<CmId>(id), arguments...));
+    const Refusal no = as<CmId>(id).removed ? Refusal{ENXIO, "the id's device has been removed"}
+                                            : action(handshake_, as<CmId>(id), arguments...);
+    return no ? handshake_.adapter().refuse(call, no) : 0;
   }
 
   SimulatedBackend& backend_;

@@ -35,6 +35,7 @@ class SystemManager final : public ConnectionManager {
     rdma_cm_event* taken = nullptr;
     if (const int code = call(rdma_get_cm_event, channel, &taken)) return code;
     event = {*taken};
+    call_library(rdma_get_remote_ece, taken->id, &event.ece);
     rdma_conn_param& parameters = event.native.param.conn;
     if (parameters.private_data_len != 0) {
       std::memcpy(event.data.data(), std::exchange(parameters.private_data, nullptr),
@@ -56,6 +57,9 @@ class SystemManager final : public ConnectionManager {
   }
   int set_option(rdma_cm_id* id, int level, int option, void* value, std::size_t size) override {
     return call(rdma_set_option, id, level, option, value, size);
+  }
+  void set_ece(rdma_cm_id* id, ibv_ece ece) override {
+    if (ece.vendor_id != 0) call_library(rdma_set_local_ece, id, &ece);
   }
   ibv_device* device_of(rdma_cm_id* id) override {
     return id->verbs != nullptr ? id->verbs->device : nullptr;
@@ -82,6 +86,9 @@ class SystemManager final : public ConnectionManager {
   }
   int reject(rdma_cm_id* id, const void* data, std::uint8_t length) override {
     return call(rdma_reject, id, data, length);
+  }
+  int reject_ece(rdma_cm_id* id, const void* data, std::uint8_t length) override {
+    return call(rdma_reject_ece, id, data, length);
   }
   int establish(rdma_cm_id* id) override { return call(rdma_establish, id); }
   int notify(rdma_cm_id* id, ibv_event_type event) override { return call(rdma_notify, id, event); }

@@ -24,6 +24,7 @@ struct CmEvent {
   rdma_cm_event native{};  // Its private data pointer is null, or a multicast join's context.
   std::array<std::uint8_t, 256> data{};
   int newer_type = 0;  // In place of `native.event`, whose enum may be too old to hold it.
+  ibv_ece ece{};       // The peer's, in a request or a reply.
 
   /// Both kinds of parameters start with the private data.
   [[nodiscard]] std::span<const std::uint8_t> private_data() const {
@@ -52,6 +53,12 @@ class ConnectionManager {
   virtual void destroy_id(rdma_cm_id* id) = 0;
   virtual int migrate(rdma_cm_id* id, rdma_event_channel* channel) = 0;
   virtual int set_option(rdma_cm_id* id, int level, int option, void* value, std::size_t size) = 0;
+  /// For a new id of RDMA_PS_IB, which alone takes any type.
+  virtual int set_qp_type(rdma_cm_id* id, ibv_qp_type type) {
+    return type == id->qp_type ? 0 : EOPNOTSUPP;
+  }
+  /// For the id's request or reply.
+  virtual void set_ece(rdma_cm_id* id, ibv_ece ece) = 0;
   /// Null until an address ties the id to one.
   virtual ibv_device* device_of(rdma_cm_id* id) = 0;
   /// The port's IPv4 address. It is of no family if there is none, or the manager cannot tell.
@@ -72,6 +79,7 @@ class ConnectionManager {
   virtual int connect(rdma_cm_id* id, rdma_conn_param* parameters) = 0;
   virtual int accept(rdma_cm_id* id, rdma_conn_param* parameters) = 0;
   virtual int reject(rdma_cm_id* id, const void* data, std::uint8_t length) = 0;
+  virtual int reject_ece(rdma_cm_id* id, const void* data, std::uint8_t length) = 0;
   virtual int establish(rdma_cm_id* id) = 0;
   virtual int notify(rdma_cm_id* id, ibv_event_type event) = 0;
   virtual int disconnect(rdma_cm_id* id) = 0;

@@ -65,7 +65,7 @@ struct IpAddress {
   /// Without the port.
   [[nodiscard]] std::string text() const {
     std::array<char, INET6_ADDRSTRLEN> buffer{};
-    inet_ntop(family, bytes.data(), buffer.data(), buffer.size());
+    inet_ntop(family == AF_INET ? AF_INET : AF_INET6, bytes.data(), buffer.data(), buffer.size());
     return buffer.data();
   }
 

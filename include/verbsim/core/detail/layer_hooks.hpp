@@ -2,6 +2,8 @@
 
 #include <infiniband/verbs.h>
 
+#include <cstdint>
+#include <optional>
 #include <verbsim/core/fault_points.hpp>
 
 namespace verbsim::detail {
@@ -15,6 +17,9 @@ class LayerHooks : public FaultPoints {
  public:
   /// Unlike `query_qp`, it lets no other actor run, and leaves `qp->state` alone.
   virtual ibv_qp_state state_of(ibv_qp* qp) = 0;
+  /// The `max_dest_rd_atomic` of the QP's peer. Only the simulator knows, once the peer has
+  /// answered.
+  virtual std::optional<std::uint8_t> peers_read_depth(ibv_qp* /*qp*/) { return std::nullopt; }
   /// Ends the present or next wait for a completion, for news that comes by another route.
   virtual void wake() {}
   /// A poll found nothing. Backends whose processes take turns let another one run.

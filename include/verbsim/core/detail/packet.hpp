@@ -98,6 +98,8 @@ struct Packet {
   bool retransmitted = false;   // Not on a real wire, where a repeated PSN shows it.
   std::uint8_t rnr_timer = 0;   // AETH of an RNR NAK.
   std::uint16_t pkey = 0xffff;  // BTH P_Key.
+  /// Other packets use it for what is not on a real wire. A read or atomic says how many the
+  /// requester then has in flight, and an answer gives the responder's `max_dest_rd_atomic`.
   std::uint32_t immediate = 0;
   std::uint32_t srq = 0;      // XRCETH.
   std::uint32_t key = 0;      // The R_Key of the RETH or AtomicETH, or the Q_Key of the DETH.
