@@ -1,7 +1,9 @@
 // libibverbs: creating, changing and destroying objects.
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <type_traits>
+#include <verbsim/device/objects.hpp>
 #include "c_api/routing.hpp"
 
 #undef ibv_reg_mr
@@ -11,6 +13,27 @@ namespace {
 
 using namespace verbsim;
 using namespace verbsim::c_api;
+
+/// libibverbs exports two such functions for providers, whose header is not installed.
+auto* range_function(const char* name) {
+  return reinterpret_cast<int (*)(void*, std::size_t)>(find_in_rdma_core(name));
+}
+
+/// After ibv_fork_init, libibverbs keeps registered pages out of children. Its tables do that for
+/// simulated regions too. Returns whether it could.
+bool hide_from_children(void* address, std::size_t length, unsigned access) {
+  static auto* const hide = range_function("ibv_dontfork_range");
+  return (access & IBV_ACCESS_ON_DEMAND) != 0 || hide == nullptr || hide(address, length) == 0;
+}
+
+void show_to_children(void* address, std::size_t length, unsigned access) {
+  const int code = errno;
+  static auto* const show = range_function("ibv_dofork_range");
+  if ((access & IBV_ACCESS_ON_DEMAND) == 0 && show != nullptr) show(address, length);
+  errno = code;
+}
+
+unsigned access_of(ibv_mr* simulated) { return detail::sim::as<detail::sim::Mr>(simulated).access; }
 
 /// Inlined, so that the call site is the program's.
 template <auto Self, class Method, class Object, class... Arguments>
@@ -36,15 +59,32 @@ int ibv_dealloc_pd(ibv_pd* pd) { return route<ibv_dealloc_pd>(__func__, &Backend
 
 ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* addr, std::size_t length, std::uint64_t iova,
                          unsigned access) {
-  return route<ibv_reg_mr_iova2>(__func__, &Backend::reg_mr, pd, addr, length, iova, access);
+  const bool simulated = is_simulated(pd);
+  if (simulated && !hide_from_children(addr, length, access)) return nullptr;
+  ibv_mr* mr = route<ibv_reg_mr_iova2>(__func__, &Backend::reg_mr, pd, addr, length, iova, access);
+  if (simulated && mr == nullptr) show_to_children(addr, length, access);
+  return mr;
 }
 
 int ibv_rereg_mr(ibv_mr* mr, int flags, ibv_pd* pd, void* addr, std::size_t length, int access) {
   Backend* backend = backend_of(mr);
   if (backend == nullptr) return next<ibv_rereg_mr>(__func__)(mr, flags, pd, addr, length, access);
-  return backend->rereg_mr(mr, flags, pd, addr, length, access);
+  if (!is_simulated(mr)) return backend->rereg_mr(mr, flags, pd, addr, length, access);
+  const ibv_mr old = *mr;
+  const unsigned old_access = access_of(mr);
+  if (const int result = backend->rereg_mr(mr, flags, pd, addr, length, access)) return result;
+  hide_from_children(mr->addr, mr->length, access_of(mr));
+  show_to_children(old.addr, old.length, old_access);
+  return 0;
 }
-int ibv_dereg_mr(ibv_mr* mr) { return route<ibv_dereg_mr>(__func__, &Backend::dereg_mr, mr); }
+
+int ibv_dereg_mr(ibv_mr* mr) {
+  const ibv_mr old = *mr;
+  const auto access = is_simulated(mr) ? std::optional{access_of(mr)} : std::nullopt;
+  const int code = route<ibv_dereg_mr>(__func__, &Backend::dereg_mr, mr);
+  if (code == 0 && access) show_to_children(old.addr, old.length, *access);
+  return code;
+}
 
 ibv_comp_channel* ibv_create_comp_channel(ibv_context* context) {
   return route<ibv_create_comp_channel>(__func__, &Backend::create_comp_channel, context);

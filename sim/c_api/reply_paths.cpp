@@ -64,7 +64,7 @@ int ibv_init_ah_from_wc(ibv_context* context, std::uint8_t port_num, ibv_wc* wc,
     ah_attr->grh.sgid_index = static_cast<std::uint8_t>(index);
     return 0;
   }
-  return -1;
+  return as_minus_one(EINVAL);
 }
 
 ibv_ah* ibv_create_ah_from_wc(ibv_pd* pd, ibv_wc* wc, ibv_grh* grh, std::uint8_t port_num) {

@@ -51,7 +51,7 @@ inline std::vector<Step> steps_to(std::string_view call, const Report& report,
   if (call == "ibv_create_qp") {
     Action qp{.verb = create_qp, .subject = "qp", .cq = "cq"};
     if (const ibv_qp_init_attr attr = logged_qp(report);
-        as_logged || !admit_qp(report.adapter, attr)) {
+        as_logged || !admit_qp(report.adapter, shape_of(attr))) {
       const ibv_qp_cap& cap = attr.cap;
       qp.qp_type = attr.qp_type;
       qp.capacity = {cap.max_send_wr, cap.max_recv_wr, cap.max_send_sge, cap.max_recv_sge,
@@ -104,7 +104,7 @@ inline Script unsupported(const Report& report) {
                        : EINVAL;
   Refusal own = admit_cq(report.adapter, static_cast<int>(logged_entries(report, most_entries)));
   if (call != "ibv_create_cq") {
-    own = call == "ibv_create_qp" ? admit_qp(report.adapter, logged_qp(report))
+    own = call == "ibv_create_qp" ? admit_qp(report.adapter, shape_of(logged_qp(report)))
                                   : admit_srq(report.adapter, {16, 1, 0});
   }
   Script script =

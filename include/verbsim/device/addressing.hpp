@@ -28,6 +28,13 @@ constexpr std::uint8_t port_index_of(const Profile& profile, int adapter, std::u
   return static_cast<std::uint8_t>(static_cast<unsigned>(adapter) * profile.port_count + port - 1);
 }
 
+constexpr int adapter_at(const Profile& profile, std::uint8_t port_index) {
+  return static_cast<int>(port_index / profile.port_count);
+}
+constexpr std::uint8_t port_at(const Profile& profile, std::uint8_t port_index) {
+  return static_cast<std::uint8_t>(port_index % profile.port_count + 1);
+}
+
 constexpr std::uint16_t port_serial(int host, std::uint8_t port_index) {
   return model::PortId{host, port_index}.serial();
 }

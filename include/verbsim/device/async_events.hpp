@@ -25,6 +25,7 @@ std::vector<Qp*> qps_where(const AdapterState& adapter, Predicate wanted) {
 inline void raise_adapter_event(AdapterState& adapter, ibv_context* context,
                                 const model::AdapterEvent& event) {
   if (!event.ends_process()) raise(adapter, context, event.native(), 0, {});
+  context_of(context).failed |= event.type == IBV_EVENT_DEVICE_FATAL;
   if (event.type != IBV_EVENT_DEVICE_FATAL && !event.lost_gid) return;
   const auto is_its_own = [context](const Qp& qp) {
     return qp.context == context || std::ranges::count(qp.handles, context, &Qp::context) != 0;

@@ -30,6 +30,7 @@ class Completer {
       adapter_.drop(packet, "it answers no outstanding request");
       return;
     }
+    sends_.peers_read_depth = static_cast<std::uint8_t>(packet.immediate);
     // Every answer acknowledges all that came before the packet it names.
     const std::uint64_t acknowledged = packet.operation == Operation::ack ? psn + 1 : psn;
     if (acknowledge_before(std::min(acknowledged, sends_.unsent_psn))) {
@@ -48,6 +49,7 @@ class Completer {
     if (psn >= sends_.unsent_psn || sends_.queue.empty() || psn >= sends_.queue.front().end_psn ||
         sends_.queue.front().is_rd_atomic())
       return false;
+    sends_.peers_read_depth = static_cast<std::uint8_t>(ack.immediate);
     advance_to(psn + 1);
     requester_.run();
     return true;
@@ -72,9 +74,9 @@ class Completer {
 
  private:
   [[nodiscard]] Duration more_patience() const {
-    return adapter_.wire.timeouts->more_patience({qp_.qp_num, qp_.attr.dest_qp_num, sends_.ticket,
-                                                  adapter_.now - sends_.waiting_since,
-                                                  ack_timeout(adapter_.profile, qp_.attr.timeout)});
+    return adapter_.wire.timeouts->more_patience(
+        {qp_.qp_num, qp_.attr.dest_qp_num, sends_.ticket, adapter_.now - sends_.waiting_since,
+         wait_for_ack(adapter_.profile, qp_.attr, sends_.failed_tries)});
   }
 
   void act_on(const Packet& packet) {

@@ -8,6 +8,7 @@
 #include <verbsim/core/names.hpp>
 #include <verbsim/device/adapter_state.hpp>
 #include <verbsim/device/counting.hpp>
+#include <verbsim/device/unwritten_fields.hpp>
 #include <verbsim/profile/detail/behaviour.hpp>
 
 // How work ends: completions, events, and the error state with its flushes.
@@ -98,7 +99,7 @@ inline ibv_wc failed_completion(AdapterState& adapter, Qp& qp, std::uint64_t id,
   wc.vendor_err =
       vendor_code(adapter.profile, failure.status, !std::exchange(qp.reported_error, true));
   wc.opcode = IBV_WC_TSO;
-  wc.byte_len = wc.imm_data = wc.src_qp = 0xdeadbeef;
+  wc.byte_len = wc.imm_data = wc.src_qp = junk;
   return wc;
 }
 
@@ -151,6 +152,7 @@ inline void complete_send(AdapterState& adapter, Qp& qp) {
     wc.opcode = completion_opcode(request.wr.opcode);
     wc.byte_len = static_cast<std::uint32_t>(request.length());
     if (request.has_immediate()) wc.wc_flags = IBV_WC_WITH_IMM;
+    spoil_unwritten_of_send(adapter.profile, qp, wc);
   });
 }
 

@@ -121,6 +121,7 @@ class Executor {
     for (std::uint64_t i = 0; i < count; ++i) {
       Packet response = adapter_.packet_from(qp_, Operation::read_response, packet_.psn + i);
       response.length = state_.messages + (packet_.psn == state_.expected_psn ? 1 : 0);
+      response.immediate = qp_.attr.max_dest_rd_atomic;
       response.first = i == 0;
       response.last = i + 1 == count;
       const std::uint64_t length = std::min<std::uint64_t>(mtu_, packet_.length - i * mtu_);
@@ -135,11 +136,14 @@ class Executor {
   /// Records the result for the response.
   Outcome atomic() {
     if (auto no = check_qp(IBV_ACCESS_REMOTE_ATOMIC)) return no;
+    // IBA 11.6.3 counts a misaligned atomic among the access errors.
+    if (packet_.address % 8 != 0) return misaligned();
     ibv_sge word{packet_.address, 8, packet_.key};
     if (auto no =
             resolve(adapter_.reach(qp_, IBV_ODP_SUPPORT_ATOMIC), word, IBV_ACCESS_REMOTE_ATOMIC))
       return no;
-    if (word.addr % 8 != 0) return invalid("the atomic's address is not a multiple of 8");
+    // A zero-based window may shift it.
+    if (word.addr % 8 != 0) return misaligned();
     std::uint64_t original = packet_.compare;
     adapter_.memory.change_word(word.lkey, word.addr, [&](std::atomic_ref<std::uint64_t> target) {
       if (packet_.operation == Operation::fetch_add) {
@@ -251,6 +255,13 @@ class Executor {
       return invalid(fmt::format("the QP's access flags lack {}", Memory::access_name(access)));
     if (access != IBV_ACCESS_REMOTE_WRITE && qp_.attr.max_dest_rd_atomic == 0)
       return invalid("the QP's max_dest_rd_atomic is 0");
+    // A resource is free only when the requester has its answer, and can no longer ask again.
+    if (access != IBV_ACCESS_REMOTE_WRITE &&
+        packet_.immediate > responder_resources(profile_, qp_.attr)) {
+      return invalid(
+          fmt::format("{} reads and atomics are in flight, and the QP's max_dest_rd_atomic is {}",
+                      packet_.immediate, qp_.attr.max_dest_rd_atomic));
+    }
     return std::nullopt;
   }
 
@@ -275,15 +286,21 @@ class Executor {
                        packet_.payload.size(), mtu_);
   }
 
+  static Rejection misaligned() {
+    return {Operation::nak_invalid_request, "the atomic's address is not a multiple of 8"};
+  }
+
   static Rejection not_ready() { return {Operation::nak_not_ready, "no receive is posted"}; }
 
   [[nodiscard]] Rejection receive_too_short(std::uint64_t needed) const {
     const bool operational = profile_.short_receive_requester == IBV_WC_REM_OP_ERR;
     const std::uint64_t size = state_.receive.sges.length();
+    const bool silent = qp_.qp_type == IBV_QPT_UD && drops_long_datagrams(profile_);
     return {.nak = operational ? Operation::nak_operation : Operation::nak_invalid_request,
             .reason = fmt::format("the message needs {}{} bytes, and the receive has {}",
                                   packet_.last ? "" : "over ", needed, size),
-            .receive_status = profile_.short_receive_responder,
+            .receive_status =
+                silent ? std::nullopt : std::optional{profile_.short_receive_responder.value},
             .short_receive = size};
   }
 

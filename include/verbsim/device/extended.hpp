@@ -21,6 +21,9 @@ inline Refusal check_extended(const Profile& profile, const ibv_cq_init_attr_ex&
   constexpr std::uint64_t timestamp = IBV_WC_EX_WITH_COMPLETION_TIMESTAMP;
   if ((attr.wc_flags & timestamp) != 0 && profile.timestamp_mask == 0)
     return lacks(profile, "completion timestamps");
+  if ((attr.wc_flags & timestamp) != 0 && profile.layout == QueueLayout::mlx4 &&
+      (attr.wc_flags & (IBV_WC_EX_WITH_SLID | IBV_WC_EX_WITH_SL)) != 0)
+    return {EOPNOTSUPP, "on mlx4 the timestamp takes the place of the SLID and SL"};
   if ((attr.wc_flags & ~(timestamp | IBV_WC_STANDARD_FLAGS)) != 0)
     return {EOPNOTSUPP, "only the standard fields of a completion and its timestamp are simulated"};
   if ((attr.comp_mask & IBV_CQ_INIT_ATTR_MASK_PD) != 0 && !profile.has_parent_domains)

@@ -60,12 +60,12 @@ class Memory {
 
   Mr& add(std::unique_ptr<Mr> region, std::uint32_t key) {
     Mr& added = regions_.add(key, std::move(region));
-    added.lkey = added.rkey = added.handle = key;
+    added.lkey = added.rkey = added.key = key;
     if (added.on_demand()) added.pages.reset();
     if (!added.on_demand() && !added.pages) added.pages = pin_pages(added.addr, added.length);
     return added;
   }
-  std::unique_ptr<Mr> remove(const Mr& region) { return regions_.remove(region.handle); }
+  std::unique_ptr<Mr> remove(const Mr& region) { return regions_.remove(region.key); }
   void remove_all(const ibv_context* context) {
     regions_.remove_if([&](const Mr& region) { return region.context == context; });
   }

@@ -18,6 +18,7 @@
 #include <verbsim/core/detail/ring.hpp>
 #include <verbsim/core/units.hpp>
 #include <verbsim/device/cqe_ring.hpp>
+#include <verbsim/device/handle_table.hpp>
 #include <verbsim/device/sge_list.hpp>
 #include <verbsim/model/process.hpp>
 
@@ -41,6 +42,8 @@ struct Context : verbs_context {
   Owner* owner = nullptr;
   model::Process* process = nullptr;
   int adapter = 0;
+  bool failed = false;  // It has had DEVICE_FATAL.
+  HandleTable handles;
   Ring<ibv_async_event> events;
   ReadySignal signal;
 };
@@ -59,8 +62,11 @@ struct Pd : ibv_pd {
   Pd* extended = nullptr;
 };
 
+inline const ibv_pd& root_of(const Pd& pd) { return pd.extended != nullptr ? *pd.extended : pd; }
+
 inline bool same_domain(const ibv_pd* one, const ibv_pd* other) {
-  return one->handle == other->handle;
+  return one == other ||
+         &root_of(*static_cast<const Pd*>(one)) == &root_of(*static_cast<const Pd*>(other));
 }
 
 struct Mr : ibv_mr {
@@ -71,6 +77,7 @@ struct Mr : ibv_mr {
   std::size_t windows = 0;
   bool stays_mapped = OwnPages::now();
   model::Pin pin{};
+  std::uint32_t key = 0;  // `lkey` and `rkey` are the program's copies.
 
   [[nodiscard]] bool on_demand() const { return (access & IBV_ACCESS_ON_DEMAND) != 0; }
   [[nodiscard]] bool in_place() const { return !pages || pages->in_place(); }
@@ -189,7 +196,9 @@ struct RequesterState {
   std::uint32_t slots_unreported = 0;  // Of finished requests that made no completion.
   std::uint32_t failed_tries = 0;
   std::uint32_t rnr_naks = 0;
-  bool awaiting_receiver = false;        // The deadline is the RNR timer's.
+  bool awaiting_receiver = false;  // The deadline is the RNR timer's.
+  /// The peer's `max_dest_rd_atomic`, once it has answered anything.
+  std::optional<std::uint8_t> peers_read_depth;
   bool went_back = false;                // And nothing has been acknowledged since.
   Duration waiting_since{};              // For an ACK.
   Duration turned_away_since = forever;  // By RNR NAKs, with no progress since.

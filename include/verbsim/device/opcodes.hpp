@@ -23,8 +23,8 @@ inline Refusal check_opcode(const Profile& profile, ibv_qp_type type, ibv_wr_opc
   };
   const bool connected = type != IBV_QPT_UD;
   switch (opcode) {
-    case IBV_WR_SEND:
-    case IBV_WR_SEND_WITH_IMM: return {};
+    case IBV_WR_SEND: return {};
+    case IBV_WR_SEND_WITH_IMM: return needs(has_send_with_immediate(profile), true);
     case IBV_WR_RDMA_WRITE:
     case IBV_WR_RDMA_WRITE_WITH_IMM: return needs(true, connected);
     case IBV_WR_RDMA_READ: return needs(true, is_reliable(type));

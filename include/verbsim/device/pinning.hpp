@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include <fmt/format.h>
+#include <algorithm>
 #include <cerrno>
 #include <cstddef>
 #include <cstdint>
@@ -48,11 +49,14 @@ inline Refusal check_region(const Profile& profile, void* address, std::size_t l
     if (iova == 0 && (profile.odp & IBV_ODP_SUPPORT_IMPLICIT) != 0) return {};
     return {EINVAL, fmt::format("{} cannot register the whole address space so", profile.name)};
   }
-  if (length == 0 || start + length < start) return {EINVAL, "the range is empty or wraps around"};
+  // A region of no bytes passes if it touches a page, and so does not start at a boundary.
+  const std::uint64_t pages = bytes_pinned_for(start, length) / page_size;
+  if (pages == 0 || start + length < start || round_up(start + length, page_size) < start + length)
+    return {EINVAL, "the range touches no page, or wraps around"};
   if (auto no = over_limit(profile, "bytes in a region", length, profile.max_region)) return no;
   // A window may be given write access later.
   return on_demand ? Refusal{}
-                   : fault_in(start, length,
+                   : fault_in(start, std::max<std::size_t>(length, 1),
                               (access & (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND)) != 0);
 }
 

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <span>
 #include <verbsim/device/adapter_state.hpp>
+#include <verbsim/device/provider_checks.hpp>
 #include <verbsim/device/requester.hpp>
 
 // What a provider checks and copies as one work request is posted.
@@ -25,10 +26,9 @@ inline Refusal check_keys(const AdapterState& adapter, const ibv_pd* pd,
   return violation ? Refusal{EINVAL, std::move(violation.reason)} : Refusal{};
 }
 
-inline bool passes_key_check(const AdapterState& adapter, const ibv_pd* pd, const ibv_sge& buffer,
-                             unsigned access) {
+inline bool passes_key_check(const AdapterState& adapter, const ibv_pd* pd, const ibv_sge& buffer) {
   return !adapter.profile.checks_keys_when_posting ||
-         adapter.memory.direct_bytes(pd, buffer, 0, buffer.length, access) != nullptr;
+         adapter.memory.direct_bytes(pd, buffer, 0, buffer.length, 0) != nullptr;
 }
 
 /// Why a send is posted too early, whether or not the provider notices.
@@ -60,6 +60,7 @@ inline Refusal check_send(const AdapterState& adapter, const Qp& qp, const ibv_s
 
 inline Refusal check_buffers(const AdapterState& adapter, const Qp& qp, const SendWqe& request) {
   const Profile& profile = adapter.profile;
+  if (auto no = check_for_provider(profile, qp, request)) return no;
   if (request.is_atomic() && profile.checks_alignment_when_posting &&
       (request.length() < 8 || request.wr.wr.atomic.remote_addr % 8 != 0)) {
     return {EINVAL, "an atomic needs 8 bytes at a multiple of 8"};
@@ -96,7 +97,16 @@ inline Refusal queue_send(const AdapterState& adapter, Qp& qp, const ibv_send_wr
   SendWqe& request = sends.queue.extend();
   request.wr = wr;
   request.sges.assign(sges_of(wr));
-  if (request.is_rd_atomic()) request.wr.send_flags &= ~unsigned{IBV_SEND_INLINE};
+  // rdmavt takes no notice of the flag, and reads the buffer by its key.
+  if (request.is_rd_atomic() || adapter.profile.layout == QueueLayout::rdmavt)
+    request.wr.send_flags &= ~unsigned{IBV_SEND_INLINE};
+  // mlx5 writes 8 for an atomic's length, whatever the SGE says.
+  if (const ibv_sge* only = request.sges.only(); request.is_atomic() &&
+                                                 adapter.profile.layout == QueueLayout::mlx5 &&
+                                                 only != nullptr && only->length != 0) {
+    const ibv_sge word{only->addr, 8, only->lkey};
+    request.sges.assign({&word, 1});
+  }
   Refusal no = check_buffers(adapter, qp, request);
   if (!no) no = check_room(qp);
   if (no) {
@@ -121,11 +131,12 @@ inline bool queue_fast(const AdapterState& adapter, Qp& qp, const ibv_send_wr& w
   const ibv_qp_cap& cap = qp.attr.cap;
   RequesterState& sends = qp.requester;
   if (!qp.allows_fast_path() || !carries_data(wr.opcode) || wr.num_sge != 1 ||
-      cap.max_send_sge == 0 || sends.slots_taken >= cap.max_send_wr)
+      cap.max_send_sge == 0 || sends.slots_taken >= cap.max_send_wr ||
+      (wr.opcode == IBV_WR_SEND_WITH_IMM && !has_send_with_immediate(adapter.profile)))
     return false;
   const ibv_sge& buffer = *wr.sg_list;
   const bool copied = (wr.send_flags & IBV_SEND_INLINE) != 0;
-  if (copied ? buffer.length > cap.max_inline_data : !passes_key_check(adapter, qp.pd, buffer, 0))
+  if (copied ? buffer.length > cap.max_inline_data : !passes_key_check(adapter, qp.pd, buffer))
     return false;
   SendWqe& request = sends.queue.extend();
   // The rest of it is of no use to such a request.
@@ -153,7 +164,7 @@ inline void withdraw_sends(Qp& qp, std::size_t kept) {
 
 struct ReceiveQueue {
   Ring<ReceiveWqe>* requests;
-  const ibv_pd* pd;
+  bool shared;
   std::uint32_t depth;
   std::uint32_t max_sges;
 };
@@ -161,12 +172,13 @@ struct ReceiveQueue {
 inline Refusal queue_receive(const AdapterState& adapter, const ReceiveQueue& queue,
                              const ibv_recv_wr& wr) {
   if (queue.requests->size() >= queue.depth) {
-    return {ENOMEM, fmt::format("all {} receive slots are taken", queue.depth)};
+    return {receive_errno(adapter.profile, queue.shared, ENOMEM),
+            fmt::format("all {} receive slots are taken", queue.depth)};
   }
   if (static_cast<std::uint32_t>(wr.num_sge) > queue.max_sges) {
-    return {EINVAL, fmt::format("{} SGEs exceed the queue's {}", wr.num_sge, queue.max_sges)};
+    return {receive_errno(adapter.profile, queue.shared, EINVAL),
+            fmt::format("{} SGEs exceed the queue's {}", wr.num_sge, queue.max_sges)};
   }
-  if (auto no = check_keys(adapter, queue.pd, sges_of(wr), IBV_ACCESS_LOCAL_WRITE)) return no;
   ReceiveWqe& request = queue.requests->extend();
   request.id = wr.wr_id;
   request.sges.assign(sges_of(wr));
@@ -179,20 +191,19 @@ inline Refusal queue_receive(const AdapterState& adapter, Qp& qp, const ibv_recv
   const ibv_qp_cap& cap = qp.attr.cap;
   // A receive keeps its slot while a message fills it.
   const std::uint32_t depth = cap.max_recv_wr - (qp.responder.holds_receive ? 1 : 0);
-  return queue_receive(adapter, {&qp.responder.receives, qp.pd, depth, cap.max_recv_sge}, wr);
+  return queue_receive(adapter, {&qp.responder.receives, false, depth, cap.max_recv_sge}, wr);
 }
 
 inline Refusal queue_receive(const AdapterState& adapter, Srq& srq, const ibv_recv_wr& wr) {
-  return queue_receive(adapter, {&srq.receives, srq.pd, srq.attr.max_wr, srq.attr.max_sge}, wr);
+  return queue_receive(adapter, {&srq.receives, true, srq.attr.max_wr, srq.attr.max_sge}, wr);
 }
 
-inline bool queue_fast(const AdapterState& adapter, Qp& qp, const ibv_recv_wr& wr) {
+inline bool queue_fast(const AdapterState& /*adapter*/, Qp& qp, const ibv_recv_wr& wr) {
   Ring<ReceiveWqe>& receives = qp.responder.receives;
   const ibv_qp_cap& cap = qp.attr.cap;
   if (!qp.allows_fast_path(IBV_QPS_RTR) || qp.srq != nullptr || wr.num_sge != 1 ||
       cap.max_recv_sge == 0 ||
-      receives.size() + (qp.responder.holds_receive ? 1 : 0) >= cap.max_recv_wr ||
-      !passes_key_check(adapter, qp.pd, *wr.sg_list, IBV_ACCESS_LOCAL_WRITE))
+      receives.size() + (qp.responder.holds_receive ? 1 : 0) >= cap.max_recv_wr)
     return false;
   ReceiveWqe& request = receives.extend();
   request.id = wr.wr_id;

@@ -18,17 +18,17 @@ class QueuePairs {
   explicit QueuePairs(AdapterState& adapter)
       : adapter_(adapter), next_number_(0x48 + static_cast<std::uint32_t>(adapter.host) * 0x100) {}
 
-  ibv_qp* create(Pd& pd, ibv_qp_init_attr& init) {
+  ibv_qp* create(Pd& pd, ibv_qp_init_attr& init, SendOps send_ops) {
     if (init.qp_type == IBV_QPT_XRC_SEND) {
       init.recv_cq = nullptr;
       init.srq = nullptr;
     }
-    Qp* made = add(pd.context, init, check_queues(pd, init));
+    const QpShape shape = shape_of(init, send_ops);
+    Qp* made = add(pd.context, shape, check_queues(init));
     if (made == nullptr) return nullptr;
     Qp& qp = *made;
     const ibv_qp_cap asked = init.cap;
-    qp.attr.cap = init.cap =
-        lay_out_qp(adapter_.profile.layout, init.qp_type, requested_capacity(init)).granted;
+    qp.attr.cap = init.cap = lay_out_qp(adapter_.profile.layout, shape).granted;
     if (!adapter_.profile.reports_granted_depth) {
       init.cap.max_send_wr = asked.max_send_wr;
       init.cap.max_recv_wr = asked.max_recv_wr;
@@ -46,7 +46,7 @@ class QueuePairs {
   }
 
   ibv_qp* create(Xrcd& domain, const ibv_qp_init_attr& init) {
-    Qp* target = add(domain.context, init, {});
+    Qp* target = add(domain.context, shape_of(init), {});
     if (target == nullptr) return nullptr;
     target->domain = domain.domain;
     Qp& handle = add_handle(*target, domain, init.qp_context);
@@ -115,10 +115,10 @@ class QueuePairs {
   }
 
  private:
-  Qp* add(ibv_context* context, const ibv_qp_init_attr& init, const Refusal& of_queues) {
-    const model::Charge charge = model::qp_charge(adapter_.profile, context, init);
+  Qp* add(ibv_context* context, const QpShape& shape, const Refusal& of_queues) {
+    const model::Charge charge = model::qp_charge(adapter_.profile, context, shape);
     if (!may_pin(context, "ibv_create_qp", charge)) return nullptr;
-    Refusal no = admit_qp(adapter_.profile, init);
+    Refusal no = admit_qp(adapter_.profile, shape);
     if (!no) no = of_queues;
     if (!no)
       no = room_for(context, "ibv_create_qp", "QPs", adapter_.qps.size(), adapter_.profile.max_qp);
@@ -126,8 +126,8 @@ class QueuePairs {
     if (!no && number == 0) no = {ENOMEM, "the fabric has no QP numbers left"};
     if (no) return refuse_object(adapter_, "ibv_create_qp", no);
     Qp& qp = adapter_.qps.add(number, std::make_unique<Qp>());
-    qp.qp_num = qp.handle = number;
-    qp.qp_type = init.qp_type;
+    qp.qp_num = number;
+    qp.qp_type = shape.type;
     qp.process = context_of(context).process->id;
     qp.pin = pinned_by(context).pin(charge);
     qp.adapter = context_of(context).adapter;
@@ -139,7 +139,7 @@ class QueuePairs {
   Qp& add_handle(Qp& target, Xrcd& domain, void* qp_context) {
     Qp& handle = handles_.add(domain.context);
     handle.qp_context = qp_context;
-    handle.qp_num = handle.handle = target.qp_num;
+    handle.qp_num = target.qp_num;
     handle.qp_type = target.qp_type;
     handle.target = &target;
     handle.xrcd = &domain;
@@ -169,15 +169,10 @@ class QueuePairs {
     if (qp.srq != nullptr) change(as<Srq>(qp.srq).users);
   }
 
-  static Refusal check_queues(const Pd& pd, const ibv_qp_init_attr& init) {
+  static Refusal check_queues(const ibv_qp_init_attr& init) {
     if (init.qp_type == IBV_QPT_XRC_RECV) return {EINVAL, "an XRC_RECV QP needs an XRC domain"};
     if (init.send_cq == nullptr || (init.recv_cq == nullptr && init.qp_type != IBV_QPT_XRC_SEND))
       return {EINVAL, "a QP needs both CQs"};
-    const auto foreign = [&](const auto* queue) {
-      return queue != nullptr && queue->context != pd.context;
-    };
-    if (foreign(init.send_cq) || foreign(init.recv_cq) || foreign(init.srq))
-      return {EINVAL, "its PD, CQs and SRQ are not all of one context"};
     if (init.srq != nullptr && as<Srq>(init.srq).xrcd != nullptr)
       return {EINVAL, "the SRQ is an XRC one"};
     return {};

@@ -80,7 +80,7 @@ inline int rereg_mr(AdapterState& adapter, Mr& region, int flags, ibv_pd* pd, vo
   if (!may_pin(region.context, "ibv_reg_mr", after.extra)) return IBV_REREG_MR_ERR_CMD;
   Mr changed = region;
   if (moves) {
-    changed = {{region.context, region.pd, address, length, 0, 0, 0},
+    changed = {{region.context, region.pd, address, length, region.handle, 0, 0},
                region.access,
                reinterpret_cast<std::uintptr_t>(address)};
   }
@@ -93,7 +93,7 @@ inline int rereg_mr(AdapterState& adapter, Mr& region, int flags, ibv_pd* pd, vo
   if (!no)
     no = check_region(adapter.profile, changed.addr, changed.length, changed.iova, changed.access);
   if (no) return fail(IBV_REREG_MR_ERR_CMD, no);
-  const std::uint32_t key = moves ? unused_key(adapter) : region.handle;
+  const std::uint32_t key = moves ? unused_key(adapter) : region.key;
   changed.pin = pinned_by(region.context).pin(after.charge);
   std::unique_ptr<Mr> kept = withdraw(adapter, region);
   *kept = std::move(changed);

@@ -37,7 +37,7 @@ class Requester {
     const bool unacknowledged = reliable() && sends_.unacked_psn < sends_.next_psn;
     if (unacknowledged && sends_.deadline == forever && is_sending()) {
       sends_.waiting_since = adapter_.now;
-      const Duration timeout = ack_timeout(adapter_.profile, qp_.attr.timeout);
+      const Duration timeout = wait_for_ack(adapter_.profile, qp_.attr, sends_.failed_tries);
       adapter_.set_deadline(qp_,
                             later_by(adapter_.now, adapter_.wire.timeouts->first_check(timeout)));
     }
@@ -204,7 +204,7 @@ class Requester {
       describe_rd_atomic(request, offset, packet);
       // A read takes a PSN for each packet of its response.
       sends_.next_psn = request.end_psn;
-      ++sends_.rd_atomics_in_flight;
+      packet.immediate = ++sends_.rd_atomics_in_flight;
     } else {
       if (qp_.qp_type == IBV_QPT_UD && request.length() > mtu_) {
         adapter_.drop(packet, "the datagram exceeds the MTU, which this adapter does not report");

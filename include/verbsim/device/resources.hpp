@@ -24,15 +24,13 @@ class Resources {
   ibv_pd* alloc_pd(ibv_context* context) {
     if (auto no = room_for(context, "ibv_alloc_pd", "PDs", pds_.size(), profile().max_pd))
       return refuse("ibv_alloc_pd", no);
-    Pd& pd = pds_.add(context);
-    pd.handle = ++domains_made_;
-    return &pd;
+    return &pds_.add(context);
   }
   /// The adapter's queues are not in the program's memory, so its allocators are never called.
   ibv_pd* alloc_parent_domain(ibv_context* context, const ibv_parent_domain_init_attr& attr) {
     if (!profile().has_parent_domains)
       return refuse("ibv_alloc_parent_domain", lacks(profile(), "parent domains"));
-    if (attr.pd == nullptr || attr.pd->context != context)
+    if (attr.pd == nullptr || attr.pd->context != context || as<Pd>(attr.pd).extended != nullptr)
       return refuse("ibv_alloc_parent_domain", {EINVAL, "it needs a PD of this context"});
     Pd& parent = pds_.add(context);
     parent.handle = attr.pd->handle;
@@ -83,6 +81,8 @@ class Resources {
     Refusal no = admit_cq(profile(), entries);
     if (!no && (vector < 0 || vector >= context->num_comp_vectors))
       no = {EINVAL, fmt::format("there is no completion vector {}", vector)};
+    if (channel != nullptr && channel->context != context)
+      no = {EBADF, "the channel is of another context"};
     if (!no) no = room_for(context, "ibv_create_cq", "CQs", cqs_.size(), profile().max_cq);
     if (no) return refuse("ibv_create_cq", no);
     Cq& cq = cqs_.add(context);
@@ -120,7 +120,7 @@ class Resources {
     Refusal no = admit_srq(profile(), attr);
     if (!no) no = room_for(pd.context, "ibv_create_srq", "SRQs", srqs_.size(), profile().max_srq);
     if (no) return refuse("ibv_create_srq", no);
-    attr.max_sge = std::max(attr.max_sge, 1U);
+    attr.max_sge = granted_srq_sges(profile().layout, attr.max_sge);
     Srq& srq = srqs_.add(pd.context);
     srq.pin = pinned_by(pd.context).pin(charge);
     srq.pd = &pd;

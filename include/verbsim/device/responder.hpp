@@ -187,6 +187,7 @@ class Responder {
       wc.wc_flags |=
           adapter_.profile.flags_invalidation_as_checksum ? IBV_WC_IP_CSUM_OK : IBV_WC_WITH_INV;
     }
+    spoil_unwritten_of_receive(adapter_.profile, qp_, wc);
     if (wc.wc_flags != 0) wc.imm_data = packet_.immediate;
     if (adapter_.profile.flags_grh_on_every_receive) wc.wc_flags |= IBV_WC_GRH;
     if (qp_.qp_type == IBV_QPT_UD) describe_sender(wc);
@@ -197,7 +198,7 @@ class Responder {
     const Route& route = packet_.route;
     if (route.global) wc.wc_flags |= IBV_WC_GRH;
     wc.src_qp = packet_.source_qp;
-    wc.pkey_index = qp_.attr.pkey_index;
+    if (!is_irdma(profile.layout)) wc.pkey_index = qp_.attr.pkey_index;
     if (profile.network == Network::infiniband) {
       wc.slid = lid_of(profile, packet_.source, route.source_port_index);
       wc.sl = route.service_level;
@@ -237,9 +238,12 @@ class Responder {
 
   /// The status for a receive that the message had taken, though the error is not the receive's.
   [[nodiscard]] std::optional<ibv_wc_status> blame(const Rejection& rejection) const {
-    if (!state_.holds_receive || !adapter_.profile.fails_receive_with_senders_status)
-      return std::nullopt;
-    return rejection.nak == Operation::nak_access ? IBV_WC_REM_ACCESS_ERR : IBV_WC_REM_INV_REQ_ERR;
+    if (!state_.holds_receive) return std::nullopt;
+    const bool denied = rejection.nak == Operation::nak_access;
+    if (adapter_.profile.fails_receive_with_senders_status)
+      return denied ? IBV_WC_REM_ACCESS_ERR : IBV_WC_REM_INV_REQ_ERR;
+    const bool fails = denied && reliable() && denied_write_fails_receive(adapter_.profile);
+    return fails ? std::optional{IBV_WC_LOC_ACCESS_ERR} : std::nullopt;
   }
 
   /// True if a completion tells the program.
@@ -276,6 +280,7 @@ class Responder {
   void answer(Operation operation, std::uint32_t psn, std::uint64_t operand = 0) {
     Packet packet = adapter_.packet_from(qp_, operation, psn);
     packet.rnr_timer = qp_.attr.min_rnr_timer;
+    packet.immediate = qp_.attr.max_dest_rd_atomic;
     packet.operand = operand;
     packet.length = state_.messages;
     adapter_.transmit(packet);

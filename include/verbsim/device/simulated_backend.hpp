@@ -21,6 +21,7 @@
 #include <verbsim/device/adapter.hpp>
 #include <verbsim/device/event_counts.hpp>
 #include <verbsim/device/extended.hpp>
+#include <verbsim/device/handles.hpp>
 #include <verbsim/device/registration.hpp>
 #include <verbsim/device/thread_order.hpp>
 
@@ -151,11 +152,16 @@ class SimulatedBackend : public Backend, public Owner, public model::Device, pri
     return 0;
   }
 
-  ibv_pd* alloc_pd(ibv_context* context) override { return turn()->resources().alloc_pd(context); }
+  ibv_pd* alloc_pd(ibv_context* context) override {
+    return make("ibv_alloc_pd", {}, [&] { return turn()->resources().alloc_pd(context); });
+  }
   ibv_pd* alloc_parent_domain(ibv_context* context, ibv_parent_domain_init_attr* attr) override {
     return turn()->resources().alloc_parent_domain(context, *attr);
   }
-  int dealloc_pd(ibv_pd* pd) override { return turn()->resources().dealloc_pd(as<Pd>(pd)); }
+  int dealloc_pd(ibv_pd* pd) override {
+    const auto deallocate = [&] { return turn()->resources().dealloc_pd(as<Pd>(pd)); };
+    return as<Pd>(pd).extended != nullptr ? deallocate() : end("ibv_dealloc_pd", pd, deallocate);
+  }
   ibv_xrcd* open_xrcd(ibv_context* context, ibv_xrcd_init_attr* attr) override {
     constexpr unsigned fields = IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS;
     struct stat file{};
@@ -172,25 +178,44 @@ class SimulatedBackend : public Backend, public Owner, public model::Device, pri
 
   ibv_mr* reg_mr(ibv_pd* pd, void* address, std::size_t length, std::uint64_t iova,
                  unsigned access) override {
-    return sim::reg_mr(turn()->state(), as<Pd>(pd), address, length, iova, access);
+    const Turn adapter{*this};
+    // The kernel looks at the flags first.
+    Refusal no = check_access(adapter->state().profile, access);
+    if (!no) no = check_handle(pd->context, pd);
+    return make("ibv_reg_mr", no, [&] {
+      return sim::reg_mr(adapter->state(), as<Pd>(pd), address, length, iova, access);
+    });
   }
   int rereg_mr(ibv_mr* mr, int flags, ibv_pd* pd, void* address, std::size_t length,
                int access) override {
-    return sim::rereg_mr(turn()->state(), as<Mr>(mr), flags, pd, address, length,
+    const Turn adapter{*this};
+    const ibv_pd* new_pd = (flags & IBV_REREG_MR_CHANGE_PD) != 0 ? pd : nullptr;
+    if (adapter->state().profile.has_rereg &&
+        refuses("ibv_rereg_mr", check_handles(mr->context, mr, new_pd)))
+      return IBV_REREG_MR_ERR_CMD;
+    return sim::rereg_mr(adapter->state(), as<Mr>(mr), flags, pd, address, length,
                          static_cast<unsigned>(access));
   }
   int advise_mr(ibv_pd* pd, ibv_advise_mr_advice advice, std::uint32_t flags, ibv_sge* list,
                 std::uint32_t count) override {
+    if (const int code = unknown("ibv_advise_mr", pd)) return code;
     return verdict("ibv_advise_mr",
                    sim::advise_mr(turn()->state(), as<Pd>(pd), advice, flags, {list, count}));
   }
-  int dereg_mr(ibv_mr* mr) override { return sim::dereg_mr(turn()->state(), as<Mr>(mr)); }
+  int dereg_mr(ibv_mr* mr) override {
+    return end(
+        "ibv_dereg_mr", mr, [&] { return sim::dereg_mr(turn()->state(), as<Mr>(mr)); },
+        &as<Mr>(mr).pin);
+  }
   ibv_mw* alloc_mw(ibv_pd* pd, ibv_mw_type type) override {
-    return sim::alloc_mw(turn()->state(), as<Pd>(pd), type);
+    return make_in("ibv_alloc_mw", pd,
+                   [&] { return sim::alloc_mw(turn()->state(), as<Pd>(pd), type); });
   }
   int dealloc_mw(ibv_mw* mw) override {
-    sim::dealloc_mw(turn()->state(), as<Mw>(mw));
-    return 0;
+    return end("ibv_dealloc_mw", mw, [&] {
+      sim::dealloc_mw(turn()->state(), as<Mw>(mw));
+      return 0;
+    });
   }
 
   ibv_comp_channel* create_comp_channel(ibv_context* context) override {
@@ -206,7 +231,9 @@ class SimulatedBackend : public Backend, public Owner, public model::Device, pri
 
   ibv_cq* create_cq(ibv_context* context, int entries, void* cq_context, ibv_comp_channel* channel,
                     int vector) override {
-    return turn()->resources().create_cq(context, entries, cq_context, channel, vector);
+    return make("ibv_create_cq", {}, [&] {
+      return turn()->resources().create_cq(context, entries, cq_context, channel, vector);
+    });
   }
   ibv_cq_ex* create_cq_ex(ibv_context* context, ibv_cq_init_attr_ex* attr) override {
     if (refuses("ibv_create_cq_ex", check_extended(*profile(context), *attr))) return nullptr;
@@ -221,26 +248,23 @@ class SimulatedBackend : public Backend, public Owner, public model::Device, pri
     return extended;
   }
   int resize_cq(ibv_cq* cq, int entries) override {
+    if (const int code = unknown("ibv_resize_cq", cq)) return code;
     return turn()->resources().resize_cq(as<Cq>(cq), entries);
   }
-  int destroy_cq(ibv_cq* native) override {
-    const Turn adapter{*this};
-    Cq& cq = as<Cq>(native);
-    if (cq.users == 0) {
-      await_acks(cq.notifications_taken, cq.comp_events_completed);
-      await_acks(cq.events_taken, cq.async_events_completed);
-    }
-    ibv_comp_channel* channel = cq.channel;
-    const int code = settled(cq.context, [&] { return adapter->resources().destroy_cq(cq); });
-    if (channel != nullptr) settle(as<Channel>(channel).signal, as<Channel>(channel).fired.size());
-    return code;
+  int destroy_cq(ibv_cq* cq) override {
+    return end("ibv_destroy_cq", cq, [&] { return release(as<Cq>(cq)); }, &as<Cq>(cq).pin);
   }
 
   ibv_srq* create_srq(ibv_pd* pd, ibv_srq_init_attr* attr) override {
-    return turn()->resources().create_srq(as<Pd>(pd), attr->srq_context, attr->attr);
+    return make_in("ibv_create_srq", pd, [&] {
+      return turn()->resources().create_srq(as<Pd>(pd), attr->srq_context, attr->attr);
+    });
   }
-  ibv_srq* create_srq_ex(ibv_context* /*context*/, ibv_srq_init_attr_ex* attr) override {
-    return turn()->resources().create_srq(*attr);
+  ibv_srq* create_srq_ex(ibv_context* context, ibv_srq_init_attr_ex* attr) override {
+    const Turn adapter{*this};
+    const ibv_pd* pd = (attr->comp_mask & IBV_SRQ_INIT_ATTR_PD) != 0 ? attr->pd : nullptr;
+    return make("ibv_create_srq_ex", check_handle(context, pd),
+                [&] { return adapter->resources().create_srq(*attr); });
   }
   int get_srq_num(ibv_srq* srq, std::uint32_t* number) override {
     if (as<Srq>(srq).xrcd == nullptr) return EOPNOTSUPP;
@@ -248,46 +272,49 @@ class SimulatedBackend : public Backend, public Owner, public model::Device, pri
     return 0;
   }
   int modify_srq(ibv_srq* srq, ibv_srq_attr* attr, int mask) override {
+    if (const int code = unknown("ibv_modify_srq", srq)) return code;
     return turn()->resources().modify_srq(as<Srq>(srq), *attr, mask);
   }
   int query_srq(ibv_srq* srq, ibv_srq_attr* attr) override {
     const Turn adapter{*this};
+    if (const int code = unknown("ibv_query_srq", srq)) return code;
     *attr = as<Srq>(srq).attr;
     return 0;
   }
   int destroy_srq(ibv_srq* srq) override {
-    const Turn adapter{*this};
-    if (as<Srq>(srq).users == 0) await_acks(as<Srq>(srq).events_taken, srq->events_completed);
-    return settled(srq->context, [&] { return adapter->resources().destroy_srq(as<Srq>(srq)); });
+    return end("ibv_destroy_srq", srq, [&] { return release(as<Srq>(srq)); }, &as<Srq>(srq).pin);
   }
 
   ibv_qp* create_qp(ibv_pd* pd, ibv_qp_init_attr* attr) override {
-    return turn()->resources().qps().create(as<Pd>(pd), *attr);
+    return create_qp(pd->context, pd, *attr, std::nullopt);
   }
   ibv_qp* create_qp_ex(ibv_context* context, ibv_qp_init_attr_ex* attr) override {
     if (refuses("ibv_create_qp_ex", check_extended(*profile(context), *attr))) return nullptr;
     // The extended attributes begin with the plain ones.
     auto& plain = *reinterpret_cast<ibv_qp_init_attr*>(attr);
-    if (attr->qp_type == IBV_QPT_XRC_RECV)
-      return turn()->resources().qps().create(as<Xrcd>(attr->xrcd), plain);
-    ibv_qp* qp = create_qp(attr->pd, &plain);
+    if (attr->qp_type == IBV_QPT_XRC_RECV) {
+      return make("ibv_create_qp", {},
+                  [&] { return turn()->resources().qps().create(as<Xrcd>(attr->xrcd), plain); });
+    }
+    ibv_qp* qp = create_qp(context, attr->pd, plain, send_ops_of(*attr));
     if (qp == nullptr) return nullptr;
     as<Qp>(qp).ignores_own_multicast =
         (attr->comp_mask & IBV_QP_INIT_ATTR_CREATE_FLAGS) != 0 && attr->create_flags != 0;
-    if ((attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) != 0)
-      ExtendedPosting::install(*reinterpret_cast<ibv_qp_ex*>(qp));
+    if (send_ops_of(*attr)) ExtendedPosting::install(*reinterpret_cast<ibv_qp_ex*>(qp));
     return qp;
   }
   ibv_qp* open_qp(ibv_context* /*context*/, ibv_qp_open_attr* attr) override {
-    return turn()->resources().qps().open(*attr);
+    return make("ibv_open_qp", {}, [&] { return turn()->resources().qps().open(*attr); });
   }
   int modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int mask) override {
+    if (const int code = unknown("ibv_modify_qp", qp)) return code;
     return turn()->modify(as<Qp>(qp), *attr, mask);
   }
   int query_qp(ibv_qp* qp, ibv_qp_attr* attr, int /*mask*/, ibv_qp_init_attr* init) override {
     // Programs spin on a QP's state as they do on a CQ.
     yield();
     const Turn adapter{*this};
+    if (const int code = unknown("ibv_query_qp", qp)) return code;
     sim::query_qp(as<Qp>(qp), *attr, *init);
     qp->state = attr->qp_state;
     return 0;
@@ -296,27 +323,33 @@ class SimulatedBackend : public Backend, public Owner, public model::Device, pri
     const Turn adapter{*this};
     return real_qp(qp).attr.qp_state;
   }
+  std::optional<std::uint8_t> peers_read_depth(ibv_qp* qp) override {
+    const Turn adapter{*this};
+    return as<Qp>(qp).requester.peers_read_depth;
+  }
   int attach_mcast(ibv_qp* qp, const ibv_gid* gid, std::uint16_t lid) override {
+    if (const int code = unknown("ibv_attach_mcast", qp)) return code;
     return verdict("ibv_attach_mcast", attach(turn()->state(), as<Qp>(qp), bytes_of(*gid), lid));
   }
   int detach_mcast(ibv_qp* qp, const ibv_gid* gid, std::uint16_t lid) override {
+    if (const int code = unknown("ibv_detach_mcast", qp)) return code;
     return verdict("ibv_detach_mcast", detach(turn()->state(), as<Qp>(qp), bytes_of(*gid), lid));
   }
   int destroy_qp(ibv_qp* qp) override {
-    const Turn adapter{*this};
-    QueuePairs& qps = adapter->resources().qps();
-    if (const int code = verdict("ibv_destroy_qp", qps.check_destroy(as<Qp>(qp)))) return code;
-    await_acks(as<Qp>(qp).events_taken, qp->events_completed);
-    return settled(qp->context, [&] {
-      qps.destroy(as<Qp>(qp));
-      return 0;
-    });
+    return end("ibv_destroy_qp", qp, [&] { return release(as<Qp>(qp)); }, &as<Qp>(qp).pin);
   }
 
   ibv_ah* create_ah(ibv_pd* pd, ibv_ah_attr* attr) override {
-    return turn()->resources().create_ah(as<Pd>(pd), *attr);
+    const Turn adapter{*this};
+    // The kernel looks at the port first.
+    Refusal no = check_port(adapter->state().profile, attr->port_num);
+    if (!no) no = check_handle(pd->context, pd);
+    return make("ibv_create_ah", no,
+                [&] { return adapter->resources().create_ah(as<Pd>(pd), *attr); });
   }
-  int destroy_ah(ibv_ah* ah) override { return turn()->resources().destroy_ah(as<Ah>(ah)); }
+  int destroy_ah(ibv_ah* ah) override {
+    return end("ibv_destroy_ah", ah, [&] { return turn()->resources().destroy_ah(as<Ah>(ah)); });
+  }
 
   int get_cq_event(ibv_comp_channel* channel, ibv_cq** cq, void** cq_context) override {
     const Turn adapter{*this};
@@ -410,6 +443,77 @@ class SimulatedBackend : public Backend, public Owner, public model::Device, pri
     return refusal.code != 0;
   }
 
+  template <class Native>
+  int unknown(std::string_view call, Native* object) {
+    const Turn adapter{*this};
+    return verdict(call, check_handle(object->context, object));
+  }
+
+  template <class Create>
+  auto make(std::string_view call, const Refusal& refusal, Create create) -> decltype(create()) {
+    const Turn adapter{*this};
+    return refuses(call, refusal) ? nullptr : with_handle(create());
+  }
+  template <class Create>
+  auto make_in(std::string_view call, ibv_pd* pd, Create create) -> decltype(create()) {
+    const Turn adapter{*this};
+    return make(call, check_handle(pd->context, pd), create);
+  }
+
+  ibv_qp* create_qp(ibv_context* context, ibv_pd* pd, ibv_qp_init_attr& attr, SendOps send_ops) {
+    const Turn adapter{*this};
+    // An XRC_SEND QP's other queues may hold anything.
+    const bool receives = attr.qp_type != IBV_QPT_XRC_SEND;
+    Refusal no = admit_qp_type(adapter->state().profile, attr.qp_type);
+    if (!no) {
+      no = check_handles(context, pd, attr.send_cq, receives ? attr.recv_cq : nullptr,
+                         receives ? attr.srq : nullptr);
+    }
+    return make("ibv_create_qp", no,
+                [&] { return adapter->resources().qps().create(as<Pd>(pd), attr, send_ops); });
+  }
+
+  /// An object that outlives its adapter's failure no longer holds its `pin`.
+  template <class Native, class Destroy>
+  int end(std::string_view call, Native* object, Destroy destroy, model::Pin* pin = nullptr) {
+    const Turn adapter{*this};
+    if (const int code =
+            verdict(call, check_associated(adapter->state().profile, object->context))) {
+      if (pin != nullptr) pin->reset();
+      return code;
+    }
+    if (const int code = unknown(call, object)) return code;
+    HandleTable& handles = context_of(object->context).handles;
+    const std::uint32_t handle = object->handle;
+    const int code = destroy();
+    if (code == 0) handles.remove(handle);
+    return code;
+  }
+
+  int release(Cq& cq) {
+    if (cq.users == 0) {
+      await_acks(cq.notifications_taken, cq.comp_events_completed);
+      await_acks(cq.events_taken, cq.async_events_completed);
+    }
+    ibv_comp_channel* channel = cq.channel;
+    const int code = settled(cq.context, [&] { return turn()->resources().destroy_cq(cq); });
+    if (channel != nullptr) settle(as<Channel>(channel).signal, as<Channel>(channel).fired.size());
+    return code;
+  }
+  int release(Srq& srq) {
+    if (srq.users == 0) await_acks(srq.events_taken, srq.events_completed);
+    return settled(srq.context, [&] { return turn()->resources().destroy_srq(srq); });
+  }
+  int release(Qp& qp) {
+    QueuePairs& qps = turn()->resources().qps();
+    if (const int code = verdict("ibv_destroy_qp", qps.check_destroy(qp))) return code;
+    await_acks(qp.events_taken, qp.events_completed);
+    return settled(qp.context, [&] {
+      qps.destroy(qp);
+      return 0;
+    });
+  }
+
   /// libibverbs will not destroy an object until its events are acknowledged.
   void await_acks(const std::uint32_t& taken, const std::uint32_t& acked) {
     while (acked < taken) await_notice("an event to be acknowledged, to destroy its object");
@@ -454,6 +558,9 @@ class SimulatedBackend : public Backend, public Owner, public model::Device, pri
   static int req_notify_cq(ibv_cq* native, int solicited_only) {
     SimulatedBackend& self = owner_of(native->context);
     const Turn adapter{self};
+    if (arms_through_the_kernel(adapter->state().profile)) {
+      if (const int code = self.unknown("ibv_req_notify_cq", native)) return code;
+    }
     arm(adapter->state().profile, as<Cq>(native),
         solicited_only != 0 ? Cq::Armed::solicited : Cq::Armed::any);
     self.armed();

@@ -8,7 +8,7 @@
 #include <utility>
 #include <verbsim/device/memory.hpp>
 #include <verbsim/device/objects.hpp>
-#include <verbsim/profile/profile.hpp>
+#include <verbsim/profile/detail/behaviour.hpp>
 
 namespace verbsim::detail::sim {
 
@@ -23,7 +23,7 @@ class Windows {
     window.context = pd.context;
     window.pd = &pd;
     window.type = type;
-    window.rkey = window.key = window.handle = key;
+    window.rkey = window.key = key;
     return window;
   }
   void remove(Mw& window) {
@@ -50,7 +50,8 @@ class Windows {
     if (!same_domain(window->pd, qp.pd)) return {"the window is in another protection domain"};
     if (Violation violation = check_type(*window, wanted)) return violation;
     Mr* region = wanted.length != 0 ? memory.find(request.region_key) : nullptr;
-    if (Violation violation = wanted.length != 0 ? check_region(region, qp, wanted) : Violation{})
+    if (Violation violation =
+            wanted.length != 0 ? check_region(profile, region, qp, wanted) : Violation{})
       return violation;
     unbind(*window);
     window->key = (window->key & ~0xffU) | (request.wr.bind_mw.rkey & 0xffU);
@@ -93,7 +94,7 @@ class Windows {
       return {fmt::format("{} bytes do not lie within window {:#x} of {} bytes", range.length, key,
                           bound.length)};
     }
-    range.lkey = window->region->handle;
+    range.lkey = window->region->key;
     return memory.check(reach, range,
                         access == IBV_ACCESS_REMOTE_READ ? 0 : IBV_ACCESS_LOCAL_WRITE);
   }
@@ -119,7 +120,8 @@ class Windows {
     return wanted.length == 0 ? Violation{"a type 2 window cannot be empty"} : Violation{};
   }
 
-  static Violation check_region(const Mr* region, const Qp& qp, const ibv_mw_bind_info& wanted) {
+  static Violation check_region(const Profile& profile, const Mr* region, const Qp& qp,
+                                const ibv_mw_bind_info& wanted) {
     if (region == nullptr) return {"the region is gone"};
     if (!same_domain(region->pd, qp.pd)) return {"the region is in another protection domain"};
     if ((region->access & IBV_ACCESS_MW_BIND) == 0) return {"the region lacks IBV_ACCESS_MW_BIND"};
@@ -127,7 +129,9 @@ class Windows {
         (region->access & IBV_ACCESS_LOCAL_WRITE) == 0) {
       return {"a window for writing needs a region with IBV_ACCESS_LOCAL_WRITE"};
     }
-    if (lies_within(wanted.addr, wanted.length, region->iova, region->length)) return {};
+    if (!checks_range_when_binding(profile) ||
+        lies_within(wanted.addr, wanted.length, region->iova, region->length))
+      return {};
     return {"the window does not lie within the region"};
   }
 

@@ -98,8 +98,10 @@ class Adapter {
     begin({period, {IBV_EVENT_PORT_ACTIVE, port}});
   }
 
-  /// InfiniBand's table stays as it is, and gets only the event.
-  void remove_gid(std::uint8_t port, std::optional<std::uint8_t> index, const Period& period) {
+  /// InfiniBand's table stays as it is, and gets only the event. `is_held` is asked when the
+  /// address returns.
+  void remove_gid(std::uint8_t port, std::optional<std::uint8_t> index, const Period& period,
+                  std::function<bool()> is_held) {
     if (!gids_.contains(port)) return;
     end_those_over(period.from);
     const auto removed = gids_.at(port).remove(index);
@@ -107,7 +109,7 @@ class Adapter {
     changed_ = true;
     if (!removed) return;
     events_.back().lost_gid = removed;
-    begin({period, {IBV_EVENT_GID_CHANGE, port}, removed});
+    begin({period, {IBV_EVENT_GID_CHANGE, port}, removed, std::move(is_held)});
   }
 
   void fail(const Period& period, AdapterEvent::Reason reason) {
@@ -154,6 +156,7 @@ class Adapter {
     Period period;
     AdapterEvent ending;  // A failure ends with no event.
     std::optional<GidTable::Removed> gid{};
+    std::function<bool()> gid_is_held{};
   };
 
   struct Timer {
@@ -188,7 +191,7 @@ class Adapter {
       one = impairments_.erase(one);
       changed_ = true;
       const std::uint8_t port = ended.ending.port;
-      if (ended.gid) gids_.at(port).restore(*ended.gid);
+      if (ended.gid) gids_.at(port).restore(*ended.gid, ended.gid_is_held());
       if (ended.gid || (ended.ending.type == IBV_EVENT_PORT_ACTIVE && !is_down(port)))
         events_.push_back(ended.ending);
     }

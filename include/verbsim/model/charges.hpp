@@ -11,7 +11,7 @@
 namespace verbsim::detail::model {
 
 inline Charge region_charge(const void* address, std::size_t length, unsigned access) {
-  const bool pins = length != 0 && (access & IBV_ACCESS_ON_DEMAND) == 0;
+  const bool pins = (access & IBV_ACCESS_ON_DEMAND) == 0;
   return {pins ? bytes_pinned_for(reinterpret_cast<std::uintptr_t>(address), length) : 0};
 }
 
@@ -34,7 +34,7 @@ struct Reregistration {
 
 inline Charge queue_charge(const Profile& profile, const ibv_context* context,
                            std::uint64_t bytes) {
-  return {bytes, uses_doorbells(profile.layout) ? context : nullptr};
+  return {bytes, is_mellanox(profile.layout) ? context : nullptr};
 }
 
 inline Charge cq_charge(const Profile& profile, const ibv_context* context, int entries) {
@@ -49,11 +49,9 @@ inline Charge srq_charge(const Profile& profile, const ibv_context* context,
   return queue_charge(profile, context, lay_out_srq(profile, attr).pinned);
 }
 
-inline Charge qp_charge(const Profile& profile, const ibv_context* context,
-                        const ibv_qp_init_attr& attr) {
-  if (admit_qp(profile, attr)) return {};
-  return queue_charge(profile, context,
-                      lay_out_qp(profile.layout, attr.qp_type, requested_capacity(attr)).pinned);
+inline Charge qp_charge(const Profile& profile, const ibv_context* context, const QpShape& shape) {
+  if (admit_qp(profile, shape)) return {};
+  return queue_charge(profile, context, lay_out_qp(profile.layout, shape).pinned);
 }
 
 }  // namespace verbsim::detail::model

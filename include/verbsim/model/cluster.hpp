@@ -32,7 +32,7 @@ class Cluster {
     take_links_down(change);
     const auto impair_host = [&](HostState& state) {
       for (auto& [index, one] : state.adapters) {
-        if (change.what == Impairs::host || index == change.adapter) impair(one, change);
+        if (change.what == Impairs::host || index == change.adapter) impair(state, one, change);
       }
     };
     if (change.host) {
@@ -61,6 +61,8 @@ class Cluster {
   /// Where several processes each have a model, this has them all apply a change in one order. It
   /// returns the result of this model's `apply`.
   std::function<bool(const Change&)> share;
+  /// There too, this gives them all one answer to `HostCounters::holds_gids`, for the whole host.
+  std::function<bool(const Change&)> holds_gids;
   /// Whether some QP may be connected by an address that is gone.
   bool has_stale_paths = false;
   /// Whether some request on a real device may have had a bad key.
@@ -92,12 +94,16 @@ class Cluster {
     links.take_down(outage);
   }
 
-  static void impair(Adapter& adapter, const Change& change) {
+  void impair(HostState& host, Adapter& adapter, const Change& change) {
     using enum AdapterEvent::Reason;
     const Period& period = change.period;
     switch (change.what) {
       case Impairs::port: adapter.take_down(change.port, period); break;
-      case Impairs::gid: adapter.remove_gid(change.port, change.gid_index, period); break;
+      case Impairs::gid:
+        adapter.remove_gid(change.port, change.gid_index, period, [this, &host, change] {
+          return holds_gids ? holds_gids(change) : host.counters().holds_gids(change.adapter);
+        });
+        break;
       case Impairs::adapter: adapter.fail(period, fault); break;
       case Impairs::slot: adapter.fail(period, removal); break;
       case Impairs::host:

@@ -83,6 +83,12 @@ struct HostCounters {
   std::array<PortCounters, most_ports> ports;
   std::array<std::array<ObjectCount, most_ports>, counted_calls.size() + 1>
       objects{};  // By adapter.
+
+  /// Any QP or address handle is taken to hold every GID of its adapter.
+  [[nodiscard]] bool holds_gids(std::uint8_t adapter) const {
+    return objects.at(sort_made_by("ibv_create_qp")).at(adapter) != 0 ||
+           objects.at(sort_made_by("ibv_create_ah")).at(adapter) != 0;
+  }
 };
 
 }  // namespace verbsim::detail::model

@@ -57,10 +57,10 @@ class GidTable {
     return std::nullopt;
   }
 
-  /// Linux keeps the old slot for the QPs that still hold it, so the address returns in another.
-  void restore(Removed entry) {
-    std::uint32_t at = hidden_;
-    while (at < length_ && (address_at(at) || at == entry.index)) ++at;
+  /// While a QP holds the old slot, Linux keeps it, and the address returns in another.
+  void restore(Removed entry, bool held) {
+    std::uint32_t at = held ? hidden_ : entry.index;
+    while (at < length_ && (address_at(at) || (held && at == entry.index))) ++at;
     slot(at < length_ ? at : entry.index) = entry.address;
   }
 

@@ -189,6 +189,7 @@ consteval Profile irdma() {
   p.has_uc = p.has_rereg = p.has_extended_posting = {false, driver};
   p.refuses_early_sends = p.refuses_early_receives = {false, driver};
   p.keeps_early_sends = p.checks_opcode_when_posting = {true, driver};
+  p.reports_ip_version_in_sl = {false, driver};
   // The driver takes SQD, but closes or flushes the QP, which is not simulated.
   p.has_sqd = p.has_sqe = {false, assumed};
   return p;

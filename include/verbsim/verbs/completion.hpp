@@ -13,6 +13,7 @@ namespace verbsim {
 struct Success {
   ibv_wc_opcode opcode{};
   /// Bytes received, read or fetched. On UD this counts the 40 bytes kept for the GRH.
+  /// After any other request it is undefined, and on Mellanox's adapters it is junk.
   std::uint32_t bytes = 0;
   std::optional<std::uint32_t> immediate{};  ///< In host byte order.
   std::uint32_t source_qp = 0;               ///< UD receives only, like the next two.
@@ -26,19 +27,19 @@ class Completion {
  public:
   [[nodiscard]] std::uint64_t id() const { return native_.wr_id; }
   [[nodiscard]] ibv_wc_status status() const { return native_.status; }
-  [[nodiscard]] std::uint32_t vendor_error() const { return native_.vendor_err; }
+  [[nodiscard]] std::uint32_t vendor_error() const { return ok() ? 0 : native_.vendor_err; }
   [[nodiscard]] std::uint32_t qp_number() const { return native_.qp_num; }
   [[nodiscard]] bool ok() const { return native_.status == IBV_WC_SUCCESS; }
 
   [[nodiscard]] std::optional<Success> success() const {
     if (!ok()) return std::nullopt;
-    const bool immediate =
-        (native_.wc_flags & IBV_WC_WITH_IMM) != 0 && (native_.opcode & IBV_WC_RECV) != 0;
+    const bool received = (native_.opcode & IBV_WC_RECV) != 0;
+    const bool immediate = received && (native_.wc_flags & IBV_WC_WITH_IMM) != 0;
     return Success{.opcode = native_.opcode,
                    .bytes = native_.byte_len,
                    .immediate = immediate ? std::optional{be32toh(native_.imm_data)} : std::nullopt,
-                   .source_qp = native_.src_qp,
-                   .source_lid = native_.slid,
+                   .source_qp = received ? native_.src_qp : 0,
+                   .source_lid = received ? native_.slid : std::uint16_t{0},
                    .has_grh = (native_.wc_flags & IBV_WC_GRH) != 0,
                    .invalidated = (native_.wc_flags & IBV_WC_WITH_INV) != 0
                                       ? std::optional{native_.invalidated_rkey}

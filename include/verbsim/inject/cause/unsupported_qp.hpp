@@ -21,7 +21,7 @@ class EffectOf<Kind::unsupported_qp> final : public Effect {
  private:
   static Refusal judge(RuleSpec& spec, const ibv_qp_init_attr& attr) {
     if (spec.qp_type && spec.qp_type != attr.qp_type) return {};
-    const ibv_qp_cap cap = requested_capacity(attr);
+    const ibv_qp_cap cap = shape_of(attr).cap;
     if (spec.max_sge && std::max(cap.max_send_sge, cap.max_recv_sge) > *spec.max_sge)
       return {EINVAL, fmt::format("a QP may have {} SGEs", *spec.max_sge)};
     if (spec.max_inline && cap.max_inline_data > *spec.max_inline)

@@ -9,6 +9,7 @@
 #include <span>
 #include <string_view>
 #include <vector>
+#include <verbsim/check/detail/context_watch.hpp>
 #include <verbsim/core/detail/context_table.hpp>
 #include <verbsim/core/detail/extended_posting.hpp>
 #include <verbsim/core/detail/fast_paths.hpp>
@@ -89,12 +90,16 @@ class DataPath {
   }
 
   /// `post` lets effects edit the requests, and then posts all of them or none.
-  template <class Wr, class Post>
-  int post_under_rules(std::span<Request<Wr>> requests, Post post) const {
-    if (const int code = refusal(requests.front().site.call)) return code;
+  template <class Queue, class Wr, class Post>
+  int post_under_rules(Queue* queue, std::span<Request<Wr>> requests, Post post) const {
+    if (const int code = refusal(requests.front().site.call)) {
+      ContextWatch::note_refusal(queue, requests.front().wr, code);
+      return code;
+    }
     for (const Request<Wr>& request : requests) {
       const int code = rules_.run(&Effect::admit_post, request.site);
       if (code == 0) continue;
+      ContextWatch::note_refusal(queue, requests.front().wr, code);
       // Hardware drains a queue while its program retries the post.
       caller_.backend.yield();
       return code;
@@ -114,7 +119,7 @@ class DataPath {
     const Lock lock{mutex_};
     return one_at_a_time(list, bad, [&](const ibv_recv_wr& wr) {
       Request<ibv_recv_wr> request{wr, caller_.site(receive_call(qp), qp)};
-      return post_under_rules(std::span{&request, 1}, [&] {
+      return post_under_rules(queue, std::span{&request, 1}, [&] {
         rules_.run(&Effect::edit_receive, context_, queue, request);
         ibv_recv_wr* refused = nullptr;
         return post(queue, &request.wr, &refused);
@@ -129,7 +134,7 @@ class DataPath {
   }
 
   int post_together(ibv_qp* qp, std::span<Request<ibv_send_wr>> requests, ibv_send_wr** bad) const {
-    return post_under_rules(requests, [&] {
+    return post_under_rules(qp, requests, [&] {
       for (std::size_t i = 0; i < requests.size(); ++i) {
         rules_.run(&Effect::on_send, caller_, *qp, requests[i].site);
         if (caller_.process.ended) return stop_running();

@@ -205,12 +205,12 @@ class EmulatingBackend final : public ForwardingBackend, public model::Device {
   int destroy_srq(ibv_srq* srq) override { return destroy(srq, &Backend::destroy_srq); }
 
   ibv_qp* create_qp(ibv_pd* pd, ibv_qp_init_attr* attr) override {
-    return make_qp(pd->context, *attr, [&] { return inner().create_qp(pd, attr); });
+    return make_qp(pd->context, *attr, {}, [&] { return inner().create_qp(pd, attr); });
   }
 
   ibv_qp* create_qp_ex(ibv_context* native, ibv_qp_init_attr_ex* attr) override {
     // The extended attributes begin with the plain ones.
-    ibv_qp* qp = make_qp(native, *reinterpret_cast<ibv_qp_init_attr*>(attr),
+    ibv_qp* qp = make_qp(native, *reinterpret_cast<ibv_qp_init_attr*>(attr), send_ops_of(*attr),
                          [&] { return inner().create_qp_ex(native, attr); });
     if (qp != nullptr && (attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) != 0)
       ExtendedPosting::install(*reinterpret_cast<ibv_qp_ex*>(qp));
@@ -341,11 +341,12 @@ class EmulatingBackend final : public ForwardingBackend, public model::Device {
 
   /// `make` writes the granted capacities into `attr`.
   template <class Make>
-  ibv_qp* make_qp(ibv_context* native, const ibv_qp_init_attr& attr, Make make) {
+  ibv_qp* make_qp(ibv_context* native, const ibv_qp_init_attr& attr, SendOps send_ops, Make make) {
     const Lock lock{injection_->mutex};
     const Profile& model = profiles(native).model();
-    ibv_qp* qp = create("ibv_create_qp", native, admit_qp(model, attr),
-                        model::qp_charge(model, native, attr), make);
+    const QpShape shape = shape_of(attr, send_ops);
+    ibv_qp* qp = create("ibv_create_qp", native, admit_qp(model, shape),
+                        model::qp_charge(model, native, shape), make);
     if (qp != nullptr) context(native).created(qp, attr);
     return qp;
   }

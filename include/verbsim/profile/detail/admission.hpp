@@ -37,6 +37,9 @@ constexpr bool has_windows(const Profile& profile) {
 constexpr bool has_type_2_windows(const Profile& profile) {
   return has_capability(profile, IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B);
 }
+constexpr bool has_send_with_immediate(const Profile& profile) {
+  return profile.network != Network::iwarp;
+}
 constexpr bool has_xrc(const Profile& profile) { return has_capability(profile, IBV_DEVICE_XRC); }
 
 inline Refusal lacks(const Profile& profile, std::string_view feature) {
@@ -57,12 +60,26 @@ inline Refusal admit_srq(const Profile& profile, const ibv_srq_attr& attr) {
 }
 
 /// A QP on an SRQ has no receive queue, whatever was asked.
-inline ibv_qp_cap requested_capacity(const ibv_qp_init_attr& attr) {
-  ibv_qp_cap cap = attr.cap;
-  if (attr.qp_type == IBV_QPT_XRC_RECV) return {};
-  if (attr.srq != nullptr || attr.qp_type == IBV_QPT_XRC_SEND)
-    cap.max_recv_wr = cap.max_recv_sge = 0;
-  return cap;
+inline QpShape shape_of(const ibv_qp_init_attr& attr, SendOps send_ops = {}) {
+  if (attr.qp_type == IBV_QPT_XRC_RECV) return {attr.qp_type, {}, false};
+  QpShape shape{attr.qp_type, attr.cap, attr.srq == nullptr && attr.qp_type != IBV_QPT_XRC_SEND,
+                send_ops};
+  if (!shape.has_receive_queue) shape.cap.max_recv_wr = shape.cap.max_recv_sge = 0;
+  return shape;
+}
+
+inline SendOps send_ops_of(const ibv_qp_init_attr_ex& attr) {
+  return (attr.comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) != 0 ? SendOps{attr.send_ops_flags}
+                                                                 : std::nullopt;
+}
+
+/// A profile's limits are for a plain QP. On mlx5, data gets what a smaller header leaves.
+inline std::uint32_t most_inline(const Profile& profile, const QpShape& shape) {
+  const bool datagram = shape.type == IBV_QPT_UD;
+  const std::uint32_t plain = datagram ? profile.max_inline_ud : profile.max_inline;
+  if (profile.layout != QueueLayout::mlx5 || plain == 0) return plain;
+  const std::uint32_t room = plain + mlx5_send_header(datagram ? IBV_QPT_UD : IBV_QPT_RC, {});
+  return room - std::min(room, mlx5_send_header(shape.type, shape.send_ops));
 }
 
 /// irdma advertises the depth that fits with its largest WQEs, and limits only the rings' sizes.
@@ -74,18 +91,22 @@ inline std::uint32_t deepest_queue(const Profile& profile) {
   return from_ring_size ? 32768 : profile.max_qp_wr.value;
 }
 
-inline Refusal admit_capacity(const Profile& profile, ibv_qp_type type, const ibv_qp_cap& cap) {
+inline Refusal admit_capacity(const Profile& profile, const QpShape& shape) {
+  const ibv_qp_cap& cap = shape.cap;
   if (auto no = over_limit(profile, "send SGEs", cap.max_send_sge, profile.max_sge)) return no;
   if (auto no = over_limit(profile, "receive SGEs", cap.max_recv_sge, profile.max_sge)) return no;
   // rdmavt grants no inline data, but does not mind being asked.
   if (profile.layout != QueueLayout::rdmavt) {
-    const std::uint32_t limit = type == IBV_QPT_UD ? profile.max_inline_ud : profile.max_inline;
+    const std::uint32_t limit = most_inline(profile, shape);
     if (auto no = over_limit(profile, "inline bytes", cap.max_inline_data, limit)) return no;
+  } else if (shape.has_receive_queue &&
+             (cap.max_send_wr | cap.max_recv_wr | cap.max_send_sge | cap.max_recv_sge) == 0) {
+    return {EINVAL, "the QP has no capacity of any kind"};
   }
   const std::uint32_t deepest = deepest_queue(profile);
   if (auto no = over_limit(profile, "queued sends", cap.max_send_wr, deepest)) return no;
   if (auto no = over_limit(profile, "queued receives", cap.max_recv_wr, deepest)) return no;
-  const QpSize size = lay_out_qp(profile.layout, type, cap);
+  const QpSize size = lay_out_qp(profile.layout, shape);
   if (auto no =
           over_limit(profile, "blocks in a send queue", size.send_blocks, size.most_send_blocks))
     return no;
@@ -93,17 +114,27 @@ inline Refusal admit_capacity(const Profile& profile, ibv_qp_type type, const ib
                     size.most_receive_blocks);
 }
 
-inline Refusal admit_qp(const Profile& profile, const ibv_qp_init_attr& attr) {
-  const ibv_qp_type type = attr.qp_type;
+/// For a number that is no type at all.
+inline Refusal admit_qp_type(const Profile& profile, ibv_qp_type type) {
+  if ((type >= IBV_QPT_RC && type <= IBV_QPT_UD) || type == IBV_QPT_DRIVER ||
+      (type >= IBV_QPT_RAW_PACKET && type <= IBV_QPT_XRC_RECV))
+    return {};
+  return {is_irdma(profile.layout) ? EOPNOTSUPP : EINVAL,
+          fmt::format("there is no QP type {}", static_cast<unsigned>(type))};
+}
+
+inline Refusal admit_qp(const Profile& profile, const QpShape& shape) {
+  const ibv_qp_type type = shape.type;
   const auto unsupported = [&] {
     return lacks(profile, fmt::format("{} queue pairs", name(type)));
   };
   const bool xrc = type == IBV_QPT_XRC_SEND || type == IBV_QPT_XRC_RECV;
-  if (!xrc && (type < IBV_QPT_RC || type > IBV_QPT_UD))
+  if (type == IBV_QPT_RAW_PACKET || type == IBV_QPT_DRIVER)
     return {EOPNOTSUPP, fmt::format("{} queue pairs are not simulated", name(type))};
+  if (auto no = admit_qp_type(profile, type)) return no;
   // irdma's provider refuses UC first, then checks capacities; only its kernel half refuses UD.
   if (xrc ? !has_xrc(profile) : type == IBV_QPT_UC && !profile.has_uc) return unsupported();
-  if (auto no = admit_capacity(profile, type, requested_capacity(attr))) return no;
+  if (auto no = admit_capacity(profile, shape)) return no;
   return type == IBV_QPT_UD && !profile.has_ud ? unsupported() : Refusal{};
 }
 

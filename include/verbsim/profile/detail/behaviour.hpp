@@ -7,9 +7,10 @@
 #include <bit>
 #include <cstdint>
 #include <verbsim/core/units.hpp>
+#include <verbsim/profile/detail/queue_layout.hpp>
 #include <verbsim/profile/profile.hpp>
 
-// Timers and codes that follow from a profile and a QP's attributes.
+// Timers, codes and quirks that follow from a profile and a QP's attributes.
 namespace verbsim::detail {
 
 constexpr std::uint32_t mtu_bytes(ibv_mtu mtu) { return 128U << static_cast<unsigned>(mtu); }
@@ -21,6 +22,16 @@ constexpr Duration ack_timeout(const Profile& profile, std::uint8_t code) {
   if (code == 0) return forever;
   const std::uint32_t exponent = std::max<std::uint32_t>(code, profile.ack_timeout_floor);
   return Duration{std::int64_t{4096} << exponent} * profile.ack_timeout_factor.value;
+}
+
+/// A timer that runs slow is a coarse one, whose first tick comes early. The second wait makes up
+/// for that here, so that the whole budget is as measured.
+constexpr Duration wait_for_ack(const Profile& profile, const ibv_qp_attr& attr,
+                                std::uint32_t failed_tries) {
+  const Duration usual = ack_timeout(profile, attr.timeout);
+  if (profile.ack_timeout_factor == 1 || failed_tries > 1 || attr.retry_cnt < 2 || usual == forever)
+    return usual;
+  return failed_tries == 0 ? usual - usual / 8 : usual + usual / 8;
 }
 
 /// How many fruitless tries end a request.
@@ -68,6 +79,34 @@ constexpr std::uint32_t vendor_code(const Profile& profile, ibv_wc_status status
 /// Where a CQ survives its overrun, only the QP whose receive was lost fails, and with no event.
 constexpr bool lost_receive_fails_its_qp(const Profile& profile) {
   return profile.survives_cq_overrun;
+}
+
+/// Software drivers, whose `ibv_req_notify_cq` is a system call.
+constexpr bool arms_through_the_kernel(const Profile& profile) {
+  return profile.layout == QueueLayout::rxe || profile.layout == QueueLayout::rdmavt;
+}
+
+/// On mlx5 only an access finds out that a window overruns its region.
+constexpr bool checks_range_when_binding(const Profile& profile) {
+  return profile.layout != QueueLayout::mlx5;
+}
+
+/// How many reads and atomics a responder can have in hand. Soft-RoCE overwrites the oldest, and
+/// qib has room for its most in every QP.
+constexpr std::uint32_t responder_resources(const Profile& profile, const ibv_qp_attr& attr) {
+  if (profile.layout == QueueLayout::rxe) return UINT32_MAX;
+  return profile.layout == QueueLayout::rdmavt ? profile.max_inbound_reads.value
+                                               : attr.max_dest_rd_atomic;
+}
+
+/// qib keeps the receive for the next datagram.
+constexpr bool drops_long_datagrams(const Profile& profile) {
+  return profile.layout == QueueLayout::rdmavt;
+}
+
+/// Whether a write with immediate that is denied takes a receive, and fails it (IBA 11.6.2).
+constexpr bool denied_write_fails_receive(const Profile& profile) {
+  return profile.layout != QueueLayout::rdmavt;
 }
 
 }  // namespace verbsim::detail

@@ -42,7 +42,11 @@ struct DevinfoDevice {
 class DevinfoReader {
  public:
   /// Throws std::invalid_argument if there is no such output in the text.
-  static std::vector<DevinfoDevice> read(std::string_view text) {
+  static std::vector<DevinfoDevice> read(std::string_view saved) {
+    // In UTF-16, as PowerShell saves it, every other byte is zero.
+    std::string bytes{saved};
+    std::erase(bytes, '\0');
+    std::string_view text = bytes;
     DevinfoReader reader;
     const bool ends_whole = text.ends_with('\n') || text.ends_with('\r');
     const char newline = text.find('\n') != std::string_view::npos ? '\n' : '\r';
@@ -79,8 +83,8 @@ class DevinfoReader {
       std::size_t taken = 1;
       if (line.starts_with("\x1b[")) {
         taken = std::min(line.find_first_not_of("0123456789;", 2), line.size() - 1) + 1;
-      } else if (line.starts_with("\u00a0")) {
-        taken = 2;
+      } else if (line.starts_with("\u00a0") || line.starts_with('\xa0')) {
+        taken = line.starts_with('\xa0') ? 1 : 2;
         result += ' ';
       } else {
         result += std::isspace(static_cast<unsigned char>(line.front())) != 0 ? ' ' : line.front();

@@ -109,18 +109,24 @@ class Importer {
     return number ? std::optional<std::int64_t>{*number & 0xffffffffU} : std::nullopt;
   }
 
-  /// The same maker counts most, then the same driver, and then the closest part.
+  [[nodiscard]] bool has_driver_of(const Profile& known) const {
+    return value_of("hca_id").starts_with(
+        known.device_name.substr(0, known.device_name.size() - 1));
+  }
+
+  /// The same maker counts most, then the same driver, the same part, the same network and the
+  /// closest part.
   void choose_base() {
     const auto vendor = id_of("vendor_id");
     const auto part = id_of("vendor_part_id");
     const auto distance = [&](const Profile& known, bool by_part) {
-      const std::string_view driver = known.device_name.substr(0, known.device_name.size() - 1);
       const bool same_vendor = vendor == known.vendor_id.value;
       return std::tuple{!by_part && known.network != network(),
                         !same_vendor,
-                        !value_of("hca_id").starts_with(driver),
-                        same_vendor && part ? std::abs(*part - known.part_id.value) : 0,
+                        !has_driver_of(known),
+                        !same_vendor || part != known.part_id.value,
                         network() && known.network != network(),
+                        same_vendor && part ? std::abs(*part - known.part_id.value) : 0,
                         known.name != default_profile.name};
     };
     const auto nearest = [&](bool by_part) -> const Profile& {
@@ -143,6 +149,13 @@ class Importer {
       profile_.has_mellanox_vendor_codes = {false};
       note(fmt::format("No built-in profile is of this maker. That it behaves like {} is a guess.",
                        base.name));
+    } else if (!vendor && !has_driver_of(base)) {
+      profile_.has_mellanox_vendor_codes = {false};
+      profile_.vendor_id = profile_.part_id = {0};
+      note(
+          fmt::format("The text has no vendor_id, and no known driver gives such a name. That it "
+                      "behaves like {} is a guess.",
+                      base.name));
     }
   }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
+#include <optional>
 #include <verbsim/core/detail/pages.hpp>
 #include <verbsim/profile/profile.hpp>
 
@@ -17,6 +18,17 @@ struct RingSize {
   std::uint64_t pinned = 0;
 };
 
+/// The `send_ops_flags` of an extended QP.
+using SendOps = std::optional<std::uint64_t>;
+
+/// All that decides the size of a QP's rings.
+struct QpShape {
+  ibv_qp_type type = IBV_QPT_RC;
+  ibv_qp_cap cap{};
+  bool has_receive_queue = true;
+  SendOps send_ops{};
+};
+
 struct QpSize {
   ibv_qp_cap granted{};
   std::uint64_t pinned = 0;
@@ -26,8 +38,12 @@ struct QpSize {
   std::uint64_t most_receive_blocks = 0;
 };
 
-constexpr bool uses_doorbells(QueueLayout layout) {
+constexpr bool is_mellanox(QueueLayout layout) {
   return layout == QueueLayout::mlx5 || layout == QueueLayout::mlx4;
+}
+
+constexpr bool is_irdma(QueueLayout layout) {
+  return layout == QueueLayout::irdma_gen1 || layout == QueueLayout::irdma_gen2;
 }
 
 constexpr std::uint32_t one_short_of_a_power(std::uint32_t entries) {
@@ -50,8 +66,17 @@ constexpr RingSize lay_out_cq(QueueLayout layout, std::uint32_t entries) {
   return {entries, 0};
 }
 
+/// Mellanox's WQE has a link to the next, and then the SGEs.
+constexpr std::uint32_t srq_wqe_size(std::uint32_t sges) {
+  return std::bit_ceil(std::max(32U, 16 + 16 * sges));
+}
+
+constexpr std::uint32_t granted_srq_sges(QueueLayout layout, std::uint32_t asked) {
+  return layout == QueueLayout::mlx5 ? srq_wqe_size(asked) / 16 - 1 : std::max(asked, 1U);
+}
+
 constexpr RingSize lay_out_srq(const Profile& profile, const ibv_srq_attr& attr) {
-  const std::uint64_t descriptor = std::bit_ceil(std::max(32U, 16 + 16 * attr.max_sge));
+  const std::uint64_t descriptor = srq_wqe_size(attr.max_sge);
   const std::uint32_t rounded = one_short_of_a_power(attr.max_wr);
   switch (profile.layout) {
     case QueueLayout::mlx5: {
@@ -67,16 +92,31 @@ constexpr RingSize lay_out_srq(const Profile& profile, const ibv_srq_attr& attr)
 }
 
 /// Rounds the receive queue in `cap` as mlx4 and mlx5 do, and returns its bytes.
-constexpr std::uint64_t lay_out_mellanox_receives(ibv_qp_cap& cap) {
-  if (cap.max_recv_wr == 0) return 0;
-  cap.max_recv_wr = std::bit_ceil(cap.max_recv_wr);
+constexpr std::uint64_t lay_out_mellanox_receives(ibv_qp_cap& cap, std::uint32_t least_bytes) {
+  if (cap.max_recv_wr == 0) return cap.max_recv_sge = 0;
   cap.max_recv_sge = std::bit_ceil(std::max(cap.max_recv_sge, 1U));
-  return std::uint64_t{cap.max_recv_wr} * cap.max_recv_sge * 16;
+  const std::uint32_t wqe = cap.max_recv_sge * 16;
+  cap.max_recv_wr = std::max(std::bit_ceil(cap.max_recv_wr), least_bytes / wqe);
+  return std::uint64_t{cap.max_recv_wr} * wqe;
 }
 
-constexpr QpSize lay_out_mlx5_qp(ibv_qp_type type, ibv_qp_cap cap) {
-  const std::uint64_t connected = type == IBV_QPT_XRC_SEND ? 208 : 192;
-  const std::uint64_t header = type == IBV_QPT_UD ? 64 : connected;
+/// The bytes before a WQE's data, for the largest operation that the QP may post.
+constexpr std::uint32_t mlx5_send_header(ibv_qp_type type, SendOps send_ops) {
+  const std::uint64_t ops = send_ops.value_or(type == IBV_QPT_UD ? 0 : ~std::uint64_t{0});
+  const auto has = [ops](std::uint64_t wanted) { return (ops & wanted) != 0; };
+  std::uint32_t header = 16;
+  if (has(IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM |
+          IBV_QP_EX_WITH_RDMA_READ))
+    header = 32;
+  if (has(IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP | IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD)) header = 48;
+  if (has(IBV_QP_EX_WITH_BIND_MW | IBV_QP_EX_WITH_LOCAL_INV)) header = 192;
+  if (type == IBV_QPT_UD) return header + 48;
+  return type == IBV_QPT_XRC_SEND ? header + 16 : header;
+}
+
+constexpr QpSize lay_out_mlx5_qp(const QpShape& shape) {
+  ibv_qp_cap cap = shape.cap;
+  const std::uint64_t header = mlx5_send_header(shape.type, shape.send_ops);
   const std::uint64_t inlined =
       cap.max_inline_data == 0 ? 0 : round_up(cap.max_inline_data + 4, 16);
   const std::uint64_t descriptor =
@@ -84,23 +124,29 @@ constexpr QpSize lay_out_mlx5_qp(ibv_qp_type type, ibv_qp_cap cap) {
   const std::uint64_t sends =
       cap.max_send_wr == 0 ? 0 : std::bit_ceil(cap.max_send_wr * descriptor);
   cap.max_send_wr = static_cast<std::uint32_t>(sends / descriptor);
-  if (descriptor > header)
+  if (sends != 0 && descriptor > header)
     cap.max_inline_data = static_cast<std::uint32_t>(descriptor - header - 4);
-  const std::uint64_t receives = lay_out_mellanox_receives(cap);
+  const std::uint64_t receives = lay_out_mellanox_receives(cap, 64);
   return {cap, round_up(sends + receives, page_size), sends / 64, 32768};
 }
 
-constexpr QpSize lay_out_mlx4_qp(ibv_qp_type type, ibv_qp_cap cap) {
-  const std::uint64_t header = type == IBV_QPT_UD ? 64 : 32;
+constexpr QpSize lay_out_mlx4_qp(const QpShape& shape) {
+  ibv_qp_cap cap = shape.cap;
+  if (shape.type == IBV_QPT_XRC_RECV) return {};
+  const std::uint32_t header = shape.type == IBV_QPT_UD ? 64 : 32;
   // Inline data is cut at each 64-byte boundary, and each piece has a 4-byte header.
-  const std::uint64_t inlined = cap.max_inline_data + (cap.max_inline_data + 59UL) / 60 * 4;
-  const std::uint64_t descriptor =
-      std::bit_ceil(std::max(64UL, header + std::max(16UL * cap.max_send_sge, inlined)));
+  const std::uint32_t pieces = (cap.max_inline_data + header % 64 + 59) / 60;
+  const std::uint32_t data = std::max(16 * cap.max_send_sge, cap.max_inline_data + 4 * pieces);
+  const std::uint32_t descriptor = std::bit_ceil(std::max(64U, header + data));
+  const std::uint32_t room = descriptor - header;
+  cap.max_send_sge = room / 16;
+  cap.max_inline_data = room - 4 * ((room + 63) / 64);
   // 2 KiB of the ring stays unused, as the adapter reads ahead.
   const std::uint64_t spare = 2048 / descriptor + 1;
   const std::uint64_t slots = std::bit_ceil(cap.max_send_wr + spare);
   cap.max_send_wr = static_cast<std::uint32_t>(slots - spare);
-  const std::uint64_t receives = lay_out_mellanox_receives(cap);
+  if (shape.has_receive_queue) cap.max_recv_wr = std::max(cap.max_recv_wr, 1U);
+  const std::uint64_t receives = lay_out_mellanox_receives(cap, 0);
   return {cap, round_up(slots * descriptor + receives, page_size)};
 }
 
@@ -131,10 +177,11 @@ constexpr QpSize lay_out_irdma_qp(bool first_generation, ibv_qp_cap cap) {
           first_generation ? 16384U : 32768U};
 }
 
-constexpr QpSize lay_out_qp(QueueLayout layout, ibv_qp_type type, ibv_qp_cap cap) {
+constexpr QpSize lay_out_qp(QueueLayout layout, const QpShape& shape) {
+  ibv_qp_cap cap = shape.cap;
   switch (layout) {
-    case QueueLayout::mlx5: return lay_out_mlx5_qp(type, cap);
-    case QueueLayout::mlx4: return lay_out_mlx4_qp(type, cap);
+    case QueueLayout::mlx5: return lay_out_mlx5_qp(shape);
+    case QueueLayout::mlx4: return lay_out_mlx4_qp(shape);
     case QueueLayout::irdma_gen1: return lay_out_irdma_qp(true, cap);
     case QueueLayout::irdma_gen2: return lay_out_irdma_qp(false, cap);
     case QueueLayout::rdmavt: cap.max_inline_data = 0; break;

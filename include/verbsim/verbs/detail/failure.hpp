@@ -68,11 +68,12 @@ class FailureReport {
   }
 
   Error qp(const ibv_qp_init_attr& attr) {
-    const ibv_qp_cap cap = requested_capacity(attr);
+    const QpShape shape = shape_of(attr);
+    const ibv_qp_cap& cap = shape.cap;
     failure_.request = fmt::format("{} with {} sends, {} receives, {}+{} SGEs and {} inline bytes",
                                    name(attr.qp_type), cap.max_send_wr, cap.max_recv_wr,
                                    cap.max_send_sge, cap.max_recv_sge, cap.max_inline_data);
-    const Refusal known = profile_ != nullptr ? admit_qp(*profile_, attr) : Refusal{};
+    const Refusal known = profile_ != nullptr ? admit_qp(*profile_, shape) : Refusal{};
     if (known.code == failure_.code) failure_.limit = known.reason;
     if (failure_.code == EOPNOTSUPP) {
       failure_.advice = "Use another QP type or another adapter.";
@@ -84,7 +85,7 @@ class FailureReport {
       failure_.advice = "Ask for less; the inline limit can be found only by trying.";
     } else {
       const bool sized = profile_ != nullptr && !known;
-      blame_memlock(sized ? lay_out_qp(profile_->layout, attr.qp_type, cap).pinned : 0, "pins");
+      blame_memlock(sized ? lay_out_qp(profile_->layout, shape).pinned : 0, "pins");
     }
     return Error{failure_};
   }
@@ -97,7 +98,7 @@ class FailureReport {
 
   /// A context's first queue also pins its page of doorbell records.
   [[nodiscard]] std::uint64_t with_doorbell(std::uint64_t pinned) const {
-    return pinned + (uses_doorbells(profile_->layout) ? page_size : 0);
+    return pinned + (is_mellanox(profile_->layout) ? page_size : 0);
   }
 
   bool blame_memlock(std::uint64_t pins, const char* verb) {
