@@ -101,6 +101,7 @@ void add_exec_options(CLI::App& exec, exec::Arguments& arguments) {
                   "Spread a launcher's ranks over this many hosts with names of their own")
       ->type_name("N");
   exec.add_flag("--check", arguments.check, "Report misuse of verbs that real devices let pass");
+  exec.add_flag("--strict", arguments.strict, "As --check, and its warnings fail the run too");
   add_number(exec, "--seed", arguments.seed, "Decides chance faults");
   add_recording(exec, arguments);
 }

@@ -21,6 +21,7 @@ struct Arguments {
   std::optional<std::string> hosts;
   std::optional<std::string> min_traffic;
   bool check = false;
+  bool strict = false;
   bool verbose = false;
   std::optional<std::string> pcap;
   std::optional<std::string> html;

@@ -41,6 +41,7 @@ struct Counters {  // NOLINT(clang-analyzer-optin.performance.Padding): there is
   std::atomic<int> recording_failure;  // An errno value.
   Reasons reasons;
   Reasons misuse;
+  Reasons warnings;  // The checker's.
 };
 
 }  // namespace verbsim::exec

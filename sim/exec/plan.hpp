@@ -66,7 +66,8 @@ class Plan {
       min_traffic_ = detail::parse_traffic(text);
       if (min_traffic_.in_bytes) need_simulator();
     });
-    checks_ = arguments.check;
+    checks_ = arguments.check || arguments.strict;
+    strict_ = arguments.strict;
     seed_ = arguments.seed.value_or(seed_);
     shares_fabric_ = arguments.fabric.has_value();
     // A client and a server that forget --fabric would else each take its own QP for the other's.
@@ -93,6 +94,7 @@ class Plan {
     settings.separate_hosts = separate_hosts_;
     settings.counts_bytes = min_traffic_.in_bytes;
     settings.checks = checks_;
+    settings.strict = strict_;
     settings.inherited_memlock = detail::memlock_limit();
     settings.time_scale = time_scale_;
     settings.seed = seed_;
@@ -157,6 +159,7 @@ class Plan {
   int separate_hosts_ = 0;
   detail::Traffic min_traffic_;
   bool checks_ = false;
+  bool strict_ = false;
   bool shares_fabric_ = false;
   std::uint32_t first_qp_block_ = 0;
   double time_scale_ = 1;

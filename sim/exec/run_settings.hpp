@@ -98,6 +98,7 @@ struct RunSettings {  // NOLINT(clang-analyzer-optin.performance.Padding): there
   int separate_hosts = 0;  // As --hosts gives them.
   bool counts_bytes = false;
   bool checks = false;
+  bool strict = false;
   bool discovers = false;
   bool moves_ports = false;
   bool records = false;

@@ -210,6 +210,7 @@ inline Summary summarise(const Session& session, const Plan& plan,
   const std::vector<std::string> reasons = lines_of(counters.reasons, "  ");
   summary.reasons = fmt::to_string(fmt::join(reasons, "\n"));
   add(succeeded ? telling_reasons(counters, *succeeded, summary) : reasons);
+  add(lines_of(counters.warnings, "warning, "));
   add(lines_of(counters.misuse, "misuse, "));
   if (const ProcessTable* process_table = session.process_table())
     add_crashes(*process_table, summary);

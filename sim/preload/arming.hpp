@@ -89,12 +89,12 @@ class Arming {
 
   void count(const detail::ArmedRule& rule) const {
     if (exec::Member* member = own_member()) member->struck = true;
-    const auto add_to = [&](auto& counts) {
+    if (journal_ != nullptr) ++journal_->counts_of(rule.id).fired;
+    if (const auto index = index_among_given(rule.id)) {
+      auto& counts = counters().rules.at(*index);
       ++counts.fired;
       if (rule.emulated) counts.emulated = true;
-    };
-    if (journal_ != nullptr) add_to(journal_->counts_of(rule.id));
-    if (const auto index = index_among_given(rule.id)) add_to(counters().rules.at(*index));
+    }
   }
 
   detail::RuleSet& rules_;

@@ -289,10 +289,12 @@ class Process {
   }
 
   void report(const MisuseReport& found) const {
-    counters_.misuse.add(
-        found.text,
-        [&] { return fmt::format("{}: in {}, {}", name(found.kind), who(), found.text); },
-        exec::Reasons::Severity::failure, member_ != nullptr ? index_of(*member_) : 0, found.kind);
+    (detail::is_warning(found.kind) && !settings_.strict ? counters_.warnings : counters_.misuse)
+        .add(
+            found.text,
+            [&] { return fmt::format("{}: in {}, {}", name(found.kind), who(), found.text); },
+            exec::Reasons::Severity::failure, member_ != nullptr ? index_of(*member_) : 0,
+            found.kind);
   }
 
   const exec::RunSettings& settings_ = settings();

@@ -37,8 +37,9 @@ struct TestbedOptions {
   std::optional<Duration> time_limit{};
   std::optional<std::uint8_t> port{};
   std::optional<std::uint8_t> gid_index{};
-  int adapters = 1;   ///< On each simulated host. It may be 0.
-  bool check = true;  ///< Whether to look for misuse.
+  int adapters = 1;     ///< On each simulated host. It may be 0.
+  bool check = true;    ///< Whether to look for misuse.
+  bool strict = false;  ///< Whether the checker's warnings count as misuse.
 };
 
 /// Hosts, actors and an injector, on the simulator or a real device. It needs no test framework.
@@ -90,6 +91,8 @@ class Testbed {
 
   /// What the checker has found so far.
   [[nodiscard]] const std::vector<MisuseReport>& misuse() const { return *misuse_; }
+  /// The same for the kinds that fail nothing. With `strict` they are in `misuse()` instead.
+  [[nodiscard]] const std::vector<MisuseReport>& warnings() const { return *warnings_; }
 
  private:
   friend class detail::ObservedTestbed;
@@ -115,6 +118,7 @@ class Testbed {
   TestbedOptions options_;
   Injector injector_;
   std::shared_ptr<std::vector<MisuseReport>> misuse_;
+  std::shared_ptr<std::vector<MisuseReport>> warnings_;
   std::optional<Fabric> fabric_;
   std::shared_ptr<detail::Scheduler> scheduler_;
   std::unique_ptr<detail::CRouting> routing_;

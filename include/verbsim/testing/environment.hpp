@@ -18,8 +18,10 @@ inline TestbedOptions options_from_environment() {
   };
   TestbedOptions options;
   read_variable("VERBSIM_DEVICE", [&](Text text) { options.device = detail::parse_device(text); });
-  read_variable("VERBSIM_CHECK",
-                [&](Text text) { options.check = detail::parse_count(text, 0, 1) != 0; });
+  read_variable("VERBSIM_CHECK", [&](Text text) {
+    options.strict = detail::folded(text) == "strict";
+    options.check = options.strict || detail::parse_count(text, 0, 1) != 0;
+  });
   read_variable("VERBSIM_SEED", [&](Text text) { options.seed = detail::parse_count(text); });
   read_variable("VERBSIM_PORT", [&](Text text) { options.port = byte(text); });
   read_variable("VERBSIM_GID_INDEX", [&](Text text) { options.gid_index = byte(text); });

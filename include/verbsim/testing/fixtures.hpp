@@ -45,6 +45,11 @@ class Fixture : public Testbed {
       if (!tolerated_.contains(report.kind))
         BOOST_ERROR("misuse, " << name(report.kind) << ": " << report.text);
     }
+    // Boost.Test shows its own warnings only at a log level that few runs use.
+    for (const MisuseReport& report : warnings()) {
+      if (!tolerated_.contains(report.kind))
+        std::cerr << "verbsim: warning, " << name(report.kind) << ": " << report.text << '\n';
+    }
   }
 
   static long unexpected_failures() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <fmt/format.h>
+#include <cerrno>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -133,6 +134,7 @@ class CheckingBackend final : public ForwardingBackend {
     // Those of ibv_reg_dmabuf_mr, ibv_import_mr and ibv_alloc_null_mr are made out of our sight.
     auto* region = watch.regions.find(key);
     const int code = inner().dereg_mr(mr);
+    if (code == EIO) inventory_.note_disassociated(mr->context);
     if (code != 0 || region == nullptr) return code;
     watch.regions.check_mapped(*region);
     watch.requests.check_unused(key);
@@ -179,8 +181,10 @@ class CheckingBackend final : public ForwardingBackend {
   }
   int destroy_srq(ibv_srq* srq) override {
     await_acknowledgements(srq);
-    return destroy(srq, &Backend::destroy_srq,
-                   [this, srq, context = srq->context] { requests(context).remove(srq); });
+    return destroy(srq, &Backend::destroy_srq, [this, srq, context = srq->context] {
+      requests(context).remove(srq);
+      watches_.at(context).refusals.remove(srq);
+    });
   }
 
   ibv_qp* create_qp(ibv_pd* pd, ibv_qp_init_attr* attr) override {
@@ -200,8 +204,10 @@ class CheckingBackend final : public ForwardingBackend {
   int modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int mask) override {
     const Lock lock{*mutex_};
     const int code = inner().modify_qp(qp, attr, mask);
-    if (code == 0) requests(qp->context).modified(qp->qp_num, *attr, mask);
-    return code;
+    if (code != 0) return code;
+    requests(qp->context).modified(qp->qp_num, *attr, mask);
+    watches_.at(qp->context).read_depths.modified(qp, *attr, mask);
+    return 0;
   }
   int destroy_qp(ibv_qp* qp) override {
     await_acknowledgements(qp);
@@ -210,6 +216,8 @@ class CheckingBackend final : public ForwardingBackend {
     watch.check_idle(qp);
     // Now, since other threads must not ask for its state, and may soon have its address or number.
     auto removed = watch.remove(qp->qp_num);
+    watches_.at(qp->context).read_depths.remove(qp->qp_num);
+    watches_.at(qp->context).refusals.remove(qp);
     lock.unlock();
     const int code = destroy(qp, &Backend::destroy_qp);
     lock.lock();
@@ -283,8 +291,10 @@ class CheckingBackend final : public ForwardingBackend {
     std::unique_lock lock{*mutex_};
     const std::uint64_t serial = inventory_.serial_of(object);
     lock.unlock();
-    if (const int code = (inner().*destroy_inner)(object)) return code;
+    const int code = (inner().*destroy_inner)(object);
     lock.lock();
+    if (code == EIO) inventory_.note_disassociated(object->context);
+    if (code != 0) return code;
     if (!inventory_.remove(object, serial)) return 0;
     owed_.take(object);
     forget();

@@ -6,6 +6,8 @@
 #include <span>
 #include <type_traits>
 #include <utility>
+#include <verbsim/check/detail/read_depths.hpp>
+#include <verbsim/check/detail/refusal_watch.hpp>
 #include <verbsim/check/detail/request_watch.hpp>
 #include <verbsim/core/backend.hpp>
 #include <verbsim/core/detail/context_table.hpp>
@@ -24,6 +26,8 @@ class ContextWatch {
                const std::function<bool()>& has_cache)
       : regions(inventory, has_cache),
         requests(inventory, regions, [&backend](ibv_qp* qp) { return is_live(backend, qp); }),
+        read_depths(inventory, backend),
+        refusals(inventory),
         context_(context),
         device_(context->ops),
         mutex_(mutex) {
@@ -42,8 +46,17 @@ class ContextWatch {
     ContextTable<ContextWatch*>::erase(context_);
   }
 
+  /// A rule has refused a post above the checker. The caller holds the mutex.
+  template <class Queue, class Wr>
+  static void note_refusal(Queue* queue, const Wr& wr, int code) {
+    if (ContextWatch* self = ContextTable<ContextWatch*>::find(queue->context))
+      self->refusals.posted(queue, &wr, code, &wr);
+  }
+
   RegionWatch regions;
   RequestWatch requests;
+  ReadDepths read_depths;
+  RefusalWatch refusals;
 
  private:
   static ContextWatch& of(const ibv_context* context) {
@@ -88,6 +101,7 @@ class ContextWatch {
     const Lock lock{mutex_};
     for (const Wr* wr = refused; code != 0 && wr != nullptr; wr = wr->next)
       requests.refused(queue, *wr);
+    refusals.posted(queue, list, code, refused);
     if constexpr (std::is_same_v<Wr, ibv_send_wr>) requests.posted_sends(queue);
     return code;
   }
@@ -95,10 +109,13 @@ class ContextWatch {
   static int poll(ibv_cq* cq, int wanted, ibv_wc* into) {
     ContextWatch& self = of(cq->context);
     const int count = self.device_.poll_cq(cq, wanted, into);
-    if (count <= 0) return count;
+    if (count < 0 || (count == 0 && !self.refusals.is_watching())) return count;
     const Lock lock{self.mutex_};
-    for (const ibv_wc& wc : std::span{into, static_cast<std::size_t>(count)})
+    for (const ibv_wc& wc : std::span{into, static_cast<std::size_t>(count)}) {
       self.requests.polled(cq, wc);
+      self.read_depths.polled(wc);
+    }
+    self.refusals.polled(cq, count, [&] { return !self.requests.awaits_completion(cq); });
     return count;
   }
 

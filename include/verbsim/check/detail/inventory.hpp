@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <set>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -50,13 +51,19 @@ class Inventory {
   template <class What>
   void report(Misuse kind, const void* object, What what) {
     const unsigned bit = 1U << static_cast<unsigned>(kind);
-    unsigned& reported = entries_.at(object).reported;
-    if ((std::exchange(reported, reported | bit) & bit) == 0)
+    Entry& entry = entries_.at(object);
+    if ((std::exchange(entry.reported, entry.reported | bit) & bit) == 0 &&
+        !disassociated_.contains(entry.context))
       report({kind, describe(object) + ' ' + what()});
   }
   void report(MisuseReport found) const { report_(std::move(found)); }
 
+  /// Its adapter has failed and refuses to destroy anything, so nothing more is the program's
+  /// fault.
+  void note_disassociated(const ibv_context* context) { disassociated_.insert(context); }
+
   void remove_all(const ibv_context* context) {
+    disassociated_.erase(context);
     std::erase_if(entries_,
                   [context](const auto& entry) { return entry.second.context == context; });
   }
@@ -88,6 +95,7 @@ class Inventory {
   std::function<void(MisuseReport)> report_;
   std::unordered_map<const void*, Entry> entries_;
   std::map<std::string_view, std::uint64_t> calls_;
+  std::set<const ibv_context*> disassociated_;
   std::uint64_t serial_ = 0;
 };
 

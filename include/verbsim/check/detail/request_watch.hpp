@@ -184,6 +184,15 @@ class RequestWatch {
     }
   }
 
+  /// Whether a request of any QP could yet complete there.
+  bool awaits_completion(const ibv_cq* cq) {
+    return std::ranges::any_of(qps_, [&](auto& entry) {
+      Pair& pair = entry.second;
+      return (pair.asked.send_cq == cq && pair.signalled != 0) ||
+             (pair.asked.recv_cq == cq && !receives_of(pair).empty());
+    });
+  }
+
   /// Before a QP is destroyed. Unsignalled sends count only while they still hold a buffer.
   void check_idle(ibv_qp* qp) {
     const Pair* pair = find(qp->qp_num);

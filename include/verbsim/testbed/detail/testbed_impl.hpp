@@ -20,7 +20,8 @@ namespace verbsim {
 VERBSIM_DECL Testbed::Testbed(TestbedOptions options)
     : options_(std::move(options)),
       injector_(options_.seed),
-      misuse_(std::make_shared<std::vector<MisuseReport>>()) {
+      misuse_(std::make_shared<std::vector<MisuseReport>>()),
+      warnings_(std::make_shared<std::vector<MisuseReport>>()) {
   injector_.has_actors_ = true;
   detail::check_host_count(options_.hosts);
   for (const auto& [odd_one, profile] : options_.host_profiles)
@@ -152,11 +153,13 @@ VERBSIM_DECL std::shared_ptr<Backend> Testbed::process(Host host,
     if (on_end) on_end();
   };
   if (options_.check) {
-    stack.on_misuse = [found = misuse_, host, ended](const MisuseReport& report) {
+    stack.on_misuse = [misuse = misuse_, warnings = options_.strict ? misuse_ : warnings_, host,
+                       ended](const MisuseReport& report) {
       // A process that is killed has no chance to clean up.
       if (*ended) return;
-      found->push_back(
-          {report.kind, fmt::format("on host {}, {}", detail::index_of(host), report.text)});
+      (detail::is_warning(report.kind) ? warnings : misuse)
+          ->push_back(
+              {report.kind, fmt::format("on host {}, {}", detail::index_of(host), report.text)});
     };
   }
   std::shared_ptr<Backend> device;
