@@ -72,11 +72,11 @@ inline Json host_status(const Control& control, int number) {
 /// Null for all of them.
 inline Json ports_of(const detail::model::Outage& outage, const Profile& profile) {
   Json ports;
-  for (std::uint32_t index = 0; index < detail::model::most_ports && outage.ports != ~0U; ++index) {
+  for (std::uint8_t index = 0; index < detail::model::most_ports && outage.ports != ~0U; ++index) {
     if ((outage.ports >> index & 1U) == 0) continue;
-    ports.push_back({{"device", detail::sim::device_name(
-                                    profile, static_cast<int>(index / profile.port_count))},
-                     {"port", index % profile.port_count + 1}});
+    ports.push_back(
+        {{"device", detail::sim::device_name(profile, detail::sim::adapter_at(profile, index))},
+         {"port", detail::sim::port_at(profile, index)}});
   }
   return ports;
 }

@@ -25,7 +25,9 @@ struct RuleCounts {
   std::atomic<std::uint64_t> fired;
   std::atomic<std::uint64_t> packets_lost;  // To its outages.
   std::atomic<std::uint64_t> changes;       // That processes have asked to make.
-  std::atomic<bool> emulated;
+  /// Two bits for each host, by its number modulo 32: whether its GIDs were found to be held when
+  /// the rule's first change ended, and whether that has been looked at.
+  std::atomic<std::uint64_t> gids_held;
 };
 
 /// The counters that all of a fabric's processes map. Any of them may have scribbled on it.

@@ -70,7 +70,6 @@ struct ListedRule {
   Duration cleared_at = forever;
   std::uint64_t fired = 0;
   std::uint64_t packets_lost = 0;
-  bool emulated = false;
 
   [[nodiscard]] bool has_started(Duration now) const {
     return entry.is_scheduled() && entry.from <= std::min(now, cleared_at);
@@ -92,7 +91,6 @@ inline std::map<model::Cause, ListedRule> list_rules(const Journal& journal) {
     const RuleCounts& counts = journal.counts_of(id);
     rule.fired = rule.has_started(steady_now()) ? 1 : counts.fired.load();
     rule.packets_lost = counts.packets_lost;
-    rule.emulated = counts.emulated;
   }
   return rules;
 }

@@ -117,16 +117,15 @@ void deliver(const OpenPort& port, Answer& request) {
       layout.addresses.of(own).rail != layout.addresses.of(*target).rail)
     return;
   live::HostView host{journal, settings().layout_of(target->host)};
-  const auto adapter = static_cast<int>(target->index / profile.port_count);
+  const int adapter = detail::sim::adapter_at(profile, target->index);
   const Duration now = live::steady_now();
   if (*target != own &&
       (host.links().lose(own, *target, now) || host.links().lose(*target, own, now)))
     return;
   if (std::ranges::count(host.adapters(), adapter) == 0) return;
   request.header.status = 0;
-  views::PerformanceAgent::answer(
-      request.mad, host, adapter,
-      static_cast<std::uint8_t>(target->index % profile.port_count + 1));
+  views::PerformanceAgent::answer(request.mad, host, adapter,
+                                  detail::sim::port_at(profile, target->index));
 }
 
 int send(int fd, OpenPort& port, int agent, void* buffer, int length, int timeout) {

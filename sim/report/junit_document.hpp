@@ -27,8 +27,10 @@ inline std::string junit_document(const std::vector<JunitCase>& cases) {
     body += fmt::format("    <testcase classname=\"{}\" name=\"{}\" time=\"{:.3f}\">\n",
                         markup_text(one.group), markup_text(one.name), one.seconds);
     if (one.failed || one.skipped) {
-      body += fmt::format("      <{} message=\"{}\"/>\n", one.failed ? "failure" : "skipped",
-                          markup_text(one.why));
+      // GitLab shows only the element's text, and Jenkins its attribute.
+      body +=
+          fmt::format("      <{0} message=\"{1}\">{2}</{0}>\n", one.failed ? "failure" : "skipped",
+                      markup_text(one.why), markup_lines(one.why));
     }
     body += fmt::format("      <system-out>{}</system-out>\n    </testcase>\n",
                         markup_lines(one.output));

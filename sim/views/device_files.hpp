@@ -48,10 +48,11 @@ inline void write_gids(const Folder& folder, const sim::AdapterState& adapter, i
     ibv_gid_entry entry{};
     const bool present = sim::query_gid(adapter, device, port, index, entry) == 0;
     gids.file(name, grouped(&entry.gid, sizeof entry.gid));
-    if (present)
-      types.file(name, entry.gid_type == IBV_GID_TYPE_ROCE_V2 ? "RoCE v2" : "IB/RoCE v1");
-    if (present && adapter.profile.network != Network::infiniband)
-      interfaces.file(name, interface_name);
+    types.empty_attribute(name);
+    interfaces.empty_attribute(name);
+    if (!present) continue;
+    types.file(name, entry.gid_type == IBV_GID_TYPE_ROCE_V2 ? "RoCE v2" : "IB/RoCE v1");
+    if (adapter.profile.network != Network::infiniband) interfaces.file(name, interface_name);
   }
 }
 
@@ -60,11 +61,18 @@ inline void write_pkeys(const Folder& folder, const Profile& profile) {
     folder.file(fmt::to_string(index), fmt::format("{:#06x}", sim::pkey_at(profile, index)));
 }
 
+/// The others have no management agent, and so none of the attributes that come from one.
+inline bool has_infiniband_driver(const Profile& profile) {
+  return profile.layout != QueueLayout::rxe && !detail::is_irdma(profile.layout);
+}
+
 inline void write_counters(const Folder& folder, const Profile& profile,
                            const live::PortTotals& totals) {
-  const Folder standard = folder / "counters";
-  for (const auto& [name, count] : standard_counters(profile, totals))
-    standard.live_file(name, count);
+  if (has_infiniband_driver(profile)) {
+    const Folder standard = folder / "counters";
+    for (const auto& [name, count] : standard_counters(profile, totals))
+      standard.live_file(name, count);
+  }
   const NamedCounts of_the_driver = driver_counters(profile, totals);
   if (of_the_driver.empty()) return;
   const Folder own = folder / "hw_counters";
@@ -153,9 +161,13 @@ inline void write_adapter(const Folder& top, live::HostView& host, int index) {
   device.file("node_guid", grouped(&attr.node_guid, sizeof attr.node_guid));
   device.file("sys_image_guid", grouped(&attr.sys_image_guid, sizeof attr.sys_image_guid));
   device.file("node_desc", fmt::format("verbsim host {} {}", adapter.host, name));
-  device.file("fw_ver", profile.firmware);
-  device.file("hca_type", profile.name);
-  device.file("hw_rev", fmt::format("{:#x}", attr.hw_ver));
+  const bool is_software = profile.layout == QueueLayout::rxe;
+  device.file("fw_ver", is_software ? "" : profile.firmware);
+  if (is_software) device.file("parent", interface_name);
+  if (has_infiniband_driver(profile)) {
+    device.file("hca_type", profile.name);
+    device.file("hw_rev", fmt::format("{:#x}", attr.hw_ver));
+  }
   if (!profile.board.empty()) device.file("board_id", profile.board);
   for (std::uint8_t port = 1; port <= attr.phys_port_cnt; ++port)
     write_port(port_folder(top, profile, index, port), host, index, port);

@@ -58,7 +58,8 @@ class Mirror {
     switch (node.type) {
       case Node::Type::folder: make_folder(path); break;
       case Node::Type::link:
-        check(symlinkat(node.content.c_str(), folder_, path.c_str()), path);
+        place(path, old != nullptr,
+              [&](const char* name) { return symlinkat(node.content.c_str(), folder_, name); });
         break;
       case Node::Type::file: link_file(path, node.content, old != nullptr); break;
       case Node::Type::live_file:
@@ -87,8 +88,16 @@ class Mirror {
       write_file(name, bytes, 0, 0444);
       pool_.emplace(bytes, name);
     }
+    place(path, replaces, [&](const char* name) {
+      return linkat(folder_, pool_.at(bytes).c_str(), folder_, name, 0);
+    });
+  }
+
+  /// A reader finds the old entry or the new one, and never neither.
+  template <class Make>
+  void place(const std::string& path, bool replaces, Make make) const {
     const char* made = replaces ? "content-draft" : path.c_str();
-    check(linkat(folder_, pool_.at(bytes).c_str(), folder_, made, 0), path);
+    check(make(made), path);
     if (replaces) check(renameat(folder_, made, folder_, path.c_str()), path);
   }
 

@@ -52,6 +52,12 @@ class Folder {
     add(name, {Node::Type::file, std::move(bytes)});
   }
 
+  /// An attribute that has no value, which can be opened and gives EINVAL when it is read. Every
+  /// process may open its own namespaces, and those do the same.
+  void empty_attribute(std::string_view name) const {
+    link(name, std::filesystem::path{"/proc/self/ns/mnt"});
+  }
+
   void link(std::string_view name, const Folder& target) const {
     link(name, std::filesystem::path{target.path_}.lexically_relative(path_));
   }

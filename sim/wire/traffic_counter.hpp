@@ -31,10 +31,8 @@ class TrafficCounter {
 
   void depart(const Packet& packet) {
     const std::uint8_t index = packet.route.source_port_index;
-    const std::uint32_t each = adapter_.profile.port_count;
-    const model::Adapter& owner = adapter_.model_of(static_cast<int>(index / each));
-    if (packet.source == adapter_.host &&
-        owner.is_down(static_cast<std::uint8_t>(index % each + 1))) {
+    const model::Adapter& owner = adapter_.model_of(sim::adapter_at(adapter_.profile, index));
+    if (packet.source == adapter_.host && owner.is_down(sim::port_at(adapter_.profile, index))) {
       ports_[index][model::Counter::xmit_discards].add();
     } else {
       depart_fast(packet);
