@@ -61,8 +61,15 @@ add_executable(differential differential/main.cpp)
 target_compile_options(differential PRIVATE -O1)
 target_include_directories(differential PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(differential PRIVATE verbsim::compiled Threads::Threads)
-add_test(NAME differential
-  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/differential/sensitivity_test.sh $<TARGET_FILE:differential>)
+add_executable(differential_control differential/control/main.cpp)
+target_compile_options(differential_control PRIVATE -O0)
+target_include_directories(differential_control PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(differential_control PRIVATE verbsim::c_verbs verbsim::compiled)
+verbsim_test_program(cm_cases differential/control/cm_cases.cpp)
+target_link_libraries(cm_cases PRIVATE verbsim::c_verbs)
+add_test(NAME cm_cases COMMAND cm_cases)
+add_test(NAME differential COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/differential/sensitivity_test.sh
+  $<TARGET_FILE:differential> $<TARGET_FILE:differential_control>)
 
 # For long searches. The suite `exploration` does a short one.
 add_executable(search EXCLUDE_FROM_ALL search/main.cpp)

@@ -118,6 +118,9 @@ inline auto needs_srq() {
 inline auto needs_atomics() {
   return needs([](const Profile& p) -> bool { return p.atomics != IBV_ATOMIC_NONE; }, "atomics");
 }
+inline auto needs_send_with_immediate() {
+  return needs(detail::has_send_with_immediate, "SEND_WITH_IMM");
+}
 inline auto needs_windows() { return needs(detail::has_windows, "memory windows"); }
 inline auto needs_type_2_windows() { return needs(detail::has_type_2_windows, "type 2 windows"); }
 inline auto needs_inline() {

@@ -169,9 +169,7 @@ BOOST_AUTO_TEST_CASE(send_with_a_bad_lkey_never_reaches_the_peer) {
 
 BOOST_AUTO_TEST_CASE(receive_with_a_bad_lkey_fails_both_ends) {
   auto [a, b] = connected_pair<Rc>(*this);
-  const Posted posted = b.qp.post(Receive{with_bad_key(b.memory.slice())});
-  BOOST_TEST(posts(posted, model.checks_keys_when_posting ? EINVAL : 0));
-  if (!posted) return;
+  BOOST_TEST(posts(b.qp.post(Receive{with_bad_key(b.memory.slice())})));
   BOOST_TEST(posts(a.qp.post(Send{a.memory.slice(0, 64)})));
   BOOST_TEST(completes(a.cq, {.status = IBV_WC_REM_OP_ERR}));
   BOOST_TEST(completes(b.cq, {.status = model.bad_receive_key}));
@@ -233,8 +231,10 @@ BOOST_AUTO_TEST_CASE(ud_cannot_carry_more_than_the_mtu, *needs_ud()) {
   auto [a, b] = connected_pair<Ud>(*this);
   const AddressHandle path{a.pd, b.qp.address()};
   BOOST_TEST(posts(b.qp.post(Receive{b.memory.slice()})));
-  BOOST_TEST(
-      posts(a.qp.post(SendTo{path.destination(), a.memory.slice(0, a.device.port().mtu + 1)})));
+  const Posted posted =
+      a.qp.post(SendTo{path.destination(), a.memory.slice(0, a.device.port().mtu + 1)});
+  BOOST_TEST(posts(posted, model.layout == QueueLayout::rdmavt ? EINVAL : 0));
+  if (!posted) return;
   BOOST_TEST(completes(
       a.cq, {.status = model.checks_message_length ? IBV_WC_LOC_LEN_ERR : IBV_WC_SUCCESS}));
   BOOST_TEST(stays_empty(b.cq));

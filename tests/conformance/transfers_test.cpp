@@ -50,7 +50,7 @@ BOOST_AUTO_TEST_CASE(write_and_read_leave_the_peer_no_completion) {
   BOOST_TEST(stays_empty(b.cq));
 }
 
-BOOST_AUTO_TEST_CASE(immediates_arrive_with_sends_and_writes) {
+BOOST_AUTO_TEST_CASE(immediates_arrive_with_sends_and_writes, *needs_send_with_immediate()) {
   auto [a, b] = connected_pair<Rc>(*this);
   BOOST_TEST(posts(b.qp.post(Receive{b.memory.slice(0, 64), 11}, Receive{.id = 12})));
   BOOST_TEST(posts(
@@ -177,7 +177,7 @@ static void check_immediates(const Testbed& testbed) {
   }
 }
 
-BOOST_AUTO_TEST_CASE(immediates_end_short_and_long_messages) {
+BOOST_AUTO_TEST_CASE(immediates_end_short_and_long_messages, *needs_send_with_immediate()) {
   check_immediates<Rc>(*this);
   if (model.has_uc) check_immediates<Uc>(*this);
 }

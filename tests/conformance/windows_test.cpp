@@ -51,14 +51,19 @@ BOOST_AUTO_TEST_CASE(a_write_past_a_windows_end_fails_where_the_profile_says, *n
   BOOST_TEST(b.device.backend().dereg_mr(region.native()) == model.bound_region_errno);
 }
 
-BOOST_AUTO_TEST_CASE(a_window_outside_its_region_fails_the_qp, *needs_windows()) {
+BOOST_AUTO_TEST_CASE(a_window_outside_its_region_fails_the_bind_or_the_access, *needs_windows()) {
   auto [a, b] = connected_pair<Rc>(*this);
   const Lendable region{b.pd, 4096};
   MemoryWindow<1> window{b.pd};
   BOOST_TEST(posts(window.bind(b.qp, region, {.offset = 1, .length = 4096})));
-  BOOST_TEST(completes(b.cq, {.status = IBV_WC_MW_BIND_ERR}));
+  const bool checked = detail::checks_range_when_binding(model);
+  BOOST_TEST(completes(b.cq, {.status = checked ? IBV_WC_MW_BIND_ERR : IBV_WC_SUCCESS}));
+  if (!checked) {
+    BOOST_TEST(posts(a.qp.post(Write{a.memory.slice(0, 4096), window.remote()})));
+    BOOST_TEST(completes(a.cq, {.status = IBV_WC_REM_ACCESS_ERR}));
+  }
   BOOST_TEST(in_state(b.qp, IBV_QPS_ERR));
-  BOOST_TEST(in_state(a.qp, IBV_QPS_RTS));
+  BOOST_TEST(in_state(a.qp, checked ? IBV_QPS_RTS : IBV_QPS_ERR));
 }
 
 BOOST_AUTO_TEST_CASE(a_type_2_window_is_ended_from_either_side, *needs_type_2_windows()) {

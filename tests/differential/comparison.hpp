@@ -1,6 +1,5 @@
 #pragma once
 
-#include <fmt/format.h>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -15,11 +14,9 @@
 #include "differential/interpreter.hpp"
 #include "differential/observer.hpp"
 #include "differential/races.hpp"
+#include "differential/transcript.hpp"
 
 namespace differential {
-
-/// A line for each step.
-using Transcript = std::vector<std::string>;
 
 /// Runs programs on a profile and on a reference, and shrinks those on which the two disagree.
 class Comparison {
@@ -50,29 +47,18 @@ class Comparison {
     return Verdict::different;
   }
 
-  /// Drops runs of steps, ever shorter, for as long as the two still disagree.
   [[nodiscard]] Program shrink(Program program) const {
-    for (std::ptrdiff_t run = std::ssize(program) / 2; run > 0; run = run > 1 ? run / 2 : 0) {
-      for (std::ptrdiff_t end = std::ssize(program); end >= run; end -= run) {
-        Program shorter = program;
-        shorter.erase(shorter.begin() + end - run, shorter.begin() + end);
-        if (judge(shorter, 1) == Verdict::different) program = std::move(shorter);
-      }
-    }
-    return program;
+    return differential::shrink(std::move(program), [this](const Program& shorter) {
+      return judge(shorter, 1) == Verdict::different;
+    });
   }
 
   /// The steps up to the first disagreement, with what each gave.
   [[nodiscard]] std::string account(const Program& program) const {
     Pauses unused;
     const Transcript expected = simulate(profile_, program, unused);
-    const Transcript seen = on_reference(program, patient_pauses(program), &expected);
-    std::string text;
-    for (std::size_t i = 0; i < seen.size(); ++i) {
-      text += fmt::format("{:3} {}\n      {}\n", i + 1, program[i].text(), expected[i]);
-      if (seen[i] != expected[i]) text += fmt::format("  but {}\n", seen[i]);
-    }
-    return text;
+    return differential::account(program, expected,
+                                 on_reference(program, patient_pauses(program), &expected));
   }
 
  private:

@@ -4,49 +4,31 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <initializer_list>
-#include <random>
 #include <string_view>
 #include <utility>
-#include "differential/program.hpp"
+#include "differential/dice.hpp"
 
 namespace differential {
 
 /// Writes a program for two QPs: mostly valid, so that it gets somewhere, with mistakes thrown in.
-/// docs/fidelity.md says what it leaves out, and why.
-class Generator {
+/// docs/comparisons.md says what it leaves out, and why.
+class Generator : Dice {
  public:
   static Program write(std::uint64_t seed) {
     Generator generator{seed};
     generator.set_up();
     for (int left = generator.between(8, 24); left > 0; --left) generator.act();
     generator.add("hold", {});
-    return std::move(generator.program_);
+    return generator.written();
   }
 
  private:
   static constexpr int all_access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE |
                                     IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC;
 
-  explicit Generator(std::uint64_t seed) : random_(seed) {}
+  explicit Generator(std::uint64_t seed) : Dice(seed) {}
 
-  // The standard's distributions differ between libraries, and a seed must not.
-  int between(int least, int most) {
-    return least + static_cast<int>(random_() % static_cast<unsigned>(most - least + 1));
-  }
-  bool chance(int percent) { return between(1, 100) <= percent; }
-  int one_of(std::initializer_list<int> values) {
-    return *(values.begin() + between(0, static_cast<int>(values.size()) - 1));
-  }
-  int rarely(int usual, std::initializer_list<int> others, int percent = 5) {
-    return chance(percent) ? one_of(others) : usual;
-  }
-  int flag(int percent, int bit = 1) { return chance(percent) ? bit : 0; }
   int flaw() { return rarely(sound, {wrong_key, past_the_end}, 4); }
-
-  void add(std::string_view call, Step::Arguments arguments) {
-    program_.push_back({call, std::move(arguments)});
-  }
 
   void set_up() {
     type_ = one_of({IBV_QPT_RC, IBV_QPT_RC, IBV_QPT_RC, IBV_QPT_UC, IBV_QPT_UD});
@@ -293,8 +275,6 @@ class Generator {
                       {"more", more}});
   }
 
-  std::mt19937_64 random_;
-  Program program_;
   int type_ = IBV_QPT_RC;
   bool waits_forever_ = false;
   bool has_windows_ = false;

@@ -141,4 +141,31 @@ BOOST_AUTO_TEST_CASE(a_file_changes_only_what_it_names) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(utf_16_gives_the_same_profile) {
+  for (const bool big_endian : {false, true}) {
+    std::string wide = big_endian ? "\xfe\xff" : "\xff\xfe";
+    for (const char letter : replace_all_copy(devinfo, "\n", "\r\n"))
+      wide += big_endian ? std::string{'\0', letter} : std::string{letter, '\0'};
+    BOOST_TEST((imported(wide) == imported(devinfo)));
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_part_with_no_profile_gets_a_base_of_its_network) {
+  const std::string newer = replace_all_copy(devinfo, "4121", "4126");
+  const auto base = [](const std::string& text) { return detail::Importer::import(text, {}).base; };
+  BOOST_TEST(base(newer) == "connectx-6-roce");
+  BOOST_TEST(base(replace_all_copy(newer, "Ethernet", "InfiniBand")) == "connectx-6");
+}
+
+BOOST_AUTO_TEST_CASE(an_unknown_adapter_is_not_taken_for_mellanoxs_in_silence) {
+  const auto derived = detail::Importer::import("hca_id: erdma_0\n transport: iWARP (1)\n", {});
+  BOOST_TEST(mentions(fmt::to_string(fmt::join(derived.notes, " ")), "is a guess"));
+  BOOST_TEST(derived.profile.vendor_id.value == 0U);
+  const Testbed testbed{{.profile = derived.profile}};
+  const Device device = testbed.open(Host{});
+  ibv_gid_entry entry{};
+  BOOST_TEST(device.backend().query_gid(device.native(), 1, 0, &entry) == 0);
+  BOOST_TEST(entry.gid_type == IBV_GID_TYPE_IB);
+}
+
 BOOST_AUTO_TEST_SUITE_END()

@@ -35,5 +35,9 @@ for way in stack:pthread_exit heaps:free library:dlclose; do
 done
 unset GLIBC_TUNABLES
 
+check 0 "" cc -g "$here/habits/forked.c" -o forked -libverbs
+check 0 "a child has it, and later has it; ibv_fork_init gives 22; unneeded" run "${device[@]}" -- ./forked
+check 0 "a child lacks it, and later has it; ibv_fork_init gives 0" run "${device[@]}" -- ./forked safe
+
 check 42 "" run "${device[@]}" -- ./unseen_change
 finish

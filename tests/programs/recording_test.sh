@@ -27,6 +27,8 @@ check 0 "" is "=" fields all.pcap '_ws.malformed || !infiniband.bth' frame.numbe
 check 0 "" is "= $(echo {0..20} 22 23 {32..43} 100 101)" fields all.pcap 'infiniband.bth.opcode < 128' infiniband.bth.opcode
 check 0 "" is "= 1 2 3" fields all.pcap infiniband.aeth.syndrome.error_code infiniband.aeth.syndrome.error_code
 check 0 "= 0x0010 0x0012 0x0013 0x0014 0x0015 0x0016 0x0017 0x0018" fields all.pcap infiniband.mad infiniband.mad.attributeid
+check 0 "" is "= 0x14,0x14,0x0f,0x40" fields all.pcap infiniband.cm.req infiniband.cm.req.{remoteresptout,localresptout,maxcmretr,prim_hoplim}
+check 0 "" is "=" fields all.pcap 'infiniband.mad.attributeid == 0x15 && infiniband.cm.req.remoteqpneecn == 0' frame.number
 
 check 0 "" run --time-scale 100 --pcap lossy.pcap --fault drop:after=5 -- pair "ibv_rc_pingpong -n 5" "ibv_rc_pingpong -n 5 127.0.0.1"
 check 0 "" is "= 0" fields lossy.pcap infiniband.aeth.syndrome.error_code infiniband.aeth.syndrome.error_code

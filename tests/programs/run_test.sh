@@ -36,6 +36,7 @@ check 1 "" into report.json "$verbsim" run --json --seed 7 --junit report.xml go
 check 0 '[1,1,7,"retry-exceeded","caused",100]' jq -c \
   '[.passed, .failed] + (.scenarios[0] | [.seed] + (.runs[1] | [.diagnosis.kind, .faults[0].effect, .delivered]))' report.json
 check 0 '1 <b a="1">&amp; ]]> \x1b[2J' xmllint --xpath 'concat(count(//failure), " ", //testcase[2]/@name)' report.xml
+check 0 true xmllint --xpath 'contains(//failure, "expected")' report.xml
 check 1 '\x1b[2J' "$verbsim" run markup.toml
 for trace in first second; do check 0 "" into $trace "$verbsim" run --trace --seed 3 good.toml; done
 check 0 "sends SEND psn" cat first

@@ -26,6 +26,12 @@ holds "" '
   VERBSIM_HOST=200 bash -c "grep -x 0xc9 \$VERBSIM_SYSFS/class/infiniband/mlx5_0/ports/1/lid"
   env -i bash -c "test -d \$VERBSIM_SYSFS/class/infiniband/mlx5_0"'
 
+# The attributes of an empty GID can be opened but not read, and a GID that nothing holds comes back.
+holds "--profile connectx-6-roce" '
+  unreadable() { exec 3<$port/gid_attrs/types/$1; cat <&3 2>&1 | grep "Invalid argument"; }
+  unreadable 9; verbsim ctl inject gid-change:host=0,gid_index=3,duration=1h; unreadable 3
+  verbsim ctl clear; grep -x "RoCE v2" $port/gid_attrs/types/3; unreadable 4'
+
 # Each way go 50 messages of four packets of 1 KiB, and their ACKs.
 holds "" '
   exec 7<$port/counters/port_rcv_packets
@@ -64,11 +70,13 @@ holds "--adapters 2" '
   test -z "$(VERBSIM_HOST=1 rdma res show qp)"
   kill -9 $!; eventually has_processes 0; test -z "$(rdma res show qp)"; rdma res | grep "mlx5_1: pd 0"'
 
-# A GID that has moved has its type and interface at its new index.
+# A GID that a QP holds moves, and has its type and interface at its new index.
 holds "--profile connectx-6-roce" '
-  gid=$(raw gids/3); verbsim ctl inject gid-change:host=0
+  gid=$(raw gids/3); start_pings -a 198.18.0.1; verbsim ctl inject gid-change:host=0
   test "$(raw gids/4)" = $gid; test "$(raw gid_attrs/types/4)" = "RoCE v2"; raw gid_attrs/ndevs/4
-  test ! -e $port/gid_attrs/types/3; test "$(raw gids/3)" = "$(raw gids/9)"; ibv_devinfo -v | grep "GID\[ *4\].*198.18.0.1"'
+  fails raw gid_attrs/types/3; test "$(raw gids/3)" = "$(raw gids/9)"; ibv_devinfo -v | grep "GID\[ *4\].*198.18.0.1"
+  # The server answers by ibv_create_ah_from_wc, which must look past the hole.
+  udaddy -b 198.18.0.1 & VERBSIM_HOST=1 udaddy -s 198.18.0.1; wait $!'
 
 cat >ports.toml <<'TOML'
 format = 1

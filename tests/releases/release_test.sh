@@ -28,6 +28,11 @@ check 0 "" cmake -S . -B build -DCMAKE_PREFIX_PATH="$scratch/prefix"
 check 0 "" cmake --build build --parallel "$(nproc)"
 check 0 " 0 tests failed" ctest --test-dir build --parallel "$(nproc)" --output-on-failure --no-tests=error
 
+# These relied on a wrong result. They must still open, and fail only in their expectation.
+while read -r scenario _; do
+  check 1 "0 passed, 1 failed" "$verbsim" run "$scenario"
+  rm "$scenario"
+done <"$here/$release/corrected.txt"
 count=$(find scenarios examples/regressions -name '*.toml' ! -name '*.profile.toml' | wc -l)
 check 0 "$count passed, 0 failed" "$verbsim" run scenarios examples/regressions
 

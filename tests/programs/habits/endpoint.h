@@ -77,14 +77,15 @@ static inline struct ibv_qp* create_qp(const struct endpoint* self) {
 }
 
 /* To a QP on the same port. */
-static inline void connect_qp(const struct endpoint* self, struct ibv_qp* qp, uint32_t peer) {
+static inline void connect_qp_with_depth(const struct endpoint* self, struct ibv_qp* qp,
+                                         uint32_t peer, uint8_t outbound_reads) {
   struct ibv_qp_attr attr = {.qp_state = IBV_QPS_INIT,
                              .port_num = 1,
                              .qp_access_flags = full_access,
                              .path_mtu = IBV_MTU_1024,
                              .dest_qp_num = peer,
                              .ah_attr = self->path,
-                             .max_rd_atomic = 1,
+                             .max_rd_atomic = outbound_reads,
                              .max_dest_rd_atomic = 1,
                              .min_rnr_timer = 12,
                              .timeout = 18,
@@ -100,6 +101,10 @@ static inline void connect_qp(const struct endpoint* self, struct ibv_qp* qp, ui
   REQUIRE(!ibv_modify_qp(qp, &attr,
                          IBV_QP_STATE | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
                              IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC));
+}
+
+static inline void connect_qp(const struct endpoint* self, struct ibv_qp* qp, uint32_t peer) {
+  connect_qp_with_depth(self, qp, peer, 1);
 }
 
 /* What a peer needs in order to read or write a region. */
