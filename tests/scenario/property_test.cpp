@@ -60,6 +60,9 @@ static detail::Scenario stormy(std::uint64_t seed) {
                              .host = any_host(),
                              .every = 15 + dice.below(20),
                              .delivered = dice.below(2) == 0});
+  // There a short receive is kept, and silently stops the QP for good.
+  if (endpoint.qp_type == IBV_QPT_UD && detail::drops_long_datagrams(scenario.profile))
+    return scenario;
   scenario.faults.push_back(
       {.kind = Kind::length_error, .host = any_host(), .after = dice.below(20)});
   return scenario;
@@ -72,13 +75,14 @@ static void check_all_delivered(const detail::Observation& seen) {
 }
 
 BOOST_AUTO_TEST_CASE(every_message_arrives_once_and_in_order_through_loss_and_outages) {
-  std::vector<std::uint64_t> fired(stormy(0).faults.size());
+  std::vector<std::uint64_t> fired;
   std::uint64_t with_duplicates = 0;
   for (std::uint64_t seed = 1, last = seed_count(); seed <= last; ++seed) {
     BOOST_TEST_INFO_SCOPE("seed " << seed);
     const detail::Observation seen = detail::observe(stormy(seed), true, {.seed = seed});
     check_all_delivered(seen);
-    for (std::size_t i = 0; i < fired.size(); ++i) fired[i] += seen.faults[i].fired;
+    fired.resize(std::max(fired.size(), seen.faults.size()));
+    for (std::size_t i = 0; i < seen.faults.size(); ++i) fired[i] += seen.faults[i].fired;
     with_duplicates += static_cast<std::uint64_t>(std::ranges::count(
         seen.journal.actions, "dropped a duplicate", &transport::Journal::Action::what));
   }

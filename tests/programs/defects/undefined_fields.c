@@ -9,10 +9,10 @@ int main(void) {
   for (int i = 0; i < 2; ++i) {
     const struct ibv_wc done = next_completion(&loop);
 #ifndef CORRECTED
-    ++by_length[done.byte_len];
+    if (done.opcode != IBV_WC_SEND) ++by_length[done.byte_len];
 #endif
     if (done.status != IBV_WC_SUCCESS) return close_loop(&loop, 1);
-    ++by_length[done.byte_len];
+    if (done.opcode == IBV_WC_RECV) ++by_length[done.byte_len];
   }
   return close_loop(&loop, 0);
 }
