@@ -28,6 +28,24 @@ BOOST_AUTO_TEST_CASE(an_unknown_handle_is_refused_and_its_object_lives_on) {
   BOOST_TEST(holds_pattern(b.memory.slice(0, 64)));
 }
 
+BOOST_AUTO_TEST_CASE(only_a_provider_that_posts_through_the_kernel_sees_a_qps_handle) {
+  auto [a, b] = connected_pair<Rc>(*this);
+  a.qp.native()->handle ^= 0x5550000U;
+  const auto posted = a.qp.post(Write{a.memory.slice(0, 64), b.memory.remote()});
+  a.qp.native()->handle ^= 0x5550000U;
+  const bool in_software = model.layout == QueueLayout::rxe || model.layout == QueueLayout::rdmavt;
+  BOOST_TEST(posts(posted, in_software ? ENOENT : 0));
+  if (!in_software) BOOST_TEST(completes(a.cq));
+}
+
+BOOST_AUTO_TEST_CASE(an_xrc_send_qp_cannot_have_an_srq) {
+  const Side<Rc> side{*this, host(0)};
+  if (model.max_srq == 0) return;
+  const SharedReceiveQueue srq{side.pd, 4};
+  const auto make = [&] { return QueuePair<XrcSend>{side.pd, side.cq, {.srq = &srq}}; };
+  BOOST_TEST(error_from(make).code() == EINVAL);
+}
+
 BOOST_AUTO_TEST_CASE(a_region_of_no_bytes_is_refused_only_at_a_page_boundary) {
   const Side<Rc> side{*this, host(0)};
   Backend& backend = side.device.backend();

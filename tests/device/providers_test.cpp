@@ -45,7 +45,7 @@ BOOST_AUTO_TEST_CASE(only_mlx5_gives_the_ip_version_in_sl) {
 }
 
 BOOST_AUTO_TEST_CASE(x722_refuses_a_send_with_immediate_and_a_scattered_read) {
-  Simulated fabric{"x722"};
+  const Simulated fabric{"x722"};
   auto [a, b] = connected_pair<Rc>(fabric, {.capacity = {.send_sges = 2}});
   const Slice first = a.memory.slice(0, 8);
   BOOST_TEST(a.qp.post(Send{.from = first, .immediate = 1}).error == EINVAL);

@@ -18,6 +18,7 @@
 #include <verbsim/device/async_events.hpp>
 #include <verbsim/device/completer.hpp>
 #include <verbsim/device/completions.hpp>
+#include <verbsim/device/handles.hpp>
 #include <verbsim/device/identity.hpp>
 #include <verbsim/device/modify_qp.hpp>
 #include <verbsim/device/posting.hpp>
@@ -99,7 +100,9 @@ class Adapter {
 
   template <class Wr>
   bool post_fast(Qp& qp, const Wr* list) {
-    if (list == nullptr || list->next != nullptr || !queue_fast(state_, qp, *list)) return false;
+    if (list == nullptr || list->next != nullptr || misses_doorbell(state_.profile, qp) ||
+        !queue_fast(state_, qp, *list))
+      return false;
     if constexpr (std::same_as<Wr, ibv_send_wr>) {
       Requester{state_, qp}.run();
       fail_overrun_qps();
@@ -113,9 +116,11 @@ class Adapter {
     const bool as_batch = bad == ExtendedPosting::whole_or_nothing();
     Refusal early = check_early(profile, qp);
     if (early && as_batch) early.code = EINVAL;
+    // Its requests then fare as those that come too early do.
+    if (misses_doorbell(profile, qp)) early = check_handle<ibv_qp>(qp.context, &qp);
     const std::size_t queued = qp.requester.queue.size();
     const int code = post_each("ibv_post_send", qp.qp_num, list, bad, [&](const ibv_send_wr& wr) {
-      if (queue_fast(state_, qp, wr)) return Refusal{};
+      if (!early && queue_fast(state_, qp, wr)) return Refusal{};
       return early && !profile.keeps_early_sends ? early : queue_send(state_, qp, wr);
     });
     if (code != 0 && as_batch) withdraw_sends(qp, queued);

@@ -6,6 +6,7 @@
 #include <type_traits>
 #include <verbsim/device/objects.hpp>
 #include <verbsim/profile/detail/admission.hpp>
+#include <verbsim/profile/detail/behaviour.hpp>
 
 // The kernel sees only an object's `handle`, and looks it up in the context that the call came to.
 namespace verbsim::detail::sim {
@@ -39,6 +40,11 @@ Refusal check_handles(ibv_context* context, const Natives*... objects) {
   Refusal no;
   static_cast<void>(((no = check_handle(context, objects)) || ...));
   return no;
+}
+
+/// Whether a send would reach the kernel under a handle that is not the QP's.
+inline bool misses_doorbell(const Profile& profile, const ibv_qp& qp) {
+  return lacks_kernel_bypass(profile) && context_of(qp.context).handles.find(qp.handle) != &qp;
 }
 
 /// When an adapter fails, the kernel destroys its objects and refuses all calls. libibverbs hides

@@ -19,10 +19,7 @@ class QueuePairs {
       : adapter_(adapter), next_number_(0x48 + static_cast<std::uint32_t>(adapter.host) * 0x100) {}
 
   ibv_qp* create(Pd& pd, ibv_qp_init_attr& init, SendOps send_ops) {
-    if (init.qp_type == IBV_QPT_XRC_SEND) {
-      init.recv_cq = nullptr;
-      init.srq = nullptr;
-    }
+    if (init.qp_type == IBV_QPT_XRC_SEND) init.recv_cq = nullptr;
     const QpShape shape = shape_of(init, send_ops);
     Qp* made = add(pd.context, shape, check_queues(init));
     if (made == nullptr) return nullptr;

@@ -462,13 +462,12 @@ class SimulatedBackend : public Backend, public Owner, public model::Device, pri
 
   ibv_qp* create_qp(ibv_context* context, ibv_pd* pd, ibv_qp_init_attr& attr, SendOps send_ops) {
     const Turn adapter{*this};
-    // An XRC_SEND QP's other queues may hold anything.
+    // An XRC_SEND QP's `recv_cq` may hold anything.
     const bool receives = attr.qp_type != IBV_QPT_XRC_SEND;
     Refusal no = admit_qp_type(adapter->state().profile, attr.qp_type);
-    if (!no) {
-      no = check_handles(context, pd, attr.send_cq, receives ? attr.recv_cq : nullptr,
-                         receives ? attr.srq : nullptr);
-    }
+    if (!no)
+      no = check_handles(context, pd, attr.send_cq, receives ? attr.recv_cq : nullptr, attr.srq);
+    if (!no && !receives && attr.srq != nullptr) no = {EINVAL, "an XRC_SEND QP cannot have an SRQ"};
     return make("ibv_create_qp", no,
                 [&] { return adapter->resources().qps().create(as<Pd>(pd), attr, send_ops); });
   }
@@ -558,7 +557,7 @@ class SimulatedBackend : public Backend, public Owner, public model::Device, pri
   static int req_notify_cq(ibv_cq* native, int solicited_only) {
     SimulatedBackend& self = owner_of(native->context);
     const Turn adapter{self};
-    if (arms_through_the_kernel(adapter->state().profile)) {
+    if (lacks_kernel_bypass(adapter->state().profile)) {
       if (const int code = self.unknown("ibv_req_notify_cq", native)) return code;
     }
     arm(adapter->state().profile, as<Cq>(native),

@@ -210,8 +210,9 @@ BOOST_AUTO_TEST_CASE(infiniband_connects_by_gid, *simulator_only("Soft-RoCE is E
     ibv_qp_init_attr own_queues = queues;
     rdma_cm_id* listener = nullptr;
     rdma_cm_id* id = nullptr;
-    BOOST_TEST_REQUIRE((rdma_create_ep(&listener, &own, nullptr, &own_queues) == 0 &&
-                        rdma_listen(listener, 1) == 0 && rdma_get_request(listener, &id) == 0));
+    if (rdma_create_ep(&listener, &own, nullptr, &own_queues) != 0 ||
+        rdma_listen(listener, 1) != 0 || rdma_get_request(listener, &id) != 0)
+      throw std::system_error{errno, std::generic_category(), "no request came"};
     // There is no IP header to take 36 of them.
     BOOST_TEST(id->event->param.conn.private_data_len == 92);
     BOOST_TEST(rdma_accept(id, nullptr) == 0);

@@ -92,8 +92,8 @@ class CmInterpreter {
       return verbsim::detail::IpAddress::parse(text, number).native();
     };
     if (place == own_address) return ip(where_.address);
-    if (place < any_gid)
-      return ip(place == unrouted ? "203.0.113.9" : place == any_ipv6 ? "::" : "0.0.0.0");
+    if (place == unrouted) return ip("203.0.113.9");
+    if (place < any_gid) return ip(place == any_ipv6 ? "::" : "0.0.0.0");
     // On ports of their own, as a listener of AF_IB that takes IP clients is not simulated.
     sockaddr_ib ib{};
     ib.sib_family = AF_IB;

@@ -53,7 +53,7 @@ inline std::string describe(const rdma_cm_id& id) {
 
 inline std::string describe(const rdma_cm_event& event, const QpNamer& name) {
   const rdma_conn_param& conn = event.param.conn;
-  std::span data{static_cast<const std::uint8_t*>(conn.private_data), conn.private_data_len};
+  const std::span data{static_cast<const std::uint8_t*>(conn.private_data), conn.private_data_len};
   const auto filled = std::ranges::count_if(data, [](std::uint8_t byte) { return byte != 0; });
   const std::string text = fmt::format(
       "{} status={} data={}/{}:{}", verbsim::detail::cm_event_name(event.event), event.status,

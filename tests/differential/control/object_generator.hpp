@@ -45,7 +45,8 @@ class ObjectGenerator : Dice {
 
   void act() {
     const int slot = between(0, object_slots - 1);
-    auto [call, arguments] = chance(50) ? making(slot) : chance(50) ? changing() : destroying();
+    const auto using_one = [&] { return chance(50) ? changing() : destroying(); };
+    auto [call, arguments] = chance(50) ? making(slot) : using_one();
     arguments.insert(arguments.begin(), {"slot", slot});
     if (chance(15)) {
       arguments.emplace_back("damage", one_of({unknown_handle, handle_of_another_type}));

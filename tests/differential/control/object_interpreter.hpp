@@ -103,9 +103,10 @@ class ObjectInterpreter {
       if (home == nullptr) home = object->context;
       // The kernel would take the object that has the same number there, which is not simulated.
       usable_ &= home == object->context || !handle_in<Object>(home, object->handle);
-      if (named_++ == (*this)["spoil"] || ((*this)["spoil"] > 0 && step_->call != "create_qp"))
+      if (named_++ == (*this)["spoil"] || ((*this)["spoil"] > 0 && step_->call != "create_qp")) {
         damage(object->handle,
                std::is_same_v<Object, ibv_pd> ? handle_in<ibv_cq>(home) : handle_in<ibv_pd>(home));
+      }
     }
     return object;
   }
@@ -135,7 +136,7 @@ class ObjectInterpreter {
   /// `act` returns an errno value, or text.
   template <class Object, class Act>
   Result on(Act act) {
-    Object* object = named<Object>("slot");
+    auto* object = named<Object>("slot");
     if (!usable_) return std::nullopt;
     if constexpr (std::is_same_v<decltype(act(object)), int>) {
       return outcome(act(object));

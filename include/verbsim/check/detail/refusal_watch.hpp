@@ -27,9 +27,10 @@ class RefusalWatch {
     if (earlier && !earlier.mapped().polled && earlier.mapped().id != list->wr_id)
       report(queue, earlier.mapped(), "posted another at once");
     if (code == 0 || refused == nullptr) return;
-    Refused now{refused->wr_id, code, sends ? "send" : "receive"};
-    if constexpr (std::is_same_v<Queue, ibv_qp>) now.cq = sends ? queue->send_cq : queue->recv_cq;
-    pending_[{queue, sends}] = now;
+    const std::pair<const void*, bool> key{queue, sends};
+    pending_[key] = {refused->wr_id, code, sends ? "send" : "receive"};
+    if constexpr (std::is_same_v<Queue, ibv_qp>)
+      pending_[key].cq = sends ? queue->send_cq : queue->recv_cq;
     watching_ = true;
   }
 

@@ -81,8 +81,8 @@ constexpr bool lost_receive_fails_its_qp(const Profile& profile) {
   return profile.survives_cq_overrun;
 }
 
-/// Software drivers, whose `ibv_req_notify_cq` is a system call.
-constexpr bool arms_through_the_kernel(const Profile& profile) {
+/// Software drivers, whose `ibv_post_send` and `ibv_req_notify_cq` are system calls.
+constexpr bool lacks_kernel_bypass(const Profile& profile) {
   return profile.layout == QueueLayout::rxe || profile.layout == QueueLayout::rdmavt;
 }
 
