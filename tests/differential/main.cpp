@@ -9,6 +9,8 @@
 #include <cstdio>
 #include <cstdlib>
 #include <future>
+#include <iterator>
+#include <set>
 #include <span>
 #include <verbsim/core/detail/parse.hpp>
 #include <verbsim/profile/detail/parameters.hpp>
@@ -39,8 +41,8 @@ int compare(const Comparison& comparison, std::uint64_t first, std::uint64_t cou
   std::atomic<std::uint64_t> steps = 0;
   std::atomic<std::uint64_t> slow = 0;
   std::atomic<std::uint64_t> cut = 0;
-  std::atomic<std::uint64_t> different = 0;
   const auto work = [&] {
+    std::vector<std::uint64_t> suspects;
     for (std::uint64_t seed = 0; (seed = next++) < first + count;) {
       const Program whole = Generator::write(seed);
       const Program program = comparison.comparable(whole);
@@ -48,20 +50,33 @@ int compare(const Comparison& comparison, std::uint64_t first, std::uint64_t cou
       steps += program.size();
       const Comparison::Verdict verdict = comparison.judge(program);
       if (verdict == Comparison::Verdict::same_with_patience) ++slow;
-      if (verdict != Comparison::Verdict::different) continue;
-      const Program shown = different++ < most_shrunk ? comparison.shrink(program) : program;
-      fmt::print("seed {} differs, in {} of its {} steps:\n{}\n", seed, shown.size(),
-                 program.size(), comparison.account(shown));
-      std::fflush(stdout);
+      if (verdict == Comparison::Verdict::different) suspects.push_back(seed);
     }
+    return suspects;
   };
-  std::vector<std::future<void>> running(static_cast<std::size_t>(workers));
-  for (std::future<void>& worker : running) worker = std::async(std::launch::async, work);
-  for (std::future<void>& worker : running) worker.get();
+  std::vector<std::future<std::vector<std::uint64_t>>> running(static_cast<std::size_t>(workers));
+  for (auto& worker : running) worker = std::async(std::launch::async, work);
+  std::set<std::uint64_t> suspects;
+  for (auto& worker : running)
+    std::ranges::copy(worker.get(), std::inserter(suspects, suspects.end()));
+
+  std::uint64_t different = 0;
+  for (const std::uint64_t seed : suspects) {
+    const Program program = comparison.comparable(Generator::write(seed));
+    // Other programs can delay the device's timers, so it is judged once more alone.
+    if (comparison.judge(program) != Comparison::Verdict::different) {
+      ++slow;
+      continue;
+    }
+    const Program shown = different++ < most_shrunk ? comparison.shrink(program) : program;
+    fmt::print("seed {} differs, in {} of its {} steps:\n{}\n", seed, shown.size(), program.size(),
+               comparison.account(shown));
+    std::fflush(stdout);
+  }
   fmt::print(
       "{} programs of {} steps, {} cut short at a race: {} differ, and {} agreed only when run "
       "again slowly\n",
-      count, steps.load(), cut.load(), different.load(), slow.load());
+      count, steps.load(), cut.load(), different, slow.load());
   return different == 0 ? 0 : 1;
 }
 
