@@ -44,6 +44,19 @@ BOOST_AUTO_TEST_CASE(only_mlx5_gives_the_ip_version_in_sl) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(a_mellanox_responder_does_not_answer_a_bad_invalidation) {
+  for (const auto& [profile, status] : {std::pair{"connectx-3", IBV_WC_RETRY_EXC_ERR},
+                                        {"connectx-5", IBV_WC_RETRY_EXC_ERR},
+                                        {"e810", IBV_WC_REM_ACCESS_ERR}}) {
+    const Simulated fabric{profile};
+    auto [a, b] = connected_pair<Rc>(fabric);
+    BOOST_TEST((posts(b.qp.post(Receive{b.memory.slice()})) &&
+                posts(a.qp.post(SendInvalidate{.key = b.memory.remote().key}))));
+    BOOST_TEST(completes(b.cq, {.status = IBV_WC_MW_BIND_ERR}));
+    BOOST_TEST(completes(a.cq, {.status = status}));
+  }
+}
+
 BOOST_AUTO_TEST_CASE(x722_refuses_a_send_with_immediate_and_a_scattered_read) {
   const Simulated fabric{"x722"};
   auto [a, b] = connected_pair<Rc>(fabric, {.capacity = {.send_sges = 2}});

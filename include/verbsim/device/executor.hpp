@@ -29,6 +29,7 @@ struct Rejection {
   /// What tells the program otherwise.
   ibv_event_type event = IBV_EVENT_QP_ACCESS_ERR;
   std::optional<std::uint64_t> short_receive{};
+  bool sends_nak = true;
 };
 
 /// Carries out one request packet that arrived in sequence. It checks the RETH or the receive WQE,
@@ -246,8 +247,11 @@ class Executor {
   Outcome invalidate() {
     Violation violation = adapter_.windows.invalidate(profile_, qp_, packet_.immediate);
     if (!violation) return std::nullopt;
-    return Rejection{profile_.acknowledges_bad_invalidate ? Operation::ack : Operation::nak_access,
-                     std::move(violation.reason), profile_.bad_remote_invalidate};
+    return Rejection{
+        .nak = profile_.acknowledges_bad_invalidate ? Operation::ack : Operation::nak_access,
+        .reason = std::move(violation.reason),
+        .receive_status = profile_.bad_remote_invalidate,
+        .sends_nak = answers_bad_invalidate(profile_)};
   }
 
   [[nodiscard]] Outcome check_qp(unsigned access) const {

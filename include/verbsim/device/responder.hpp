@@ -222,7 +222,7 @@ class Responder {
 
   void fail(Rejection rejection) {
     if (!rejection.receive_status) rejection.receive_status = blame(rejection);
-    if (reliable() && !(rejection.receive_status && overrun_fails_this_qp()))
+    if (reliable() && rejection.sends_nak && !(rejection.receive_status && overrun_fails_this_qp()))
       answer(rejection.nak, packet_.psn);
     const ibv_event_type event = rejection.event;
     if (!report(std::move(rejection))) raise(adapter_, qp_, event);

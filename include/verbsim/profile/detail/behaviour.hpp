@@ -104,6 +104,11 @@ constexpr bool drops_long_datagrams(const Profile& profile) {
   return profile.layout == QueueLayout::rdmavt;
 }
 
+/// A class J error of IBA 9.9.3, at which a Mellanox responder fails in silence.
+constexpr bool answers_bad_invalidate(const Profile& profile) {
+  return profile.acknowledges_bad_invalidate || !is_mellanox(profile.layout);
+}
+
 /// Whether a write with immediate that is denied takes a receive, and fails it (IBA 11.6.2).
 constexpr bool denied_write_fails_receive(const Profile& profile) {
   return profile.layout != QueueLayout::rdmavt;
