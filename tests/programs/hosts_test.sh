@@ -20,8 +20,10 @@ holds "--hosts 3" '
   pair "env RANK=1 rping -s -C 3" "rping -c -C 3 -a verbsim-host1"'
 check 0 "verbsim-host1" env SLURM_PROCID=3 "$verbsim" exec --hosts 2 --fabric "ranks-$$" -- hostname
 
+# Hydra dies of SIGPIPE if rank 0 has gone before it passes on the end of the input.
+echo '[ "${PMI_RANK:-}" != 0 ] || cat; hostname' >name.sh
 for launcher in mpirun.openmpi mpiexec.mpich; do
-  holds "--hosts 2" "test \"\$($launcher -n 3 hostname | sort | xargs)\" = 'verbsim-host0 verbsim-host0 verbsim-host1'"
+  holds "--hosts 2" "test \"\$($launcher -n 3 sh name.sh </dev/null | sort | xargs)\" = 'verbsim-host0 verbsim-host0 verbsim-host1'"
 done
 check 0 "" mpicc.mpich -O2 "$here/all_to_all.c" -o mpich
 check 0 "2 ranks, 0 wrong" carries 500 --hosts 2 -- mpiexec.mpich -n 2 ./mpich
