@@ -54,6 +54,16 @@ set_target_properties(verbsim_cm PROPERTIES EXPORT_NAME cm)
 target_link_libraries(verbsim_cm INTERFACE verbsim
   $<IF:$<TARGET_EXISTS:PkgConfig::VERBSIM_RDMACM>,PkgConfig::VERBSIM_RDMACM,rdmacm>)
 
+# For <verbsim/verbs/dc.hpp> and <verbsim/verbs/srd.hpp>. Both libraries come with libibverbs.
+foreach(part "dc;mlx5" "srd;efa")
+  list(POP_FRONT part name library)
+  add_library(verbsim_${name} INTERFACE)
+  add_library(verbsim::${name} ALIAS verbsim_${name})
+  set_target_properties(verbsim_${name} PROPERTIES EXPORT_NAME ${name})
+  target_link_directories(verbsim_${name} INTERFACE ${VERBSIM_IBVERBS_LIBRARY_DIRS})
+  target_link_libraries(verbsim_${name} INTERFACE verbsim ${library})
+endforeach()
+
 if(VERBSIM_BUILD_CLI)
   if(NOT VERBSIM_RDMACM_FOUND)
     message(FATAL_ERROR "The verbsim command needs librdmacm (Debian: librdmacm-dev)")

@@ -4,6 +4,7 @@ find_package(CLI11 2.1 REQUIRED)
 # The ibv_* and rdma_* functions, which the preload library and verbsim::c_verbs both define.
 add_library(verbsim_c_api OBJECT
   c_api/devices.cpp
+  c_api/efadv.cpp
   c_api/events.cpp
   c_api/newer_verbs.cpp
   c_api/objects.cpp
@@ -21,6 +22,8 @@ add_library(verbsim_preload MODULE
   preload/loader_hooks.cpp
   preload/membership.cpp
   preload/memory_hooks.cpp
+  preload/mlx5dv.cpp
+  preload/mlx5dv_refusals.cpp
   preload/name_hooks.cpp
   preload/netlink/sockets.cpp
   preload/path_hooks.cpp

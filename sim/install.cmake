@@ -4,7 +4,7 @@ include(CMakePackageConfigHelpers)
 set(package_dir ${CMAKE_INSTALL_DATADIR}/cmake/verbsim)
 write_basic_package_version_file(verbsim-config-version.cmake
   COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
-install(TARGETS verbsim verbsim_cm EXPORT verbsim-targets)
+install(TARGETS verbsim verbsim_cm verbsim_dc verbsim_srd EXPORT verbsim-targets)
 install(EXPORT verbsim-targets NAMESPACE verbsim:: DESTINATION ${package_dir})
 install(FILES sim/verbsim-config.cmake sim/verbsim-compiled.cmake sim/verbsim-tests.cmake
   ${PROJECT_BINARY_DIR}/verbsim-config-version.cmake DESTINATION ${package_dir})

@@ -14,13 +14,14 @@ file(GLOB unit_tests CONFIGURE_DEPENDS */*_test.cpp)
 # These two are programs of their own.
 list(FILTER unit_tests EXCLUDE REGEX "/(allocation|c_interface)_test\\.cpp$")
 verbsim_test_program(verbsim_tests main.cpp ${unit_tests})
+target_link_libraries(verbsim_tests PRIVATE verbsim::dc verbsim::srd)
 target_compile_definitions(verbsim_tests PRIVATE VERBSIM_FUZZ_INPUTS="${CMAKE_CURRENT_SOURCE_DIR}/fuzz/inputs")
 # Most of the time goes into the headers, so files share a compilation.
 set_target_properties(verbsim_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 15)
 
 file(GENERATE OUTPUT suites.cmake INPUT suites.cmake.in)
 set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${CMAKE_CURRENT_BINARY_DIR}/suites.cmake)
-foreach(profile connectx-3 connectx-5 connectx-6 connectx-6-roce x722 e810 qle7340 rxe)
+foreach(profile connectx-3 connectx-5 connectx-6 connectx-6-roce connectx-7 connectx-7-roce x722 e810 qle7340 rxe)
   add_test(NAME conformance.${profile} COMMAND verbsim_tests --run_test=conformance)
   set_tests_properties(conformance.${profile} PROPERTIES ENVIRONMENT VERBSIM_PROFILE=${profile})
 endforeach()

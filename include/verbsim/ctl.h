@@ -45,6 +45,17 @@ static inline const char* verbsim_ctl_status(void) {
   return verbsim_detail_ctl("status", 0, &text) == 0 ? text : NULL;
 }
 
+/* Has this process's adapter take a range for GPU memory, until it is unmarked. Both return 0. */
+static inline int verbsim_ctl_mark_gpu_memory(const void* start, size_t length) {
+  const char* range = (const char*)start;
+  return (int)verbsim_detail_ctl("mark", (long long)length, &range);
+}
+
+static inline int verbsim_ctl_unmark_gpu_memory(const void* start) {
+  const char* range = (const char*)start;
+  return (int)verbsim_detail_ctl("unmark", 0, &range);
+}
+
 /* Why the thread's latest call failed. */
 static inline const char* verbsim_ctl_error(void) {
   const char* text = NULL;

@@ -83,7 +83,6 @@ void explain_refusals(verbs_context& hooks) {
   hooks.ibv_create_flow = [](auto...) -> ibv_flow* { return not_made("ibv_create_flow"); };
   hooks.create_counters = [](auto...) -> ibv_counters* { return not_made("ibv_create_counters"); };
   hooks.alloc_dm = [](auto...) -> ibv_dm* { return not_made("ibv_alloc_dm"); };
-  hooks.alloc_td = [](auto...) -> ibv_td* { return not_made("ibv_alloc_td"); };
   hooks.alloc_null_mr = [](auto...) -> ibv_mr* { return not_made("ibv_alloc_null_mr"); };
 }
 
@@ -102,6 +101,8 @@ void hook(ibv_context* context) {
   divert<&verbs_context::create_srq_ex, &Backend::create_srq_ex>(hooks, simulated);
   divert<&verbs_context::get_srq_num, &Backend::get_srq_num>(hooks, simulated);
   divert<&verbs_context::alloc_parent_domain, &Backend::alloc_parent_domain>(hooks, simulated);
+  divert<&verbs_context::alloc_td, &Backend::alloc_td>(hooks, simulated);
+  divert<&verbs_context::dealloc_td, &Backend::dealloc_td>(hooks, simulated);
   divert<&verbs_context::open_xrcd, &Backend::open_xrcd>(hooks, simulated);
   divert<&verbs_context::close_xrcd, &Backend::close_xrcd>(hooks, simulated);
   divert<&verbs_context::open_qp, &Backend::open_qp>(hooks, simulated);

@@ -93,9 +93,13 @@ VERBSIM_INTERPOSE(ibv_mr*, ibv_reg_mr_ex, ibv_pd* pd, Mask* attr) {
   if (from_file == ((mask & Mask::has_addr) != 0) ||
       from_file != ((mask & Mask::has_fd_offset) != 0))
     return invalid("ibv_reg_mr_ex", "it needs either an address, or a descriptor and an offset");
-  if ((mask & ~(Mask::has_iova | Mask::has_addr | Mask::has_buf)) != 0) {
-    unsupported("ibv_reg_mr_ex with a dma-buf or a DMA handle");
+  if ((mask & Mask::has_dmah) != 0 || mask >= 2 * Mask::has_buf) {
+    unsupported("ibv_reg_mr_ex with a DMA handle");
     return nullptr;
+  }
+  if (from_file) {
+    return ibv_reg_dmabuf_mr(pd, attr->fd_offset, attr->length,
+                             (mask & Mask::has_iova) != 0 ? attr->iova : 0, attr->fd, attr->access);
   }
   if ((mask & Mask::has_buf) != 0 && !lies_in_its_buffer(pd, *attr))
     return invalid("ibv_reg_mr_ex", "the range is not within a buffer of this PD");

@@ -11,6 +11,8 @@ namespace verbsim::c_api {
 /// The library that exports a function of that name. Null for the C library's functions.
 constexpr const char* library_of(std::string_view name) {
   if (name.starts_with("ibv_") || name.starts_with("_ibv_")) return "libibverbs.so.1";
+  if (name.starts_with("mlx5dv_") || name.starts_with("_mlx5dv_")) return "libmlx5.so.1";
+  if (name.starts_with("efadv_")) return "libefa.so.1";
   return name.starts_with("rdma_") || name == "rsocket" ? "librdmacm.so.1" : nullptr;
 }
 
@@ -23,7 +25,9 @@ inline void* find_in_rdma_core(const char* name) {
   for (void* scope : {RTLD_NEXT, library}) {
     if (scope == nullptr) continue;
     // Before glibc 2.36, dlsym would find the oldest of a verb's versions.
-    if (void* symbol = dlvsym(scope, name, "IBVERBS_1.1")) return symbol;
+    for (const char* version : {"IBVERBS_1.1", "MLX5_1.2"}) {
+      if (void* symbol = dlvsym(scope, name, version)) return symbol;
+    }
     if (void* symbol = dlsym(scope, name)) return symbol;
   }
   return nullptr;

@@ -33,7 +33,11 @@ void show_to_children(void* address, std::size_t length, unsigned access) {
   errno = code;
 }
 
-unsigned access_of(ibv_mr* simulated) { return detail::sim::as<detail::sim::Mr>(simulated).access; }
+/// libibverbs leaves a dma-buf's pages alone, as it does those that are paged on demand.
+unsigned access_of(ibv_mr* simulated) {
+  const auto& region = detail::sim::as<detail::sim::Mr>(simulated);
+  return region.dmabuf ? unsigned{IBV_ACCESS_ON_DEMAND} : region.access;
+}
 
 /// Inlined, so that the call site is the program's.
 template <auto Self, class Method, class Object, class... Arguments>
@@ -64,6 +68,15 @@ ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* addr, std::size_t length, std::uint64
   ibv_mr* mr = route<ibv_reg_mr_iova2>(__func__, &Backend::reg_mr, pd, addr, length, iova, access);
   if (simulated && mr == nullptr) show_to_children(addr, length, access);
   return mr;
+}
+
+ibv_mr* ibv_reg_dmabuf_mr(ibv_pd* pd, std::uint64_t offset, std::size_t length, std::uint64_t iova,
+                          int fd, int access) {
+  const detail::CallSite site;
+  Backend* backend = backend_of(pd);
+  return backend != nullptr
+             ? backend->reg_dmabuf_mr(pd, offset, length, iova, fd, static_cast<unsigned>(access))
+             : next<ibv_reg_dmabuf_mr>(__func__)(pd, offset, length, iova, fd, access);
 }
 
 int ibv_rereg_mr(ibv_mr* mr, int flags, ibv_pd* pd, void* addr, std::size_t length, int access) {

@@ -31,11 +31,6 @@ int ibv_query_ece(ibv_qp* qp, ibv_ece* ece) { return real_only<ibv_query_ece>(__
 
 int ibv_set_ece(ibv_qp* qp, ibv_ece* ece) { return real_only<ibv_set_ece>(__func__, qp, ece); }
 
-ibv_mr* ibv_reg_dmabuf_mr(ibv_pd* pd, std::uint64_t offset, std::size_t length, std::uint64_t iova,
-                          int fd, int access) {
-  return real_only<ibv_reg_dmabuf_mr>(__func__, pd, offset, length, iova, fd, access);
-}
-
 ibv_pd* ibv_import_pd(ibv_context* context, std::uint32_t pd_handle) {
   return real_only<ibv_import_pd>(__func__, context, pd_handle);
 }

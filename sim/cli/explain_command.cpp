@@ -49,7 +49,7 @@ void check_destination(const ExplainArguments& arguments) {
 detail::log::NamedProfile given_profile(const ExplainArguments& arguments) {
   const std::string& given = *arguments.profile;
   const Profile profile = detail::find_profile(given).profile;
-  if (std::ranges::count(built_in_profiles(), profile) != 0)
+  if (std::ranges::count(detail::profile_table, profile) != 0)
     return {profile, std::string{profile.name}, "As given."};
   const fs::path folder = fs::absolute(arguments.scenario.value_or(".")).parent_path();
   return {profile, (fs::path{"."} / fs::relative(given, folder)).string(), "As given."};

@@ -19,6 +19,9 @@ exploring::Arguments with_defaults(exploring::Arguments arguments) {
   // Retries that take seconds would else pass for hangs.
   if (arguments.exec.device == "sim" && !arguments.exec.time_scale)
     arguments.exec.time_scale = "1000";
+  // A program that writes its own rings shows no call site for a post or a poll.
+  if (arguments.exec.device == "sim" && !arguments.exec.direct_verbs)
+    arguments.exec.direct_verbs = "off";
   return arguments;
 }
 
@@ -60,10 +63,12 @@ int explore(const exploring::Arguments& given) {
     return io::exit_bad_input;
   }
 
+  exploring::Arguments to_replay = arguments;
+  if (!sweep.missed_direct_verbs) to_replay.exec.direct_verbs = given.exec.direct_verbs;
   const exploring::Report report{
       arguments.exec.command, sweep.clean.outcome.elapsed,
       sweep.hang_limit(),     sweep.jobs(),
-      sweep.shortfall(),      exploring::results_of(arguments, sweep.done)};
+      sweep.shortfall(),      exploring::results_of(to_replay, sweep.done)};
   const auto trial_of = [](const exploring::Finding& finding) { return finding.front()->trial; };
   sweep.replay(report.findings | ranges::views::transform(trial_of) | ranges::to<std::vector>);
   if (report.shortfall && arguments.json)

@@ -100,6 +100,10 @@ void add_exec_options(CLI::App& exec, exec::Arguments& arguments) {
   exec.add_option("--hosts", arguments.hosts,
                   "Spread a launcher's ranks over this many hosts with names of their own")
       ->type_name("N");
+  exec.add_option("--direct-verbs", arguments.direct_verbs,
+                  "Offer or hide mlx5's rings and DC; by default offered unless a fault refuses "
+                  "posts or polls")
+      ->type_name("on|off");
   exec.add_flag("--check", arguments.check, "Report misuse of verbs that real devices let pass");
   exec.add_flag("--strict", arguments.strict, "As --check, and its warnings fail the run too");
   add_number(exec, "--seed", arguments.seed, "Decides chance faults");

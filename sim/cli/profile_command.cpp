@@ -32,7 +32,7 @@ std::string features_of(const Profile& profile) {
 }  // namespace
 
 void list_profiles() {
-  for (const Profile& profile : built_in_profiles()) {
+  for (const Profile& profile : detail::profile_table) {
     io::print(fmt::format("{:<16} {:<11} {:<7} {}{}\n", profile.name,
                           detail::network_names.at(static_cast<std::size_t>(profile.network)),
                           profile.device_name, features_of(profile),

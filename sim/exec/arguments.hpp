@@ -20,6 +20,7 @@ struct Arguments {
   std::optional<std::string> adapters;
   std::optional<std::string> hosts;
   std::optional<std::string> min_traffic;
+  std::optional<std::string> direct_verbs;
   bool check = false;
   bool strict = false;
   bool verbose = false;

@@ -32,6 +32,7 @@ struct Counters {  // NOLINT(clang-analyzer-optin.performance.Padding): there is
   std::atomic<pid_t> command;
   std::atomic<Duration::rep> last_look;  // At sysfs or a list of devices, in steady time.
   std::atomic<bool> has_ranks;
+  std::atomic<bool> missed_direct_verbs;   // A process asked for them while they were hidden.
   std::atomic<bool> empty_receive_failed;  // A message came to a receive of no bytes.
   std::array<Counter, 64> traffic{};       // Packets, or send requests on a real device.
                                            // Of payload. They are counted only for --min-traffic.

@@ -66,6 +66,14 @@ class Plan {
       min_traffic_ = detail::parse_traffic(text);
       if (min_traffic_.in_bytes) need_simulator();
     });
+    io::read_option("--direct-verbs", arguments.direct_verbs, [&](const std::string& text) {
+      need_simulator();
+      const std::string word = detail::folded(text);
+      if (word != "on" && word != "off") detail::reject(text, "on or off");
+      direct_verbs_ = word == "on";
+      if (*direct_verbs_ && !detail::has_mlx5_driver(*profile_))
+        throw std::invalid_argument(fmt::format("{} is not an mlx5 adapter", profile_->name));
+    });
     checks_ = arguments.check || arguments.strict;
     strict_ = arguments.strict;
     seed_ = arguments.seed.value_or(seed_);
@@ -92,6 +100,8 @@ class Plan {
     settings.port_count = std::ssize(ports_);
     settings.has_router = has_router_;
     settings.separate_hosts = separate_hosts_;
+    settings.direct_verbs = simulated() && detail::has_mlx5_driver(*profile_) &&
+                            direct_verbs_.value_or(std::ranges::none_of(rules_, needs_verbs_calls));
     settings.counts_bytes = min_traffic_.in_bytes;
     settings.checks = checks_;
     settings.strict = strict_;
@@ -116,6 +126,15 @@ class Plan {
   }
 
  private:
+  /// A program that writes its own rings makes no call that such a rule could refuse.
+  static bool needs_verbs_calls(const detail::RuleSpec& rule) {
+    const std::string call = rule.call.value_or("");
+    return rule.kind == Kind::queue_full ||
+           (rule.kind == Kind::call_error &&
+            (call.starts_with("ibv_post_") || call == "ibv_poll_cq" ||
+             call == "ibv_req_notify_cq"));
+  }
+
   void need_simulator() const {
     if (!simulated()) {
       throw std::invalid_argument(
@@ -158,6 +177,7 @@ class Plan {
   int adapters_ = 1;
   int separate_hosts_ = 0;
   detail::Traffic min_traffic_;
+  std::optional<bool> direct_verbs_;
   bool checks_ = false;
   bool strict_ = false;
   bool shares_fabric_ = false;

@@ -96,6 +96,7 @@ struct RunSettings {  // NOLINT(clang-analyzer-optin.performance.Padding): there
   std::array<detail::model::PortSetup, detail::model::most_port_setups> ports{};
   bool has_router = false;
   int separate_hosts = 0;  // As --hosts gives them.
+  bool direct_verbs = false;
   bool counts_bytes = false;
   bool checks = false;
   bool strict = false;

@@ -49,6 +49,7 @@ inline std::string replay_line(const Arguments& arguments, const Trial& trial) {
   add("--fabric", given.fabric);
   add("--adapters", given.adapters);
   add("--hosts", given.hosts);
+  add("--direct-verbs", given.direct_verbs);
   add("--time-scale", given.time_scale);
   if (given.seed) add("--seed", std::to_string(*given.seed));
   for (const std::string& fault : given.faults) add("--fault", fault);

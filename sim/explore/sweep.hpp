@@ -94,6 +94,7 @@ class Sweep {
   Trial clean;
   std::vector<Trial> done;
   std::vector<std::string> notes;
+  bool missed_direct_verbs = false;  // In the clean run.
 
  private:
   static Duration childrens_cpu_time() {
@@ -108,6 +109,7 @@ class Sweep {
     cpu_time_ = childrens_cpu_time();
     clean.outcome = attempt.outcome();
     const exec::Session& session = attempt.session();
+    missed_direct_verbs = session.counters().missed_direct_verbs;
     if (!attempt.exited_with_0() || clean.outcome.verdict == Verdict::crash) {
       notes = attempt.summary().lines;
       notes.push_back(fmt::format("the clean run failed, so nothing was explored: {}",

@@ -68,7 +68,8 @@ inline std::vector<QpListing> qps_of(const Journal& journal, SlotId owner) {
   std::vector<QpListing> qps(size_of(file) / sizeof(QpListing));
   if (pread(file.fd(), qps.data(), qps.size() * sizeof(QpListing), 0) < 0) return {};
   std::erase_if(qps, [](const QpListing& qp) {
-    return qp.number == 0 || qp.state > IBV_QPS_ERR || qp.type > IBV_QPT_XRC_RECV;
+    return qp.number == 0 || qp.state > IBV_QPS_ERR ||
+           (qp.type > IBV_QPT_XRC_RECV && qp.type != IBV_QPT_DRIVER);
   });
   std::ranges::sort(qps, {}, &QpListing::number);
   return qps;

@@ -1,11 +1,13 @@
 // What <verbsim/ctl.h> calls. Programs have that header compiled in, so this must stay as it is.
 #include <fcntl.h>
 
+#include <cstdint>
 #include <exception>
 #include <optional>
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <verbsim/core/detail/gpu_ranges.hpp>
 
 #include "ctl/status.hpp"
 #include "exec/stored_text.hpp"
@@ -14,8 +16,18 @@
 namespace verbsim::preload {
 namespace {
 
+/// False for any other operation. For these, the text is an address and the id a length.
+bool marks_gpu_memory(std::string_view operation, long long length, const void* start) {
+  detail::GpuRanges& ranges = detail::GpuRanges::instance();
+  const auto address = reinterpret_cast<std::uintptr_t>(start);
+  if (operation == "mark" && !ranges.mark(address, static_cast<std::uint64_t>(length)))
+    throw std::invalid_argument(detail::bad_gpu_range);
+  if (operation == "unmark" && !ranges.unmark(address))
+    throw std::invalid_argument("no range of GPU memory starts there");
+  return operation == "mark" || operation == "unmark";
+}
+
 long long carry_out(std::string_view operation, long long id, std::string& text) {
-  if (!in_a_run()) throw std::runtime_error("the program is not running under verbsim exec");
   if (id < 0 || id > live::last_rule_id)
     throw std::invalid_argument(fmt::format("there is no rule {}", id));
   const auto rule = static_cast<control::Cause>(id);
@@ -43,6 +55,9 @@ extern "C" long long verbsim_ctl_entry(const char* operation, long long id, cons
     return 0;
   }
   try {
+    if (!verbsim::preload::in_a_run())
+      throw std::runtime_error("the program is not running under verbsim exec");
+    if (verbsim::preload::marks_gpu_memory(operation, id, *text)) return 0;
     result = *text != nullptr ? *text : "";
     const long long number = verbsim::preload::carry_out(operation, id, result);
     *text = result.c_str();

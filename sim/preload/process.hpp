@@ -23,6 +23,7 @@
 #include <utility>
 #include "exec/identity.hpp"
 #include "live/participant.hpp"
+#include "mlx5/front_end.hpp"
 #include "preload/arming.hpp"
 #include "preload/hooks.hpp"
 #include "preload/membership.hpp"
@@ -84,6 +85,7 @@ class Process {
   }
 
   void at_exit() const {
+    if (adapter && started_) adapter->serve_rings();
     if (checker) checker->note_exit();
     // valgrind takes the memory of a thread that still runs for a leak.
     if (adapter && started_ && Tools::has_valgrind()) adapter->end_thread();
@@ -104,6 +106,7 @@ class Process {
       device = adapter = std::make_shared<detail::shared::RealTimeProcess>(
           wire_options(profile), *injection_->cluster, *injection_->trace, mutex(),
           settings_.start);
+      adapter->turn()->state().seed = settings_.seed * 0x9e3779b97f4a7c15U + seed_offset();
       options.simulated = adapter.get();
       options.memlock_limit = [this] { return own_memlock_limit(); };
     } else {
@@ -118,7 +121,12 @@ class Process {
       checker->has_cache = munmap_is_hooked;
       checker->has_other_threads = [this] { return thread_count() > (adapter ? 2 : 1); };
     }
-    return stack.top;
+    if (!adapter || !settings_.direct_verbs) return stack.top;
+    const auto direct = std::make_shared<mlx5::FrontEnd>(stack.top, *adapter);
+    direct->on_new_ring = [this] { adapter->note_new_ring(); };
+    adapter->watch_doorbells({std::bind_front(&mlx5::FrontEnd::serve, direct.get()),
+                              std::bind_front(&mlx5::FrontEnd::ring_count, direct.get())});
+    return direct;
   }
 
   detail::shared::WireOptions wire_options(const Profile& profile) {
@@ -285,7 +293,9 @@ class Process {
   static exec::Reasons::Severity severity_of(const detail::TraceEvent& event) {
     using enum exec::Reasons::Severity;
     if (event.type == detail::Traced::completion) return failure;
-    return event.reason == detail::not_simulated ? probe : handled;
+    return event.reason == detail::not_simulated || event.reason.ends_with(detail::probe_note)
+               ? probe
+               : handled;
   }
 
   void report(const MisuseReport& found) const {

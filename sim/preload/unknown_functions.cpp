@@ -127,6 +127,9 @@ void* own_definition(const char* name, const char* version) {
 
 void* stub_if_unknown(const char* name, const char* version) {
   if (is_private(version) || std::ranges::count(harmless_functions, name) != 0) return nullptr;
+  // A vendor's library checks that the device is its own.
+  if (std::string_view{name}.starts_with("efadv_") || std::strstr(name, "mlx5dv_") != nullptr)
+    return nullptr;
   void* real = find_loaded(c_api::library_of(name), name, version);
   return real != nullptr ? stub_for(real, name) : nullptr;
 }
@@ -185,7 +188,8 @@ bool is_in_rdma_core(const void* address) {
   std::string_view file = place.dli_fname;
   file.remove_prefix(file.rfind('/') + 1);
   // Python's wheels put a hash between the name and ".so".
-  return file.starts_with("libibverbs") || file.starts_with("librdmacm");
+  return std::ranges::any_of(std::array{"libibverbs", "librdmacm", "libmlx5", "libefa"},
+                             [file](const char* name) { return file.starts_with(name); });
 }
 
 }  // namespace verbsim::preload

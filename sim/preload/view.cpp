@@ -38,8 +38,10 @@ std::optional<int> host_of_view(std::string_view path) {
 
 bool concerns_adapter(std::string_view path) {
   using namespace std::string_view_literals;
-  constexpr std::array whole{"/sys/class/infiniband"sv, "/dev/infiniband"sv,
-                             "/sys/class/misc/rdma_cm"sv};
+  constexpr std::array whole{"/sys/class/infiniband"sv,      "/dev/infiniband"sv,
+                             "/sys/class/misc/rdma_cm"sv,    "/sys/kernel/mm/memory_peers"sv,
+                             "/sys/module/nvidia_peermem"sv, "/sys/module/nv_peer_mem"sv,
+                             "/sys/module/efa_nv_peermem"sv};
   constexpr std::array before_domain{"/sys/devices/pci"sv, "/sys/bus/pci/devices/"sv};
   return path == "/sys/bus/pci/devices" || path == "/sys/bus/pci/devices/" ||
          std::ranges::any_of(whole, [&](auto start) { return path.starts_with(start); }) ||

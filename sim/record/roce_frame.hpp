@@ -18,13 +18,16 @@ namespace verbsim::record {
 
 using detail::Operation;
 using detail::Packet;
+using detail::Transport;
 
 inline unsigned transport_bits(const Packet& packet) {
   switch (packet.transport) {
-    case IBV_QPT_RC: return 0x00;
-    case IBV_QPT_UC: return 0x20;
-    case IBV_QPT_UD: return 0x60;
-    default: return 0xa0;
+    case Transport::uc: return 0x20;
+    case Transport::ud: return 0x60;
+    case Transport::xrc_send:
+    case Transport::xrc_recv: return 0xa0;
+    // The headers of DC and SRD are not public, so their packets are shown as RC's.
+    default: return 0x00;
   }
 }
 
@@ -55,8 +58,8 @@ inline unsigned syndrome(const Packet& packet) {
 
 inline void put_request_headers(BigEndian& out, const Packet& packet) {
   const Operation operation = packet.operation;
-  if (packet.transport == IBV_QPT_UD) out.put(4, packet.key).put(4, packet.source_qp);
-  if (packet.transport == IBV_QPT_XRC_SEND) out.put(4, packet.srq);
+  if (packet.transport == Transport::ud) out.put(4, packet.key).put(4, packet.source_qp);
+  if (packet.transport == Transport::xrc_send) out.put(4, packet.srq);
   if (operation == Operation::read || (operation == Operation::write && packet.first))
     out.put(8, packet.address).put(4, packet.key).put(4, packet.length);
   if (operation == Operation::compare_swap || operation == Operation::fetch_add)

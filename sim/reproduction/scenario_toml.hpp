@@ -69,7 +69,8 @@ inline std::string step_toml(const Step& step) {
   }
   entries.add_number("host", static_cast<std::uint64_t>(action.host), 0);
   entries.add_text("cq", action.cq);
-  if (action.qp_type != usual.qp_type) entries.add("type", folded(name(action.qp_type)));
+  if (action.transport != usual.transport)
+    entries.add("type", folded(traits_of(action.transport).name));
   entries.add_number("sends", action.capacity.sends, usual.capacity.sends);
   entries.add_number("receives", action.capacity.receives, usual.capacity.receives);
   entries.add_number("sges", action.capacity.send_sges, usual.capacity.send_sges);

@@ -48,8 +48,10 @@ inline Step step(Action action, std::vector<Expectation> expected = {}, std::uin
 }
 
 inline Step qp_step(std::string name, int host = 0, ibv_qp_type type = IBV_QPT_RC) {
-  return step(
-      {.verb = Verb::create_qp, .subject = std::move(name), .host = Host{host}, .qp_type = type});
+  return step({.verb = Verb::create_qp,
+               .subject = std::move(name),
+               .host = Host{host},
+               .transport = transport_of(type)});
 }
 
 inline Step region_step(std::string name, std::uint64_t size, int host = 0) {

@@ -53,7 +53,7 @@ inline std::vector<Step> steps_to(std::string_view call, const Report& report,
     if (const ibv_qp_init_attr attr = logged_qp(report);
         as_logged || !admit_qp(report.adapter, shape_of(attr))) {
       const ibv_qp_cap& cap = attr.cap;
-      qp.qp_type = attr.qp_type;
+      qp.transport = transport_of(attr.qp_type);
       qp.capacity = {cap.max_send_wr, cap.max_recv_wr, cap.max_send_sge, cap.max_recv_sge,
                      cap.max_inline_data};
     }

@@ -55,8 +55,9 @@ inline void check_faults_fired(const Scenario& scenario, std::vector<RunResult>&
       if (run.kind == RunKind::steps &&
           run.seen.steps_done + run.seen.steps_skipped < scenario.steps.size())
         continue;
+      const ibv_qp_type type = scenario.workload.endpoint.qp_type;
       const bool needs_rc =
-          rule.kind == Kind::retry_exceeded && scenario.workload.endpoint.qp_type != IBV_QPT_RC;
+          rule.kind == Kind::retry_exceeded && (type == IBV_QPT_UC || type == IBV_QPT_UD);
       run.checks.push_back({"fault", run.seen.faults[i].rule + " fires",
                             needs_rc ? "it never fired; only RC has retries" : "it never fired",
                             false});

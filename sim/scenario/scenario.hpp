@@ -98,4 +98,10 @@ struct Scenario {
   std::vector<PlannedRun> runs;
 };
 
+/// The command links neither libmlx5 nor libefa.
+inline void note_qp_type(Scenario& scenario, ibv_qp_type type) {
+  if ((type == qp_type_dc || type == qp_type_srd) && scenario.simulator_only.empty())
+    scenario.simulator_only = "only the simulator runs steps and workloads on DC and SRD";
+}
+
 }  // namespace verbsim::detail

@@ -15,6 +15,7 @@
 #include <utility>
 #include <vector>
 #include <verbsim/core/detail/parse.hpp>
+#include <verbsim/fabric/detail/limits.hpp>
 #include <verbsim/inject/rules/rule_checks.hpp>
 #include <verbsim/inject/rules/rule_keys.hpp>
 #include <verbsim/scenario/detail/profile_file.hpp>
@@ -161,7 +162,11 @@ class ScenarioReader {
                 [&](Text text) {
                   workload_.pattern = static_cast<Pattern>(choose("pattern", text, pattern_names));
                 }),
-         scalar("qp_type", [&](Text text) { endpoint.qp_type = parse_qp_type(text); }),
+         scalar("qp_type",
+                [&](Text text) {
+                  endpoint.qp_type = parse_qp_type(text);
+                  note_qp_type(scenario_, endpoint.qp_type);
+                }),
          count("messages", workload_.messages, 1, most_messages), size("size", workload_.size),
          scalar("receive_size",
                 [&](Text text) {

@@ -7,6 +7,8 @@
 #include <optional>
 #include <string>
 #include <utility>
+#include <verbsim/verbs/detail/driver_transitions.hpp>
+#include "steps/making.hpp"
 #include "steps/objects.hpp"
 
 namespace verbsim::detail::steps {
@@ -26,7 +28,9 @@ inline void modify(StepObjects& objects, const std::string& name, ibv_qp_state s
   const ibv_qp_type type = objects.live(name, &StepObject::qp)->qp_type;
   const Port& port = objects[name].port;
   Modification change{state};
-  if (state == IBV_QPS_INIT)
+  if (state == IBV_QPS_INIT && type == IBV_QPT_DRIVER)
+    change = driver_to_init(objects[name].transport, port, {});
+  else if (state == IBV_QPS_INIT)
     change = type == IBV_QPT_RC ? encode(Rc::Init{}, port) : encode(Uc::Init{}, port);
   apply(objects, name,
         state == IBV_QPS_INIT && type == IBV_QPT_UD ? encode(Ud::Init{}, port) : change);
@@ -38,7 +42,12 @@ inline void connect_one_end(StepObjects& objects, const Action& action, const st
   Port port = objects[name].port;
   port.uses_gid = action.global.value_or(port.uses_gid);
   if (qp->state == IBV_QPS_RESET) modify(objects, name, IBV_QPS_INIT);
-  if (qp->qp_type == IBV_QPT_UD) {
+  if (qp->qp_type == IBV_QPT_DRIVER) {
+    activate_driver_qp(
+        objects[name].transport, IBV_QPS_INIT, port,
+        {.retries = action.retries, .path_mtu = action.mtu, .rnr_timer = action.rnr_timer},
+        [&](const Modification& change) { apply(objects, name, change); });
+  } else if (qp->qp_type == IBV_QPT_UD) {
     apply(objects, name, encode(Ud::ReadyToReceive{}, port));
     apply(objects, name, encode(Ud::ReadyToSend{}, port));
   } else if (qp->qp_type == IBV_QPT_UC) {
@@ -55,8 +64,13 @@ inline void connect_one_end(StepObjects& objects, const Action& action, const st
 }
 
 inline void connect(StepObjects& objects, const Action& action) {
-  connect_one_end(objects, action, action.subject, action.peer);
-  if (action.both_ends) connect_one_end(objects, action, action.peer, action.subject);
+  const auto connect_end = [&](const std::string& own, const std::string& peer) {
+    connect_one_end(objects, action, own, peer);
+    // SRD takes reads and writes only from ports for which it has an address handle.
+    if (objects[own].transport == Transport::srd && !peer.empty()) path_between(objects, own, peer);
+  };
+  connect_end(action.subject, action.peer);
+  if (action.both_ends) connect_end(action.peer, action.subject);
 }
 
 /// At the address of its QP's port, or else at `ip`.

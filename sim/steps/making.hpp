@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <verbsim/verbs/detail/driver_queue_pair.hpp>
 #include "steps/objects.hpp"
 
 namespace verbsim::detail::steps {
@@ -58,15 +59,35 @@ inline void create_qp(StepObjects& objects, const Action& action) {
       action.receive_cq.empty() ? cq : objects.live(action.receive_cq, &StepObject::cq),
       action.srq.empty() ? nullptr : objects.live(action.srq, &StepObject::srq),
       {wanted.sends, wanted.receives, wanted.send_sges, wanted.receive_sges, wanted.inline_bytes},
-      action.qp_type,
+      type_of(action.transport),
       action.signals_all ? 1 : 0};
   ibv_qp_init_attr granted = request;
-  ibv_qp* qp = device.backend().create_qp(process.pd.native(), &granted);
+  ibv_qp_init_attr_ex extended = driver_init_attr(action.transport, process.pd.native(), request);
+  ibv_qp* qp =
+      traits_of(action.transport).type == IBV_QPT_DRIVER
+          ? device.backend().create_driver_qp(device.native(), &extended,
+                                              {action.transport, action.access_key.value_or(0)})
+          : device.backend().create_qp(process.pd.native(), &granted);
   if (qp == nullptr) throw process.failed("ibv_create_qp", errno).qp(request);
   const QpAddress address{port.gid,   port.lid, static_cast<std::uint16_t>(port.mtu),
                           qp->qp_num, 0,        Ud::Init{}.qkey};
-  objects.add(action.subject, {action.host, cq, nullptr, qp, port, address}, "ibv_destroy_qp",
-              &Backend::destroy_qp, qp);
+  objects.add(action.subject,
+              {action.host, cq, nullptr, qp, port, address, action.transport,
+               action.access_key.value_or(0)},
+              "ibv_destroy_qp", &Backend::destroy_qp, qp);
+}
+
+/// From one QP's port to another's. UD makes a new one for each send. EFA allows too few for that.
+inline ibv_ah* path_between(StepObjects& objects, const std::string& from, const std::string& to) {
+  StepObject& sender = objects[from];
+  ibv_ah*& ah = sender.paths[&objects[to]];
+  if (ah != nullptr && sender.transport != Transport::ud) return ah;
+  const StepObjects::Process& process = objects.process(sender.host);
+  ibv_ah_attr path = path_to(sender.port, objects[to].address);
+  ah = process.device.backend().create_ah(process.pd.native(), &path);
+  if (ah == nullptr) throw process.failed("ibv_create_ah", errno).plain();
+  objects.add({}, {sender.host}, "ibv_destroy_ah", &Backend::destroy_ah, ah);
+  return ah;
 }
 
 inline void register_memory(StepObjects& objects, const Action& action) {

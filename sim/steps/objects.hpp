@@ -29,12 +29,15 @@ struct StepObject {
   ibv_qp* qp = nullptr;
   Port port{};
   QpAddress address{};
+  Transport transport = Transport::rc;
+  std::uint64_t access_key = 0;
   std::span<std::byte> bytes{};
   std::uint32_t lkey = 0;
   std::uint32_t rkey = 0;
   std::unique_ptr<Identifier> cm_id{};
   SocketAddress listens_at{};
   std::string accepts_with{};
+  std::map<const StepObject*, ibv_ah*> paths{};  // By peer.
   /// Returns an errno value. Empty once the object is gone.
   std::function<int()> destroy{};
   std::string_view destroying_call{};

@@ -9,6 +9,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+#include <verbsim/core/detail/transports.hpp>
 #include <verbsim/core/units.hpp>
 #include <verbsim/verbs/queue_pair.hpp>
 
@@ -67,7 +68,8 @@ struct Action {
   std::string buffer{};
   std::string remote{};
 
-  ibv_qp_type qp_type = IBV_QPT_RC;
+  Transport transport = Transport::rc;
+  std::optional<std::uint64_t> access_key{};  // Of DC.
   QpCapacity capacity{};
   std::uint32_t entries = 256;
   bool signals_all = false;

@@ -14,6 +14,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+#include <verbsim/core/detail/driver_qp.hpp>
 #include <verbsim/inject/rules/rule_flag.hpp>
 #include <verbsim/scenario/detail/table_reader.hpp>
 #include "scenario/expectations.hpp"
@@ -56,7 +57,7 @@ class StepReader {
   struct Known {
     Verb made_by;
     Host host;
-    ibv_qp_type qp_type;
+    Transport transport;
     std::uint64_t size;
   };
 
@@ -224,7 +225,14 @@ class StepReader {
   }
 
   void add_qp_fields() {
-    key("type", [&](Text text) { action_.qp_type = parse_qp_type(text); });
+    static constexpr auto names = std::to_array<Text>({"rc", "uc", "ud", "dci", "dct", "srd"});
+    key("type", [&](Text text) {
+      using enum Transport;
+      action_.transport =
+          std::array{rc, uc, ud, dci, dct, srd}.at(choose("QP type", text, names, "IBV_QPT_"));
+      note_qp_type(scenario_, type_of(action_.transport));
+    });
+    count("key", action_.access_key, 0, unlimited);
     local("cq", action_.cq, Verb::create_cq);
     local("receive_cq", action_.receive_cq, Verb::create_cq);
     local("srq", action_.srq, Verb::create_srq);
@@ -282,6 +290,7 @@ class StepReader {
     anywhere("remote", action_.remote, Verb::register_memory);
     size("remote_offset", action_.remote_offset, most_memory);
     anywhere("to", action_.peer, Verb::create_qp);
+    count("key", action_.access_key, 0, unlimited);
     count("id", action_.id, 0, unlimited);
     flag("signalled", action_.signalled);
     flag("inline", action_.inlined);
@@ -301,8 +310,9 @@ class StepReader {
             "an SRQ takes only op = \"receive\"");
     require(!action_.buffer.empty() || !action_.size, "a size needs a buffer");
     if (!action_.opcode) return;
-    require((queue.qp_type == IBV_QPT_UD) != action_.peer.empty(),
-            "a send has 'to' on UD, and only there");
+    require(traits_of(queue.transport).connected == action_.peer.empty(),
+            "a send has 'to' on UD, DC and SRD, and only there");
+    require(!action_.access_key || queue.transport == Transport::dci, "only DC has a 'key'");
     require((opcode_of(*action_.opcode) == Opcode::send) == action_.remote.empty(),
             "writes, reads and atomics have 'remote', and sends do not");
   }
@@ -311,8 +321,11 @@ class StepReader {
   void complete() {
     const Verb verb = action_.verb;
     if (verb == Verb::post) check_request();
-    const bool needs_peer = verb == Verb::dial ||
-                            (verb == Verb::connect && find(action_.subject).qp_type != IBV_QPT_UD);
+    require(verb != Verb::create_qp || !action_.access_key || action_.transport == Transport::dct,
+            "only a DCT has a 'key'");
+    const bool needs_peer =
+        verb == Verb::dial ||
+        (verb == Verb::connect && traits_of(find(action_.subject).transport).connected);
     require(!needs_peer || !action_.peer.empty(), "it needs 'to'");
     require(verb != Verb::inject || step_.times == 1, "a fault is injected once; give it a count");
     const bool only_looks = verb >= Verb::await_event && verb <= Verb::inspect;
@@ -324,8 +337,8 @@ class StepReader {
       step_.expectations.insert(step_.expectations.begin(), {"errno", "none"});
     if (verb == Verb::register_memory && !action_.size) action_.size = 64 * KiB;
     if (makes()) {
-      known_.insert_or_assign(action_.subject,
-                              Known{verb, action_.host, action_.qp_type, action_.size.value_or(0)});
+      known_.insert_or_assign(
+          action_.subject, Known{verb, action_.host, action_.transport, action_.size.value_or(0)});
     }
     count_against_limits();
   }

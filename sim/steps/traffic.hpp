@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <cstdint>
 #include <optional>
+#include "steps/making.hpp"
 #include "steps/objects.hpp"
 
 namespace verbsim::detail::steps {
@@ -31,15 +32,17 @@ inline ibv_sge local_range(StepObjects& objects, const Action& action) {
           static_cast<std::uint32_t>(length), buffer.lkey};
 }
 
-inline void address_datagram(StepObjects& objects, const Action& action, ibv_send_wr& wr) {
-  const StepObject& sender = objects[action.subject];
-  const StepObjects::Process& process = objects.process(sender.host);
-  const QpAddress& peer = objects[action.peer].address;
-  ibv_ah_attr path = path_to(sender.port, peer);
-  ibv_ah* ah = process.device.backend().create_ah(process.pd.native(), &path);
-  if (ah == nullptr) throw process.failed("ibv_create_ah", errno).plain();
-  objects.add({}, {sender.host}, "ibv_destroy_ah", &Backend::destroy_ah, ah);
-  wr.wr.ud = {ah, peer.number, peer.qkey};
+inline void address_request(StepObjects& objects, const Action& action, ibv_send_wr& wr) {
+  ibv_ah* ah = path_between(objects, action.subject, action.peer);
+  const StepObject& peer = objects[action.peer];
+  const Transport transport = objects[action.subject].transport;
+  if (transport == Transport::ud) {
+    wr.wr.ud = {ah, peer.address.number, peer.address.qkey};
+    return;
+  }
+  const std::uint64_t key =
+      transport == Transport::dci ? action.access_key.value_or(peer.access_key) : peer.address.qkey;
+  extend(wr, {.ah = ah, .key = key, .qp = peer.address.number});
 }
 
 inline void post(StepObjects& objects, const Action& action) {
@@ -66,9 +69,7 @@ inline void post(StepObjects& objects, const Action& action) {
   wr.opcode = *action.opcode;
   wr.send_flags = (action.signalled ? unsigned{IBV_SEND_SIGNALED} : 0U) |
                   (action.inlined ? unsigned{IBV_SEND_INLINE} : 0U);
-  if (qp->qp_type == IBV_QPT_UD) {
-    address_datagram(objects, action, wr);
-  } else if (!action.remote.empty()) {
+  if (!action.remote.empty()) {
     const StepObject& remote = objects[action.remote];
     const std::uint64_t address =
         reinterpret_cast<std::uintptr_t>(remote.bytes.data()) + action.remote_offset;
@@ -78,6 +79,7 @@ inline void post(StepObjects& objects, const Action& action) {
       wr.wr.rdma = {address, remote.rkey};
     }
   }
+  if (!action.peer.empty()) address_request(objects, action, wr);
   ibv_send_wr* bad = nullptr;
   process.check("ibv_post_send", ibv_post_send(qp, &wr, &bad));
 }

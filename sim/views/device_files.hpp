@@ -52,7 +52,8 @@ inline void write_gids(const Folder& folder, const sim::AdapterState& adapter, i
     interfaces.empty_attribute(name);
     if (!present) continue;
     types.file(name, entry.gid_type == IBV_GID_TYPE_ROCE_V2 ? "RoCE v2" : "IB/RoCE v1");
-    if (adapter.profile.network != Network::infiniband) interfaces.file(name, interface_name);
+    if (adapter.profile.network == Network::roce || adapter.profile.network == Network::iwarp)
+      interfaces.file(name, interface_name);
   }
 }
 
@@ -63,7 +64,8 @@ inline void write_pkeys(const Folder& folder, const Profile& profile) {
 
 /// The others have no management agent, and so none of the attributes that come from one.
 inline bool has_infiniband_driver(const Profile& profile) {
-  return profile.layout != QueueLayout::rxe && !detail::is_irdma(profile.layout);
+  return profile.layout != QueueLayout::rxe && !detail::is_irdma(profile.layout) &&
+         !detail::has_srd(profile);
 }
 
 inline void write_counters(const Folder& folder, const Profile& profile,
@@ -88,7 +90,8 @@ inline void write_port(const Folder& folder, live::HostView& host, int device,
   const char* down = port.link_layer == IBV_LINK_LAYER_ETHERNET ? "Disabled" : "Polling";
   folder.live_file("state", up ? "4: ACTIVE" : "1: DOWN");
   folder.live_file("phys_state", fmt::format("{}: {}", port.phys_state, up ? "LinkUp" : down));
-  folder.file("link_layer", port.link_layer == IBV_LINK_LAYER_ETHERNET ? "Ethernet" : "InfiniBand");
+  constexpr std::array link_layers{"Unknown", "InfiniBand", "Ethernet"};
+  folder.file("link_layer", link_layers.at(port.link_layer));
   folder.file("rate", rate_text(port));
   folder.file("lid", fmt::format("{:#x}", port.lid));
   folder.file("lid_mask_count", port.lmc);
@@ -128,8 +131,9 @@ inline void write_pci_function(const Folder& folder, const Profile& profile) {
     folder.file(fmt::format("{}_link_speed", which), "16.0 GT/s PCIe");
     folder.file(fmt::format("{}_link_width", which), 16);
   }
-  // Every machine has this interface, and its addresses lead to the adapter.
-  (folder / "net").link(interface_name, fs::path{"/sys/class/net"} / interface_name);
+  // Every machine has this interface, and its addresses lead to the adapter. EFA has none.
+  if (!detail::has_srd(profile))
+    (folder / "net").link(interface_name, fs::path{"/sys/class/net"} / interface_name);
 }
 
 inline std::string pci_address(int adapter) {
@@ -146,6 +150,17 @@ inline Folder port_folder(const Folder& top, const Profile& profile, int adapter
          fmt::format("infiniband/{}/ports/{}", sim::device_name(profile, adapter), port);
 }
 
+inline const char* node_type_text(const Profile& profile) {
+  if (profile.network == Network::unspecified) return "7: unspecified";
+  return profile.network == Network::iwarp ? "4: RNIC" : "1: CA";
+}
+
+/// Only where a library reads it. Null for the others.
+inline const char* pci_driver(const Profile& profile) {
+  if (detail::has_srd(profile)) return "efa";
+  return detail::has_mlx5_driver(profile) ? "mlx5_core" : nullptr;
+}
+
 inline void write_adapter(const Folder& top, live::HostView& host, int index) {
   const sim::AdapterState& adapter = host.state();
   const Profile& profile = adapter.profile;
@@ -157,7 +172,9 @@ inline void write_adapter(const Folder& top, live::HostView& host, int index) {
 
   const Folder device = function / "infiniband" / name;
   device.link("device", function);
-  device.file("node_type", profile.network == Network::iwarp ? "4: RNIC" : "1: CA");
+  device.file("node_type", node_type_text(profile));
+  if (const char* driver = pci_driver(profile))
+    function.link("driver", top / "sys/bus/pci/drivers" / driver);
   device.file("node_guid", grouped(&attr.node_guid, sizeof attr.node_guid));
   device.file("sys_image_guid", grouped(&attr.sys_image_guid, sizeof attr.sys_image_guid));
   device.file("node_desc", fmt::format("verbsim host {} {}", adapter.host, name));
@@ -184,6 +201,14 @@ inline void write_adapter(const Folder& top, live::HostView& host, int index) {
   (top / "dev/infiniband").link(node, fs::path{"/dev/null"});
 }
 
+/// The files by which NCCL, UCX and libfabric find a peer-memory module.
+inline void write_peer_memory(const Folder& top, const Profile& profile) {
+  if (profile.gpu_memory != GpuMemory::peer_memory) return;
+  (top / "sys/kernel/mm/memory_peers/nv_mem").file("version", "1.0");
+  (top / "sys/module" / (detail::has_srd(profile) ? "efa_nv_peermem" : "nvidia_peermem"))
+      .file("version", "1.0");
+}
+
 /// Libraries tell machines apart by their names and boot ids.
 inline void write_identity(const Folder& top, int host) {
   std::string boot_id = "00000000-0000-4000-8000-000000000000";
@@ -200,6 +225,7 @@ inline Tree describe_host(live::HostView& host, bool is_separate) {
   top / "sys/class/infiniband";
   top / "sys/bus/pci/devices";
   for (const int index : host.adapters()) write_adapter(top, host, index);
+  write_peer_memory(top, host.state().profile);
   if (is_separate) write_identity(top, host.state().host);
   // hwloc finds PCI devices by listing this folder, so the view's must have the machine's too.
   // The dot keeps this path from being led to the view.

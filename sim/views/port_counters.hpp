@@ -135,6 +135,20 @@ inline NamedCounts rxe_counters(const live::PortTotals& port) {
           {"rdma_recvs", port.received(send)}};
 }
 
+inline NamedCounts efa_counters(const live::PortTotals& port) {
+  using enum detail::model::Counter;
+  using enum detail::Operation;
+  return {{"tx_bytes", port[xmit_bytes]},
+          {"tx_pkts", port[xmit_packets]},
+          {"rx_bytes", port[rcv_bytes]},
+          {"rx_pkts", port[rcv_packets]},
+          {"rx_drops", port[out_of_buffer]},
+          {"send_wrs", port.sent(send)},
+          {"recv_wrs", port.received(send)},
+          {"retrans_timeout_events", port[ack_timeouts]},
+          {"unresponsive_remote_events", port[retries_exceeded]}};
+}
+
 /// Those of `hw_counters/`. qib has none.
 inline NamedCounts driver_counters(const Profile& profile, const live::PortTotals& port) {
   switch (profile.layout) {
@@ -143,6 +157,7 @@ inline NamedCounts driver_counters(const Profile& profile, const live::PortTotal
     case QueueLayout::irdma_gen1:
     case QueueLayout::irdma_gen2: return irdma_counters(port);
     case QueueLayout::rxe: return rxe_counters(port);
+    case QueueLayout::efa: return efa_counters(port);
     case QueueLayout::rdmavt: break;
   }
   return {};

@@ -33,7 +33,11 @@ inline constexpr std::uint32_t block_count = (1U << 24U) / block_size - 1;
 /// Everything in it is open to all: the folder around it keeps other users out.
 class MeetingPlace final : public sim::Directory {
  public:
-  MeetingPlace(int host, std::uint32_t first_block) : host_(host), first_block_(first_block) {}
+  /// EFA's QP numbers have 16 bits, which leaves room for 63 processes.
+  MeetingPlace(int host, std::uint32_t first_block, bool has_short_numbers = false)
+      : host_(host),
+        first_block_(first_block),
+        blocks_(has_short_numbers ? (1U << 16U) / block_size : block_count) {}
 
   /// A descriptor goes on working in a process that drops its privileges.
   void enter(File folder) { folder_ = KeptFile{std::move(folder)}; }
@@ -72,8 +76,8 @@ class MeetingPlace final : public sim::Directory {
     std::uint32_t block = first_block_;
     // Only a hint, which keeps a dead process's numbers out of use for as long as it can.
     if (syscall(SYS_pread64, claims_.fd(), &block, sizeof block, 0) < 0) return 0;
-    for (std::uint32_t tried = 1; tried < block_count; ++tried) {
-      block = block % (block_count - 1) + 1;
+    for (std::uint32_t tried = 1; tried < blocks_; ++tried) {
+      block = block % (blocks_ - 1) + 1;
       if (!lock(F_WRLCK, block, 1)) continue;
       syscall(SYS_pwrite64, claims_.fd(), &block, sizeof block, 0);
       unlinkat(folder_.fd(), name_of(block).c_str(), 0);
@@ -175,6 +179,7 @@ class MeetingPlace final : public sim::Directory {
   KeptFile folder_;
   int host_;
   std::uint32_t first_block_;
+  std::uint32_t blocks_;
   KeptFile claims_;
   std::uint32_t member_ = 0;
 };

@@ -25,20 +25,22 @@ struct RecordHeader {
       destination_port_index;
   std::uint8_t service_level, traffic_class, hop_limit;
   std::uint8_t annex;  // Its size, or 0.
+  std::uint8_t read_depth;
 
   [[nodiscard]] std::uint64_t size() const { return sizeof(RecordHeader) + annex + payload; }
 };
 
-/// For atomics, XRC and multicast.
+/// For atomics, multicast, XRC, DC and SRD.
 struct RecordAnnex {
   std::uint64_t operand, compare;
   GidBytes group;
-  std::uint64_t srq;
+  std::uint32_t srq, first_psn;
+  std::uint64_t session, session_key;
 };
 
 inline std::uint8_t annex_size(const Packet& packet) {
-  const bool needed =
-      (packet.operand | packet.compare | packet.srq) != 0 || packet.route.multicast();
+  const bool needed = (packet.operand | packet.compare | packet.srq | packet.session.id) != 0 ||
+                      packet.route.multicast();
   return needed ? sizeof(RecordAnnex) : 0;
 }
 
@@ -66,7 +68,8 @@ inline void write_record(const Packet& packet, Condition condition, std::byte* t
   dma_read({to + sizeof(RecordHeader) + annex, packet.payload.size()}, packet.payload.data());
   if (annex != 0) {
     new (to + sizeof(RecordHeader))
-        RecordAnnex{packet.operand, packet.compare, route.group, packet.srq};
+        RecordAnnex{packet.operand,           packet.compare,    route.group,       packet.srq,
+                    packet.session.first_psn, packet.session.id, packet.session.key};
   }
   new (to) RecordHeader{packet.address,
                         static_cast<std::uint32_t>(packet.payload.size()),
@@ -89,12 +92,13 @@ inline void write_record(const Packet& packet, Condition condition, std::byte* t
                         route.service_level,
                         route.traffic_class,
                         route.hop_limit,
-                        annex};
+                        annex,
+                        packet.read_depth};
 }
 
 inline bool is_sound(const RecordHeader& header) {
   return header.operation <= static_cast<std::uint8_t>(Operation::management) &&
-         header.transport <= IBV_QPT_XRC_RECV &&
+         header.transport < transport_table.size() &&
          header.condition <= static_cast<std::uint8_t>(Condition::receiver_not_ready) &&
          header.rnr_timer < 32 && header.psn <= psn_mask && header.source >= 0 &&
          header.source < most_hosts &&
@@ -115,7 +119,7 @@ inline std::uint64_t read_record(std::span<const std::byte> bytes, Packet& packe
   if (header.annex != 0) std::memcpy(&annex, bytes.data() + sizeof header, sizeof annex);
   condition = static_cast<Condition>(header.condition);
   packet.operation = static_cast<Operation>(header.operation);
-  packet.transport = static_cast<ibv_qp_type>(header.transport);
+  packet.transport = static_cast<Transport>(header.transport);
   packet.source = header.source;
   packet.route = {.host = header.host,
                   .source_port_index = header.source_port_index,
@@ -130,7 +134,9 @@ inline std::uint64_t read_record(std::span<const std::byte> bytes, Packet& packe
   packet.rnr_timer = header.rnr_timer;
   packet.pkey = header.pkey;
   packet.immediate = header.immediate;
-  packet.srq = static_cast<std::uint32_t>(annex.srq);
+  packet.srq = annex.srq;
+  packet.read_depth = header.read_depth;
+  packet.session = {annex.session, annex.session_key, annex.first_psn & psn_mask};
   packet.key = header.key;
   packet.length = header.length;
   packet.address = header.address;

@@ -3,6 +3,7 @@
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
+#include <poll.h>
 #include <algorithm>
 #include <cerrno>
 #include <cstddef>
@@ -139,11 +140,12 @@ class Peers {
   [[nodiscard]] bool intact() const { return events_fd() >= 0; }
 
   /// Until there is something to attend to. -1 is for ever. False if it is not `intact`.
-  [[nodiscard]] bool sleep(int milliseconds) const {
-    epoll_event event{};
-    const int fd = events_fd();
-    if (fd >= 0) epoll_wait(fd, &event, 1, milliseconds);
-    return fd >= 0 || intact();
+  [[nodiscard]] bool sleep(Duration limit) const {
+    pollfd events{events_fd(), POLLIN, 0};
+    timespec span = to_timespec(limit);
+    if (events.fd >= 0)
+      syscall(SYS_ppoll, &events, 1, limit != forever ? &span : nullptr, nullptr, 0);
+    return events.fd >= 0 || intact();
   }
 
   void wake() const { send_token(alarm_.fd()); }

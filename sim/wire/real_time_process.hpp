@@ -19,6 +19,7 @@
 #include <verbsim/core/detail/thread_guard.hpp>
 #include <verbsim/device/simulated_backend.hpp>
 #include "wire/busy_polling.hpp"
+#include "wire/doorbell_watch.hpp"
 #include "wire/run_clock.hpp"
 #include "wire/shared_wire.hpp"
 
@@ -85,6 +86,22 @@ class RealTimeProcess final : public sim::SimulatedBackend {
     contenders_ = 0;
   }
 
+  /// For a front end that gives the program rings. Call it before `join`.
+  void watch_doorbells(DoorbellWatch watch) { doorbells_ = std::move(watch); }
+
+  /// During a turn.
+  void note_new_ring() {
+    doorbells_.note_activity(now());
+    has_rings_ = true;
+    if (wire_.peers() != nullptr) wire_.peers()->wake();
+  }
+
+  /// At exit. Hardware would long since have sent what the program rang last.
+  void serve_rings() {
+    const Turn turn{*this};
+    if (has_rings_) static_cast<void>(doorbells_.serve());
+  }
+
   ConnectionManager* connection_manager() override { return &manager_; }
   Duration now() override { return clock_.now(); }
 
@@ -148,6 +165,7 @@ class RealTimeProcess final : public sim::SimulatedBackend {
   }
 
   [[gnu::hot, gnu::flatten]] int poll(sim::Cq& cq, int wanted, ibv_wc* into) override {
+    if (cq.has_ring) return sim::poll(cq, wanted, into);
     bool idle = false;
     int count = 0;
     {
@@ -218,10 +236,9 @@ class RealTimeProcess final : public sim::SimulatedBackend {
     pthread_setname_np(pthread_self(), thread_name);
     if (DebuggingTools::active != nullptr) DebuggingTools::active->hide();
     for (auto& process = *static_cast<RealTimeProcess*>(self); !process.stopping_;) {
-      const int milliseconds = process.work();
+      const Duration pause = process.work();
       if (process.contenders_ > 0) sched_yield();
-      if (milliseconds != 0 && !process.stopping_ && !process.wire_.peers()->sleep(milliseconds))
-        break;
+      if (pause != Duration{} && !process.stopping_ && !process.wire_.peers()->sleep(pause)) break;
       if (process.caught_up_) process.hang_back();
     }
     if (DebuggingTools::active != nullptr) DebuggingTools::active->reveal();
@@ -235,8 +252,8 @@ class RealTimeProcess final : public sim::SimulatedBackend {
     }
   }
 
-  /// One round of the thread. Returns how long it may sleep, as epoll takes it.
-  int work() {
+  /// One round of the thread. Returns how long it may sleep.
+  Duration work() {
     using namespace std::chrono_literals;
     const Turn turn{*this};
     const Duration time = turn->state().now;
@@ -246,27 +263,40 @@ class RealTimeProcess final : public sim::SimulatedBackend {
       wire_.attend();
       attended_ = time;
     }
-    const std::size_t found = wire_.receive(batch);
+    const std::size_t found = has_rings_ ? serve_and_receive(time) : wire_.receive(batch);
     wire_.finish();
     if (wire_.writes_landed() != writes) busy_polling_.thread_landed_a_write(time);
     // A stream's next packets come sooner than a doorbell would wake us.
-    if (found >= batch / 4 && !polled_) streaming_until_ = time + 50us;
+    if (found >= batch / 4 && !polled_ && !has_rings_) streaming_until_ = time + 50us;
     caught_up_ = time < streaming_until_ && found < batch;
-    if (time < streaming_until_) return 0;
+    if (time < streaming_until_) return {};
 
     // While the program polls, only one-sided operations need us: it may stop, and spin on memory.
-    const bool watched = std::exchange(polled_, false) && time > last_armed_ + 100ms;
+    const bool watched = std::exchange(polled_, false) && time > last_armed_ + 100ms && !has_rings_;
     if (!ask(watched ? Attention::for_one_sided : Attention::always) && (!watched || found == 0)) {
       polled_ = watched;
-      return 0;
+      return {};
     }
     thread_wakes_at_ =
         std::max(time + 1ns, std::min(wire_.next_deadline(), watched ? time + 1ms : forever));
     slept_ = true;
-    if (thread_wakes_at_ == forever) return -1;
-    return static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(
-                                std::min<Duration>(thread_wakes_at_ - time, 1h))
-                                .count());
+    const Duration nap = has_rings_ ? doorbells_.nap(time) : forever;
+    if (thread_wakes_at_ == forever) return nap;
+    // Only SRD's timers, which release the packets that it holds back, need to be finer.
+    const Duration pause = std::min<Duration>(thread_wakes_at_ - time, 1h);
+    return std::min<Duration>(nap, has_srd(turn->state().profile)
+                                       ? pause
+                                       : std::chrono::ceil<std::chrono::milliseconds>(pause));
+  }
+
+  std::size_t serve_and_receive(Duration time) {
+    if (!std::exchange(wakes_promptly_, true)) DoorbellWatch::wake_promptly();
+    bool busy = doorbells_.serve();
+    const std::size_t found = wire_.receive(batch);
+    wire_.finish();
+    busy |= doorbells_.serve();
+    if (busy || found != 0) doorbells_.note_activity(time);
+    return found;
   }
 
   ThreadGuard& mutex_;
@@ -283,6 +313,9 @@ class RealTimeProcess final : public sim::SimulatedBackend {
   Duration last_armed_ = -std::chrono::seconds{1};
 
   BusyPolling busy_polling_;
+  DoorbellWatch doorbells_;
+  bool has_rings_ = false;
+  bool wakes_promptly_ = false;
 
   Attention asked_ = Attention::always;
   bool slept_ = true;

@@ -57,7 +57,7 @@ class SharedWire final : private sim::Carrier, private Egress {
  public:
   SharedWire(WireOptions options, model::Cluster& cluster, TraceLog& trace)
       : options_(std::move(options)),
-        place_(options_.host, options_.first_block),
+        place_(options_.host, options_.first_block, has_srd(options_.profile)),
         timeouts_(options_.time_scale,
                   [this](const sim::Unanswered& sender, std::uint64_t ticket) {
                     return progress_of(sender, ticket);
@@ -196,9 +196,8 @@ class SharedWire final : private sim::Carrier, private Egress {
     if (const OutboundLink* link = peers_ ? peers_->link_to(qp) : nullptr) {
       if (link->has_acted_on(ticket)) return PeerProgress::caught_up;
       // Behind a dead link, it makes no difference that the peer is stopped.
-      const sim::Qp* own = node_.adapter.state().find_qp(sender.qp);
-      const bool cut_off = own != nullptr && sender.waited >= sender.timeout &&
-                           forwarding_.is_cut(options_.host, own->route, now());
+      const bool cut_off = sender.route.host != no_host && sender.waited >= sender.timeout &&
+                           forwarding_.is_cut(options_.host, sender.route, now());
       return cut_off ? PeerProgress::dead : PeerProgress::behind;
     }
     // A packet that a rule holds back has not yet opened its link.
@@ -316,6 +315,9 @@ class SharedWire final : private sim::Carrier, private Egress {
       unreached_.insert(packet.destination_qp);
       return 0;
     }
+    // The peer's adapter outlives its process, and says that the QP is gone.
+    if (condition == Condition::intact && sim::wants_srd_answer(packet))
+      own_.extend().assign(sim::bad_destination_nak(node_.adapter.state(), packet), condition);
     return drop(packet, fmt::format("no live process on this --fabric has QP {:#x}",
                                     packet.destination_qp));
   }

@@ -20,7 +20,8 @@ inline bool fails_behind_another(const verbsim::Profile& profile, sim::Qp& qp) {
   sim::RequesterState& sends = qp.requester;
   if (sends.cursor == 0 || sends.cursor == sends.queue.size()) return false;
   const sim::SendWqe& next = sends.queue[sends.cursor];
-  return next.started || next.is_local() || sim::check_opcode(profile, qp.qp_type, next.wr.opcode);
+  return next.started || next.is_local() ||
+         sim::check_opcode(profile, qp.transport, next.wr.opcode);
 }
 
 /// A read or atomic with a bad buffer fails only when its answer comes. On a wire later requests

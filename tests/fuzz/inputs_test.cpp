@@ -23,7 +23,7 @@ BOOST_AUTO_TEST_CASE(are_all_handled) {
 BOOST_AUTO_TEST_CASE(an_answer_to_an_unreliable_qp_is_dropped) {
   fuzz::Victim victim;
   victim.take({.operation = fuzz::Operation::nak_access,
-               .transport = IBV_QPT_UC,
+               .transport = fuzz::Transport::uc,
                .source = 0,
                .destination_qp = 1});
   BOOST_CHECK_NO_THROW(victim.check());

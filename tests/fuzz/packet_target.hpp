@@ -41,7 +41,7 @@ class Victim {
     if (packet.destination_qp < numbers.size())
       packet.destination_qp = numbers.at(packet.destination_qp);
     if (packet.key == 0)
-      packet.key = packet.transport == IBV_QPT_UD ? Ud::Init{}.qkey : region_.remote().key;
+      packet.key = packet.transport == Transport::ud ? Ud::Init{}.qkey : region_.remote().key;
     packet.address += region_.remote().address;
     network_->node(0).land(packet, condition);
     network_->watch_timers(0);

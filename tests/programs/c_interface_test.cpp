@@ -206,14 +206,12 @@ BOOST_FIXTURE_TEST_CASE(what_is_not_simulated_says_so, Loopback) {
   ibv_alloc_dm_attr device_memory{64, 0, 0};
   ibv_wq_init_attr queue{};
   ibv_flow_attr flow{};
-  ibv_td_init_attr domain{};
   ibv_counters_init_attr counters{};
   ibv_ece options{};
   ibv_qp_rate_limit_attr rate{};
   BOOST_TEST(refused(ibv_alloc_dm(context, &device_memory)));
   BOOST_TEST(refused(ibv_create_wq(context, &queue)));
   BOOST_TEST(refused(ibv_create_flow(qp.native(), &flow)));
-  BOOST_TEST(refused(ibv_alloc_td(context, &domain)));
   BOOST_TEST(refused(ibv_create_counters(context, &counters)));
   BOOST_TEST(refused(ibv_alloc_null_mr(pd.native())));
   BOOST_TEST(refused(ibv_import_pd(context, 1)));

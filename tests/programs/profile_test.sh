@@ -7,7 +7,7 @@ cd "$scratch" || exit
 # What ibv_devinfo prints, imported, makes it print the same again.
 devinfo() { run --profile "$1" -- ibv_devinfo -v 2>/dev/null; }
 check 0 "" into profiles "$verbsim" profile list
-check 0 8 grep -c . profiles
+check 0 11 grep -c . profiles
 mapfile -t profiles < <(cut -d' ' -f1 profiles)
 for profile in "${profiles[@]}"; do
   devinfo "$profile" >original

@@ -1,12 +1,12 @@
 #!/bin/bash
 # rdma-core's own suite runs to its end, and fails only where docs/fidelity.md says. The arguments
-# are verbsim, a profile, its device and the least number of passes.
+# are verbsim, a profile, its device, the least number of passes, and a GID index if it is not 1.
 # shellcheck source=tests/programs/exec.sh
 source "$(dirname "$0")/exec.sh"
 cd "$scratch" || exit
 cp -r /usr/share/doc/rdma-core/tests . && gunzip tests/*.gz
 
-check 1 "Ran " run --profile "$2" -- /usr/bin/python3 tests/run_tests.py --dev "$3" --gid 1
+check 0 "Ran " run --profile "$2" -- sh -c '"$@" || :' - /usr/bin/python3 tests/run_tests.py --dev "$3" --gid "${5:-1}"
 ran=$(grep -oP '^Ran \K\d+' output) skipped=$(grep -oP 'skipped=\K\d+' output)
 cp output report
 grep -oP '^(ERROR|FAIL): \K\w+' report >failures

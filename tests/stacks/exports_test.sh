@@ -16,4 +16,15 @@ is_covered() { grep -qxF -e "$1" -e "${1%@@*}" "$scratch/ours" "$scratch/harmles
 while read -r function; do
   check 0 "" is_covered "$function"
 done < <(awk '!/PRIVATE/ || /^ibv_query_gid_type@/' "$scratch/theirs")
+
+# Of libmlx5 and libefa, we stand in for all that can be given a simulated object.
+takes_verbs_objects() {
+  tr -s '\n\t ' ' ' <"$1" | grep -oP '\b_?(mlx5|efa)dv_\w+(?=\( ?struct ibv_(context|device|pd|qp|qp_ex|cq|cq_ex|srq|ah|mr) ?\*)'
+}
+for library in mlx5 efa; do
+  takes_verbs_objects "$2/include/infiniband/${library}dv.h" | sed 's/.*/^&@@/' >"$scratch/patterns"
+  functions_of "$2/lib/lib$library.so.1" | grep -f "$scratch/patterns" >"$scratch/theirs"
+  check 0 "dv_query_device@@" cat "$scratch/theirs"
+  while read -r function; do check 0 "" is_covered "$function"; done <"$scratch/theirs"
+done
 finish

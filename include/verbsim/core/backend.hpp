@@ -54,10 +54,14 @@ class Backend : public detail::LayerHooks {
   virtual ibv_pd* alloc_pd(ibv_context* context) = 0;
   virtual ibv_pd* alloc_parent_domain(ibv_context* context, ibv_parent_domain_init_attr* attr) = 0;
   virtual int dealloc_pd(ibv_pd* pd) = 0;
+  virtual ibv_td* alloc_td(ibv_context* context, ibv_td_init_attr* attr) = 0;
+  virtual int dealloc_td(ibv_td* td) = 0;
   virtual ibv_xrcd* open_xrcd(ibv_context* context, ibv_xrcd_init_attr* attr) = 0;
   virtual int close_xrcd(ibv_xrcd* xrcd) = 0;
   virtual ibv_mr* reg_mr(ibv_pd* pd, void* address, std::size_t length, std::uint64_t iova,
                          unsigned access) = 0;
+  virtual ibv_mr* reg_dmabuf_mr(ibv_pd* pd, std::uint64_t offset, std::size_t length,
+                                std::uint64_t iova, int fd, unsigned access) = 0;
   /// Returns 0, or an ibv_rereg_mr_err_code with `errno` set.
   virtual int rereg_mr(ibv_mr* mr, int flags, ibv_pd* pd, void* address, std::size_t length,
                        int access) = 0;

@@ -100,7 +100,13 @@ constexpr std::string_view name(ibv_qp_state state) {
 constexpr std::string_view name(ibv_wr_opcode opcode) {
   return detail::name_at(detail::opcode_names, opcode);
 }
+/// Verbs has the one type IBV_QPT_DRIVER for both. Rules and endpoints tell them apart by these.
+inline constexpr auto qp_type_dc = static_cast<ibv_qp_type>(16);
+inline constexpr auto qp_type_srd = static_cast<ibv_qp_type>(17);
+
 constexpr std::string_view name(ibv_qp_type type) {
+  if (type == qp_type_dc) return "DC";
+  if (type == qp_type_srd) return "SRD";
   switch (type) {
     case IBV_QPT_RC: return "RC";
     case IBV_QPT_UC: return "UC";
@@ -108,6 +114,7 @@ constexpr std::string_view name(ibv_qp_type type) {
     case IBV_QPT_RAW_PACKET: return "RAW_PACKET";
     case IBV_QPT_XRC_SEND: return "XRC_SEND";
     case IBV_QPT_XRC_RECV: return "XRC_RECV";
+    case IBV_QPT_DRIVER: return "DRIVER";
     default: return "UNKNOWN";
   }
 }

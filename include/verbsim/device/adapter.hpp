@@ -4,7 +4,6 @@
 #include <infiniband/verbs.h>
 
 #include <algorithm>
-#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -18,6 +17,7 @@
 #include <verbsim/device/async_events.hpp>
 #include <verbsim/device/completer.hpp>
 #include <verbsim/device/completions.hpp>
+#include <verbsim/device/dispatch.hpp>
 #include <verbsim/device/handles.hpp>
 #include <verbsim/device/identity.hpp>
 #include <verbsim/device/modify_qp.hpp>
@@ -74,6 +74,10 @@ class Adapter {
   /// Hears of an adapter's event once for each context that gets it.
   std::function<void(int adapter, const model::AdapterEvent&)> on_event;
 
+  /// A request has come to a QP that has no receive. Hardware would read the doorbell record now,
+  /// so a front end may post receives from here.
+  std::function<void(Qp&)> on_no_receive;
+
   bool overrun(Cq& cq, const ibv_wc& lost) {
     const bool survives = overrun_at(state_, cq, lost);
     fail_overrun_qps();
@@ -98,16 +102,16 @@ class Adapter {
     return code;
   }
 
-  template <class Wr>
-  bool post_fast(Qp& qp, const Wr* list) {
+  bool post_fast(Qp& qp, const ibv_send_wr* list) {
     if (list == nullptr || list->next != nullptr || misses_doorbell(state_.profile, qp) ||
         !queue_fast(state_, qp, *list))
       return false;
-    if constexpr (std::same_as<Wr, ibv_send_wr>) {
-      Requester{state_, qp}.run();
-      fail_overrun_qps();
-    }
+    Requester{state_, qp}.run();
+    fail_overrun_qps();
     return true;
+  }
+  static bool post_fast(Qp& qp, const ibv_recv_wr* list) {
+    return list != nullptr && list->next == nullptr && queue_fast(qp, *list);
   }
   static bool post_fast(Srq& /*srq*/, const ibv_recv_wr* /*list*/) { return false; }
 
@@ -128,7 +132,7 @@ class Adapter {
       if (code == 0 && bad != nullptr) *bad = profile.names_early_request ? list : nullptr;
       return state_.refuse("ibv_post_send", early, qp.qp_num);
     }
-    Requester{state_, qp}.run();
+    run_requester(state_, qp);
     if (qp.attr.qp_state == IBV_QPS_ERR || qp.attr.qp_state == IBV_QPS_SQE) flush_sends(state_, qp);
     fail_overrun_qps();
     return code;
@@ -171,19 +175,18 @@ class Adapter {
   void receive(const Packet& packet, std::string_view not_ready = {}) {
     Qp* qp = state_.find_qp(packet.destination_qp);
     if (qp == nullptr) {
-      state_.drop(packet,
-                  fmt::format("no QP {:#x} on host {}", packet.destination_qp, state_.host));
+      turn_away(state_, packet,
+                fmt::format("no QP {:#x} on host {}", packet.destination_qp, state_.host));
     } else if (std::string reason = why_not_for(*qp, packet); !reason.empty()) {
-      state_.drop(packet, std::move(reason));
+      turn_away(state_, packet, std::move(reason));
     } else if (const std::uint16_t own = pkey_at(state_.profile, qp->attr.pkey_index);
                state_.profile.checks_pkey_index && !pkeys_match(own, packet.pkey)) {
       state_.count(qp->port_index, model::Counter::pkey_violations);
       state_.drop(packet,
                   fmt::format("its P_Key {:#x} does not match the QP's {:#x}", packet.pkey, own));
-    } else if (is_request(packet.operation)) {
-      Responder{state_, *qp, packet}.run(not_ready);
     } else {
-      Completer{state_, *qp}.receive(packet);
+      if (on_no_receive && is_request(packet.operation) && has_no_receive(*qp)) on_no_receive(*qp);
+      deliver(state_, *qp, packet, not_ready);
     }
     fail_overrun_qps();
   }
@@ -201,7 +204,7 @@ class Adapter {
       if (qp == nullptr || qp->timer_queued != queued) continue;
       qp->timer_queued = forever;
       if (qp->requester.deadline <= state_.now) {
-        Completer{state_, *qp}.expire();
+        expire_timer(state_, *qp);
       } else {
         state_.set_deadline(*qp, qp->requester.deadline);
       }
@@ -225,44 +228,17 @@ class Adapter {
     return 0;
   }
 
-  static ibv_qp_type peer_type(ibv_qp_type type) {
-    if (type == IBV_QPT_XRC_SEND) return IBV_QPT_XRC_RECV;
-    return type == IBV_QPT_XRC_RECV ? IBV_QPT_XRC_SEND : type;
-  }
-
   [[nodiscard]] bool is_from_peer(const Qp& qp, const Packet& packet) const {
     const Route& route = packet.route;
-    return packet.transport == qp.qp_type && route.destination_port_index == qp.port_index &&
+    return packet.transport == qp.transport && route.destination_port_index == qp.port_index &&
            packet.source == qp.route.host &&
            route.source_port_index == qp.route.destination_port_index &&
            route.ipv4 == qp.route.ipv4 && route.roce_v1 == qp.route.roce_v1 &&
            pkeys_match(pkey_at(state_.profile, qp.attr.pkey_index), packet.pkey);
   }
 
-  static std::string why_not_for(const Qp& qp, const Packet& packet) {
-    const ibv_qp_state state = qp.attr.qp_state;
-    const Route& route = packet.route;
-    if (state < (is_request(packet.operation) ? IBV_QPS_RTR : IBV_QPS_RTS) || state == IBV_QPS_ERR)
-      return fmt::format("the QP is in {}", name(state));
-    if (qp.qp_type != peer_type(packet.transport))
-      return fmt::format("it is {}, and the QP is {}", name(packet.transport), name(qp.qp_type));
-    if (!is_request(packet.operation) && !is_reliable(qp.qp_type))
-      return "it is an answer, and only reliable QPs take those";
-    if (route.destination_port_index != qp.port_index)
-      return "it came to another port than the QP's";
-    if (qp.qp_type == IBV_QPT_UD) {
-      return route.multicast() && !is_attached(qp, route.group)
-                 ? "the QP is not attached to its group"
-                 : "";
-    }
-    if (qp.route.host != packet.source ||
-        qp.route.destination_port_index != route.source_port_index) {
-      return fmt::format("it is from a port of host {} where the QP's path does not lead",
-                         packet.source);
-    }
-    if (qp.route.ipv4 != route.ipv4 || qp.route.roce_v1 != route.roce_v1)
-      return "its GID and the QP's differ in RoCE or IP version";
-    return {};
+  static bool has_no_receive(const Qp& qp) {
+    return (qp.srq != nullptr ? as<Srq>(qp.srq).receives : qp.responder.receives).empty();
   }
 
   /// Done last, so that no QP changes state under the code that overran its CQ.

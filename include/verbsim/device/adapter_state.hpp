@@ -2,10 +2,12 @@
 
 #include <infiniband/verbs.h>
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <queue>
 #include <string>
 #include <string_view>
@@ -35,6 +37,7 @@ struct AdapterState {
   Wire wire{};
   model::Cluster* cluster = nullptr;
   TraceLog* trace = nullptr;
+  std::uint64_t seed = 1;  // Decides the order of SRD's packets.
   Duration now{};
   Memory memory{host};
   Windows windows{};
@@ -42,6 +45,10 @@ struct AdapterState {
   NumberedTable<Qp> qps{};
   std::priority_queue<Timer, std::vector<Timer>, std::greater<>> timers{};
   std::vector<Cq*> overruns{};  // Whose QPs have yet to fail.
+  std::uint64_t last_session = 0;
+  std::vector<std::byte> mixed_payload{};  // Of the latest packet from inline and other segments.
+  /// How many address handles each PD has for each port, by the port's serial. Only EFA counts.
+  std::map<std::pair<const ibv_pd*, std::uint16_t>, std::size_t> known_ports{};
 
   [[nodiscard]] Qp* find_qp(std::uint32_t number) const { return qps.find(number); }
 
@@ -106,22 +113,50 @@ struct AdapterState {
   /// `operation` is a bit of ibv_odp_transport_cap_bits.
   [[nodiscard]] Reach reach(const Qp& qp, unsigned operation) const {
     unsigned paged = profile.odp_xrc;
-    if (qp.qp_type == IBV_QPT_RC) paged = profile.odp_rc;
-    if (qp.qp_type == IBV_QPT_UC) paged = profile.odp_uc;
-    if (qp.qp_type == IBV_QPT_UD) paged = profile.odp_ud;
+    if (qp.transport == Transport::rc) paged = profile.odp_rc;
+    if (qp.transport == Transport::uc) paged = profile.odp_uc;
+    if (qp.traits().datagram) paged = profile.odp_ud;
     return {qp.pd, (paged & operation) != 0};
   }
 
   /// A packet from `qp` to the peer it is connected to.
   [[nodiscard]] Packet packet_from(const Qp& qp, Operation operation, std::uint64_t psn) const {
     return {.operation = operation,
-            .transport = qp.qp_type,
+            .transport = qp.transport,
             .source = host,
             .route = qp.route,
             .source_qp = qp.qp_num,
             .destination_qp = qp.attr.dest_qp_num,
             .psn = static_cast<std::uint32_t>(psn & psn_mask),
             .pkey = pkey_at(profile, qp.attr.pkey_index)};
+  }
+
+  /// From the QP that a request was for, which need not exist, back the way that it came.
+  [[nodiscard]] Packet answer_to(const Packet& request, Operation operation,
+                                 std::uint64_t psn) const {
+    Packet answer{.operation = operation,
+                  .transport = traits_of(request.transport).peer,
+                  .source = host,
+                  .route = request.route,
+                  .source_qp = request.destination_qp,
+                  .destination_qp = request.source_qp,
+                  .psn = static_cast<std::uint32_t>(psn & psn_mask),
+                  .pkey = request.pkey,
+                  .session = {.id = request.session.id}};
+    answer.route.host = request.source;
+    std::swap(answer.route.source_port_index, answer.route.destination_port_index);
+    return answer;
+  }
+
+  [[nodiscard]] Packet answer_from(const Qp& qp, const Packet& request, Operation operation,
+                                   std::uint64_t psn) const {
+    return qp.traits().connected ? packet_from(qp, operation, psn)
+                                 : answer_to(request, operation, psn);
+  }
+
+  /// Ids follow the clock, so that they also grow when a later process gets a QP's number.
+  std::uint64_t new_session() {
+    return last_session = std::max(last_session + 1, static_cast<std::uint64_t>(now.count()));
   }
 
   /// Before buffers stop being the adapter's.

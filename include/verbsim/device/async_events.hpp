@@ -28,7 +28,7 @@ inline void raise_adapter_event(AdapterState& adapter, ibv_context* context,
   context_of(context).failed |= event.type == IBV_EVENT_DEVICE_FATAL;
   if (event.type != IBV_EVENT_DEVICE_FATAL && !event.lost_gid) return;
   const auto is_its_own = [context](const Qp& qp) {
-    return qp.context == context || std::ranges::count(qp.handles, context, &Qp::context) != 0;
+    return qp.context == context || std::ranges::count(qp.handles(), context, &Qp::context) != 0;
   };
   for (Qp* qp : qps_where(adapter, is_its_own)) {
     if (event.type == IBV_EVENT_DEVICE_FATAL) {

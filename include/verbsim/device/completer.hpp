@@ -15,8 +15,8 @@
 
 namespace verbsim::detail::sim {
 
-/// The part of an RC requester that receives responses (IBA 9.7.6). It retires WQEs, runs the
-/// transport timer and the RNR timer, and retries by go-back-N.
+/// The part of an RC, XRC or DC requester that receives responses (IBA 9.7.6). It retires WQEs,
+/// runs the transport timer and the RNR timer, and retries by go-back-N.
 class Completer {
  public:
   Completer(AdapterState& adapter, Qp& qp)
@@ -30,7 +30,7 @@ class Completer {
       adapter_.drop(packet, "it answers no outstanding request");
       return;
     }
-    sends_.peers_read_depth = static_cast<std::uint8_t>(packet.immediate);
+    sends_.peers_read_depth = packet.read_depth;
     // Every answer acknowledges all that came before the packet it names.
     const std::uint64_t acknowledged = packet.operation == Operation::ack ? psn + 1 : psn;
     if (acknowledge_before(std::min(acknowledged, sends_.unsent_psn))) {
@@ -49,7 +49,7 @@ class Completer {
     if (psn >= sends_.unsent_psn || sends_.queue.empty() || psn >= sends_.queue.front().end_psn ||
         sends_.queue.front().is_rd_atomic())
       return false;
-    sends_.peers_read_depth = static_cast<std::uint8_t>(ack.immediate);
+    sends_.peers_read_depth = ack.read_depth;
     advance_to(psn + 1);
     requester_.run();
     return true;
@@ -75,7 +75,8 @@ class Completer {
  private:
   [[nodiscard]] Duration more_patience() const {
     return adapter_.wire.timeouts->more_patience(
-        {qp_.qp_num, qp_.attr.dest_qp_num, sends_.ticket, adapter_.now - sends_.waiting_since,
+        {qp_.qp_num, qp_.attr.dest_qp_num, qp_.route, sends_.ticket,
+         adapter_.now - sends_.waiting_since,
          wait_for_ack(adapter_.profile, qp_.attr, sends_.failed_tries)});
   }
 

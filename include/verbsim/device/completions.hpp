@@ -5,6 +5,7 @@
 
 #include <string>
 #include <utility>
+#include <variant>
 #include <verbsim/core/names.hpp>
 #include <verbsim/device/adapter_state.hpp>
 #include <verbsim/device/counting.hpp>
@@ -32,7 +33,7 @@ inline void raise(AdapterState& adapter, Qp& qp, ibv_event_type type,
           reason);
   };
   if (qp.context != nullptr) tell(&qp);
-  std::ranges::for_each(qp.handles, tell);
+  std::ranges::for_each(qp.handles(), tell);
 }
 
 [[gnu::noinline]] inline void fire(Cq& cq) {
@@ -96,8 +97,8 @@ inline ibv_wc failed_completion(AdapterState& adapter, Qp& qp, std::uint64_t id,
   ibv_wc wc{};
   wc.wr_id = id;
   wc.status = failure.status;
-  wc.vendor_err =
-      vendor_code(adapter.profile, failure.status, !std::exchange(qp.reported_error, true));
+  wc.vendor_err = failure.vendor_error.value_or(
+      vendor_code(adapter.profile, failure.status, !std::exchange(qp.reported_error, true)));
   wc.opcode = IBV_WC_TSO;
   wc.byte_len = wc.imm_data = wc.src_qp = junk;
   return wc;
@@ -116,6 +117,19 @@ constexpr ibv_wc_opcode completion_opcode(ibv_wr_opcode opcode) {
   }
 }
 
+inline ibv_wc_opcode reported_opcode(const Profile& profile, ibv_wr_opcode opcode) {
+  return opcode == IBV_WR_RDMA_READ && reports_reads_as_sends(profile) ? IBV_WC_SEND
+                                                                       : completion_opcode(opcode);
+}
+
+inline void release_send_slot(const Profile& profile, RequesterState& sends) {
+  if (profile.frees_send_slots_on_poll) {
+    ++sends.slots_unreported;
+  } else {
+    --sends.slots_taken;
+  }
+}
+
 /// Takes the oldest send off its queue.
 inline void retire_send(AdapterState& adapter, Qp& qp) {
   RequesterState& sends = qp.requester;
@@ -123,11 +137,7 @@ inline void retire_send(AdapterState& adapter, Qp& qp) {
     adapter.wire.carrier->reclaim(adapter.host, ticket);
   sends.queue.pop_front();
   if (sends.cursor > 0) --sends.cursor;
-  if (adapter.profile.frees_send_slots_on_poll) {
-    ++sends.slots_unreported;
-  } else {
-    --sends.slots_taken;
-  }
+  release_send_slot(adapter.profile, sends);
 }
 
 /// Adds the completion of the send that was retired last.
@@ -141,15 +151,14 @@ void report_send(AdapterState& adapter, Qp& qp, bool solicited, Fill fill) {
   });
 }
 
-inline void complete_send(AdapterState& adapter, Qp& qp) {
-  // Its slot keeps it until the next post.
-  const SendWqe& request = qp.requester.queue.front();
-  retire_send(adapter, qp);
+inline void report_success(AdapterState& adapter, Qp& qp, const SendWqe& request) {
   if (!qp.signals_all && (request.wr.send_flags & IBV_SEND_SIGNALED) == 0) return;
-  adapter.note_success(qp.qp_num, name(request.wr.opcode), request.length());
+  adapter.note_success(qp.qp_num,
+                       request.wr.opcode == no_operation ? "NOP" : name(request.wr.opcode),
+                       request.length());
   report_send(adapter, qp, false, [&](ibv_wc& wc) {
     wc.wr_id = request.wr.wr_id;
-    wc.opcode = completion_opcode(request.wr.opcode);
+    wc.opcode = reported_opcode(adapter.profile, request.wr.opcode);
     wc.byte_len = static_cast<std::uint32_t>(request.length());
     if (request.has_immediate()) wc.wc_flags = IBV_WC_WITH_IMM;
     spoil_unwritten_of_send(adapter.profile, qp, wc);
@@ -157,35 +166,67 @@ inline void complete_send(AdapterState& adapter, Qp& qp) {
 }
 
 /// A failed send completes even if it was not signalled.
-inline void fail_send(AdapterState& adapter, Qp& qp, Failure failure) {
-  const std::uint64_t id = qp.requester.queue.front().wr.wr_id;
+inline void report_failure(AdapterState& adapter, Qp& qp, const SendWqe& request, Failure failure) {
   count_failed_send(adapter.counters(qp.port_index), failure.status);
-  const ibv_wc failed = failed_completion(adapter, qp, id, std::move(failure));
-  retire_send(adapter, qp);
+  ibv_wc failed = failed_completion(adapter, qp, request.wr.wr_id, std::move(failure));
+  if (gives_opcode_with_errors(adapter.profile))
+    failed.opcode = reported_opcode(adapter.profile, request.wr.opcode);
   report_send(adapter, qp, adapter.profile.errors_are_solicited, [&](ibv_wc& wc) { wc = failed; });
 }
 
+inline void complete_send(AdapterState& adapter, Qp& qp) {
+  // Its slot keeps it until the next post.
+  const SendWqe& request = qp.requester.queue.front();
+  retire_send(adapter, qp);
+  report_success(adapter, qp, request);
+}
+
+inline void fail_send(AdapterState& adapter, Qp& qp, Failure failure) {
+  const SendWqe& request = qp.requester.queue.front();
+  retire_send(adapter, qp);
+  report_failure(adapter, qp, request, std::move(failure));
+}
+
 /// Receives of XRC belong to their SRQ, and outlast the QP that brought them.
-inline Qp* sole_user(Qp& qp) { return qp.qp_type != IBV_QPT_XRC_RECV ? &qp : nullptr; }
+inline Qp* sole_user(Qp& qp) { return qp.transport != Transport::xrc_recv ? &qp : nullptr; }
 
 inline void fail_receive(AdapterState& adapter, Qp& qp, std::uint64_t id, Failure failure,
                          bool solicited = true) {
   count_failed_receive(adapter.counters(qp.port_index), failure.status);
-  const ibv_wc failed = failed_completion(adapter, qp, id, std::move(failure));
+  ibv_wc failed = failed_completion(adapter, qp, id, std::move(failure));
+  if (gives_opcode_with_errors(adapter.profile)) failed.opcode = IBV_WC_RECV;
   enqueue(adapter, as<Cq>(qp.recv_cq), qp.qp_num, solicited, [&](Cqe& entry) {
     entry.wc = failed;
     entry.qp = sole_user(qp);
   });
 }
 
+inline void flush_srd_requests(AdapterState& adapter, Qp& qp, SrdState& srd) {
+  for (const auto& [peer, flow] : srd.flows) {
+    for (const SrdRequest& request : flow.requests) {
+      release_send_slot(adapter.profile, qp.requester);
+      report_failure(adapter, qp, request.wqe, {IBV_WC_WR_FLUSH_ERR});
+    }
+  }
+  srd.flows.clear();
+  srd.busy.clear();
+}
+
 inline void flush_sends(AdapterState& adapter, Qp& qp) {
+  if (auto* srd = std::get_if<SrdState>(&qp.own)) flush_srd_requests(adapter, qp, *srd);
   while (!qp.requester.queue.empty()) fail_send(adapter, qp, {IBV_WC_WR_FLUSH_ERR});
 }
 
 inline void flush_receives(AdapterState& adapter, Qp& qp) {
   ResponderState& responder = qp.responder;
-  if (std::exchange(responder.holds_receive, false))
-    fail_receive(adapter, qp, responder.receive.id, {IBV_WC_WR_FLUSH_ERR});
+  const auto flush_held = [&](ResponderState& holder) {
+    if (std::exchange(holder.holds_receive, false))
+      fail_receive(adapter, qp, holder.receive.id, {IBV_WC_WR_FLUSH_ERR});
+  };
+  flush_held(responder);
+  if (auto* target = std::get_if<DctState>(&qp.own)) {
+    for (auto& [initiator, connection] : target->connections) flush_held(connection.responder);
+  }
   for (; !responder.receives.empty(); responder.receives.pop_front())
     fail_receive(adapter, qp, responder.receives.front().id, {IBV_WC_WR_FLUSH_ERR});
 }
@@ -196,11 +237,11 @@ inline void flush_receives(AdapterState& adapter, Qp& qp) {
   qp.attr.sq_draining = 0;
   qp.requester.deadline = forever;
   if (is_new) adapter.note_state(qp);
-  if (adapter.profile.flushes_receives_first && is_reliable(qp.qp_type))
-    flush_receives(adapter, qp);
+  if (adapter.profile.flushes_receives_first && qp.traits().reliable) flush_receives(adapter, qp);
   flush_sends(adapter, qp);
   flush_receives(adapter, qp);
-  if (is_new && qp.srq != nullptr) raise(adapter, qp, IBV_EVENT_QP_LAST_WQE_REACHED);
+  if (is_new && qp.srq != nullptr && qp.traits().responds)
+    raise(adapter, qp, IBV_EVENT_QP_LAST_WQE_REACHED);
 }
 
 /// Keeps the elements for which `keep` holds, in order.

@@ -14,7 +14,7 @@ inline void count_departure(model::PortCounters& port, const Packet& packet) {
   port[xmit_packets].add();
   port[xmit_bytes].add(packet.payload.size());
   if (packet.first) port.sent[static_cast<std::size_t>(packet.operation)].add();
-  if (packet.transport == IBV_QPT_UD && packet.route.multicast())
+  if (packet.transport == Transport::ud && packet.route.multicast())
     port[multicast_xmit_packets].add();
 }
 
@@ -23,7 +23,8 @@ inline void count_arrival(model::PortCounters& port, const Packet& packet) {
   port[rcv_packets].add();
   port[rcv_bytes].add(packet.payload.size());
   if (packet.first) port.received[static_cast<std::size_t>(packet.operation)].add();
-  if (packet.transport == IBV_QPT_UD && packet.route.multicast()) port[multicast_rcv_packets].add();
+  if (packet.transport == Transport::ud && packet.route.multicast())
+    port[multicast_rcv_packets].add();
 }
 
 inline void count_failed_send(model::PortCounters& port, ibv_wc_status status) {

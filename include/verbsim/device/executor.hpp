@@ -38,17 +38,17 @@ class Executor {
  public:
   using Outcome = std::optional<Rejection>;
 
-  Executor(AdapterState& adapter, Qp& qp, const Packet& packet)
+  Executor(AdapterState& adapter, Qp& qp, ResponderState& state, const Packet& packet)
       : adapter_(adapter),
         profile_(adapter.profile),
         qp_(qp),
-        state_(qp.responder),
+        state_(state),
         packet_(packet),
         mtu_(path_mtu(adapter, qp)) {}
 
   Outcome send() {
     if (!take_receive()) return not_ready();
-    const bool datagram = qp_.qp_type == IBV_QPT_UD;
+    const bool datagram = qp_.traits().datagram;
     if (packet_.first) state_.offset = datagram ? sizeof(RouteHeader) : 0;
     if (!datagram && profile_.checks_send_mtu && !fits_mtu()) {
       return Rejection{Operation::nak_invalid_request, mtu_complaint(),
@@ -120,9 +120,10 @@ class Executor {
     if (auto no = resolve(reach, source, IBV_ACCESS_REMOTE_READ)) return no;
     const std::uint64_t count = packets_for(packet_.length, mtu_);
     for (std::uint64_t i = 0; i < count; ++i) {
-      Packet response = adapter_.packet_from(qp_, Operation::read_response, packet_.psn + i);
+      Packet response =
+          adapter_.answer_from(qp_, packet_, Operation::read_response, packet_.psn + i);
       response.length = state_.messages + (packet_.psn == state_.expected_psn ? 1 : 0);
-      response.immediate = qp_.attr.max_dest_rd_atomic;
+      response.read_depth = qp_.attr.max_dest_rd_atomic;
       response.first = i == 0;
       response.last = i + 1 == count;
       const std::uint64_t length = std::min<std::uint64_t>(mtu_, packet_.length - i * mtu_);
@@ -166,7 +167,8 @@ class Executor {
   /// XRC: gives the QP what it lacks, from the SRQ that the packet names.
   Outcome choose_srq() {
     const auto found = adapter_.xrc_srqs.find(packet_.srq);
-    if (found == adapter_.xrc_srqs.end() || found->second->xrcd->domain != qp_.domain ||
+    if (found == adapter_.xrc_srqs.end() ||
+        found->second->xrcd->domain != std::get<XrcTarget>(qp_.own).domain ||
         (state_.holds_receive && found->second != qp_.srq)) {
       return invalid(
           fmt::format("the QP's XRC domain has no SRQ {:#x} within its reach", packet_.srq));
@@ -261,10 +263,10 @@ class Executor {
       return invalid("the QP's max_dest_rd_atomic is 0");
     // A resource is free only when the requester has its answer, and can no longer ask again.
     if (access != IBV_ACCESS_REMOTE_WRITE &&
-        packet_.immediate > responder_resources(profile_, qp_.attr)) {
+        packet_.read_depth > responder_resources(profile_, qp_.attr)) {
       return invalid(
           fmt::format("{} reads and atomics are in flight, and the QP's max_dest_rd_atomic is {}",
-                      packet_.immediate, qp_.attr.max_dest_rd_atomic));
+                      packet_.read_depth, qp_.attr.max_dest_rd_atomic));
     }
     return std::nullopt;
   }
@@ -299,7 +301,7 @@ class Executor {
   [[nodiscard]] Rejection receive_too_short(std::uint64_t needed) const {
     const bool operational = profile_.short_receive_requester == IBV_WC_REM_OP_ERR;
     const std::uint64_t size = state_.receive.sges.length();
-    const bool silent = qp_.qp_type == IBV_QPT_UD && drops_long_datagrams(profile_);
+    const bool silent = qp_.traits().datagram && drops_long_datagrams(profile_);
     return {.nak = operational ? Operation::nak_operation : Operation::nak_invalid_request,
             .reason = fmt::format("the message needs {}{} bytes, and the receive has {}",
                                   packet_.last ? "" : "over ", needed, size),

@@ -62,7 +62,8 @@ class Memory {
     Mr& added = regions_.add(key, std::move(region));
     added.lkey = added.rkey = added.key = key;
     if (added.on_demand()) added.pages.reset();
-    if (!added.on_demand() && !added.pages) added.pages = pin_pages(added.addr, added.length);
+    if (!added.on_demand() && !added.pages && !added.dmabuf)
+      added.pages = pin_pages(added.addr, added.length);
     return added;
   }
   std::unique_ptr<Mr> remove(const Mr& region) { return regions_.remove(region.key); }
@@ -159,7 +160,7 @@ class Memory {
   }
 
   static std::uint64_t address_of(const Mr& region, std::uint64_t iova) {
-    return reinterpret_cast<std::uintptr_t>(region.addr) + (iova - region.iova);
+    return reinterpret_cast<std::uintptr_t>(region.start()) + (iova - region.iova);
   }
 
   static Violation check(const Mr* region, Reach reach, const ibv_sge& range, unsigned access) {

@@ -3,15 +3,16 @@
 #include <fmt/format.h>
 #include <infiniband/verbs.h>
 
+#include <algorithm>
 #include <bit>
 #include <cerrno>
 #include <cstdint>
 #include <verbsim/device/adapter_state.hpp>
 #include <verbsim/device/addressing.hpp>
 #include <verbsim/device/completions.hpp>
+#include <verbsim/device/dispatch.hpp>
 #include <verbsim/device/multicast.hpp>
 #include <verbsim/device/path_checks.hpp>
-#include <verbsim/device/requester.hpp>
 #include <verbsim/device/transitions.hpp>
 
 namespace verbsim::detail::sim {
@@ -32,7 +33,8 @@ inline Refusal check_addresses(const AdapterState& adapter, const Qp& qp, const 
     return {EINVAL, fmt::format("the path is on port {}, and the QP on port {}",
                                 attr.ah_attr.port_num, port)};
   }
-  return check_path(adapter, qp.adapter, attr.ah_attr);
+  return qp.traits().connected ? check_path(adapter, qp.adapter, attr.ah_attr)
+                               : check_source(adapter, qp.adapter, attr.ah_attr);
 }
 
 inline Refusal check_attributes(const AdapterState& adapter, const ibv_qp_attr& attr, int mask) {
@@ -101,6 +103,15 @@ inline void store_attributes(const AdapterState& adapter, Qp& qp, const ibv_qp_a
   qp.route.source_port_index = qp.port_index;
 }
 
+/// For attributes that a transport needs, and that programs need not or cannot set.
+inline void store_defaults(const Profile& profile, Qp& qp) {
+  if (qp.transport == Transport::srd) qp.attr.rnr_retry = 7;
+  if (qp.transport == Transport::dct) {
+    qp.attr.max_dest_rd_atomic =
+        static_cast<std::uint8_t>(std::min<std::uint32_t>(profile.max_inbound_reads, UINT8_MAX));
+  }
+}
+
 inline void reset(const AdapterState& adapter, Qp& qp) {
   adapter.reclaim_payloads();
   disown_completions(adapter, qp);
@@ -114,13 +125,15 @@ inline void reset(const AdapterState& adapter, Qp& qp) {
   qp.responder = {};
   qp.route = {};
   qp.reported_error = qp.lost_gid = false;
+  if (qp.transport == Transport::dci || qp.transport == Transport::srd)
+    qp.own = initial_state(qp.transport);
 }
 
 inline int modify_qp(AdapterState& adapter, Qp& qp, const ibv_qp_attr& attr, int mask) {
   const ibv_qp_state from = qp.attr.qp_state;
   const ibv_qp_state to = (mask & IBV_QP_STATE) != 0 ? attr.qp_state : from;
-  mask = without_ignored(qp.qp_type, mask);
-  Refusal no = check_transition(qp.qp_type, from, to, mask);
+  mask = without_ignored(qp.transport, mask);
+  Refusal no = check_transition(qp.transport, from, to, mask);
   if (!no) no = check_draining(adapter.profile, qp, to);
   // The kernel looks at the addresses before the driver sees anything, so their errno comes first.
   if (Refusal bad = check_addresses(adapter, qp, attr, mask); bad && bad.code != no.code)
@@ -130,6 +143,7 @@ inline int modify_qp(AdapterState& adapter, Qp& qp, const ibv_qp_attr& attr, int
     no.reason = fmt::format("{} to {}: {}", name(from), name(to), no.reason);
     return adapter.refuse("ibv_modify_qp", no, qp.qp_num);
   }
+  if (from == IBV_QPS_RESET) store_defaults(adapter.profile, qp);
   store_attributes(adapter, qp, attr, mask);
   if (to == IBV_QPS_ERR) {
     if ((mask & IBV_QP_STATE) != 0) enter_error(adapter, qp);
@@ -144,7 +158,7 @@ inline int modify_qp(AdapterState& adapter, Qp& qp, const ibv_qp_attr& attr, int
     qp.attr.en_sqd_async_notify =
         (mask & IBV_QP_EN_SQD_ASYNC_NOTIFY) != 0 ? attr.en_sqd_async_notify : 0;
   }
-  if (to == IBV_QPS_SQD || adapter.profile.resumes_sending_unasked) Requester{adapter, qp}.run();
+  if (to == IBV_QPS_SQD || adapter.profile.resumes_sending_unasked) run_requester(adapter, qp);
   return 0;
 }
 

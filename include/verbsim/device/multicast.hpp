@@ -5,19 +5,28 @@
 #include <cerrno>
 #include <cstdint>
 #include <set>
+#include <span>
 #include <utility>
+#include <variant>
 #include <verbsim/device/adapter_state.hpp>
 
 namespace verbsim::detail::sim {
 
 // Attaching UD QPs to multicast groups.
 
+inline std::span<const std::pair<GidBytes, std::uint16_t>> groups_of(const Qp& qp) {
+  const auto* datagrams = std::get_if<UdState>(&qp.own);
+  if (datagrams == nullptr) return {};
+  return datagrams->groups;
+}
+
 inline bool is_attached(const Qp& qp, const GidBytes& group) {
-  return std::ranges::any_of(qp.groups, [&](const auto& joined) { return joined.first == group; });
+  return std::ranges::any_of(groups_of(qp),
+                             [&](const auto& joined) { return joined.first == group; });
 }
 
 inline void set_memberships(const AdapterState& adapter, const Qp& qp, bool joined) {
-  for (const auto& [group, lid] : qp.groups)
+  for (const auto& [group, lid] : groups_of(qp))
     adapter.wire.registry->set_membership(group, {adapter.host, qp.port_index, qp.qp_num}, joined);
 }
 
@@ -30,11 +39,11 @@ inline void move_to_port(const AdapterState& adapter, Qp& qp, std::uint8_t port_
 
 inline bool all_groups_in_use(const AdapterState& adapter) {
   std::size_t attachments = 0;
-  for (const auto& [number, qp] : adapter.qps) attachments += qp->groups.size();
+  for (const auto& [number, qp] : adapter.qps) attachments += groups_of(*qp).size();
   if (attachments < adapter.profile.max_groups) return false;
   std::set<GidBytes> groups;
   for (const auto& [number, qp] : adapter.qps) {
-    for (const auto& [group, lid] : qp->groups) groups.insert(group);
+    for (const auto& [group, lid] : groups_of(*qp)) groups.insert(group);
   }
   return groups.size() >= adapter.profile.max_groups;
 }
@@ -56,20 +65,21 @@ inline Refusal attach(const AdapterState& adapter, Qp& qp, const GidBytes& group
                       std::uint16_t lid) {
   const Profile& profile = adapter.profile;
   if (profile.max_groups == 0) return lacks(profile, "multicast");
-  if (qp.qp_type != IBV_QPT_UD) return {EINVAL, "only UD QPs can be attached"};
+  if (qp.transport != Transport::ud) return {EINVAL, "only UD QPs can be attached"};
   if (!is_multicast(group)) return {EINVAL, "the GID is not a multicast one"};
   if (profile.network == Network::infiniband && (lid < first_multicast_lid || lid == 0xffff))
     return {EINVAL, fmt::format("{:#x} is not a multicast LID", lid)};
-  if (std::ranges::count(qp.groups, std::pair{group, lid}) != 0) return {};
+  if (std::ranges::count(groups_of(qp), std::pair{group, lid}) != 0) return {};
   if (auto no = check_room_in_group(adapter, group)) return no;
-  qp.groups.emplace_back(group, lid);
+  std::get<UdState>(qp.own).groups.emplace_back(group, lid);
   adapter.wire.registry->set_membership(group, {adapter.host, qp.port_index, qp.qp_num}, true);
   return {};
 }
 
 inline Refusal detach(const AdapterState& adapter, Qp& qp, const GidBytes& group,
                       std::uint16_t lid) {
-  if (std::erase(qp.groups, std::pair{group, lid}) == 0)
+  auto* datagrams = std::get_if<UdState>(&qp.own);
+  if (datagrams == nullptr || std::erase(datagrams->groups, std::pair{group, lid}) == 0)
     return {EINVAL, "the QP is not attached to that group"};
   adapter.wire.registry->set_membership(group, {adapter.host, qp.port_index, qp.qp_num},
                                         is_attached(qp, group));

@@ -15,26 +15,27 @@ constexpr bool carries_data(ibv_wr_opcode opcode) {
 }
 
 /// Whether this adapter carries out the opcode on this type of QP.
-inline Refusal check_opcode(const Profile& profile, ibv_qp_type type, ibv_wr_opcode opcode) {
+inline Refusal check_opcode(const Profile& profile, Transport transport, ibv_wr_opcode opcode) {
+  const TransportTraits& traits = traits_of(transport);
   const auto needs = [&](bool of_adapter, bool of_type) {
     if (of_adapter && of_type) return Refusal{};
     return Refusal{
-        EINVAL, fmt::format("{} has no {}", of_adapter ? name(type) : profile.name, name(opcode))};
+        EINVAL, fmt::format("{} has no {}", of_adapter ? traits.name : profile.name, name(opcode))};
   };
-  const bool connected = type != IBV_QPT_UD;
   switch (opcode) {
     case IBV_WR_SEND: return {};
     case IBV_WR_SEND_WITH_IMM: return needs(has_send_with_immediate(profile), true);
     case IBV_WR_RDMA_WRITE:
-    case IBV_WR_RDMA_WRITE_WITH_IMM: return needs(true, connected);
-    case IBV_WR_RDMA_READ: return needs(true, is_reliable(type));
+    case IBV_WR_RDMA_WRITE_WITH_IMM: return needs(true, traits.writes);
+    case IBV_WR_RDMA_READ: return needs(true, traits.reads);
     case IBV_WR_ATOMIC_CMP_AND_SWP:
     case IBV_WR_ATOMIC_FETCH_AND_ADD:
-      return needs(profile.atomics != IBV_ATOMIC_NONE, is_reliable(type));
-    case IBV_WR_BIND_MW: return needs(has_windows(profile), connected);
+      return needs(profile.atomics != IBV_ATOMIC_NONE, traits.atomics);
+    case IBV_WR_BIND_MW: return needs(has_windows(profile), traits.connected);
     case IBV_WR_LOCAL_INV:
     case IBV_WR_SEND_WITH_INV:
-      return needs(has_windows(profile), profile.invalidates_on_uc ? connected : is_reliable(type));
+      return needs(has_windows(profile),
+                   !traits.datagram && (profile.invalidates_on_uc || traits.reliable));
     default: return {EINVAL, fmt::format("opcode {} is not simulated", static_cast<int>(opcode))};
   }
 }

@@ -15,11 +15,15 @@ inline Refusal check_port(const Profile& profile, std::uint8_t port) {
   return {EINVAL, fmt::format("there is no port {}", port)};
 }
 
-inline Refusal check_path(const AdapterState& adapter, int index, const ibv_ah_attr& path) {
+/// The part of a path that is on this side.
+inline Refusal check_source(const AdapterState& adapter, int index, const ibv_ah_attr& path) {
   const Profile& profile = adapter.profile;
   if (auto no = check_port(profile, path.port_num)) return no;
   const bool roce = profile.network == Network::roce;
-  if (path.is_global == 0) return roce ? Refusal{EINVAL, "a RoCE port needs is_global"} : Refusal{};
+  if (path.is_global == 0) {
+    if (has_srd(profile)) return {EINVAL, "an EFA port needs is_global"};
+    return roce ? Refusal{EINVAL, "a RoCE port needs is_global"} : Refusal{};
+  }
   const bool in_table = path.grh.sgid_index < profile.gid_table_length;
   if (adapter.model_of(index).gids(path.port_num)->hides(path.grh.sgid_index)) {
     return {ENODEV, fmt::format("the GID at index {} belongs to another network namespace",
@@ -29,7 +33,13 @@ inline Refusal check_path(const AdapterState& adapter, int index, const ibv_ah_a
     return {in_table ? ENODATA : EINVAL,
             fmt::format("there is no GID at index {}", path.grh.sgid_index)};
   }
-  if (!roce) return {};
+  return {};
+}
+
+inline Refusal check_path(const AdapterState& adapter, int index, const ibv_ah_attr& path) {
+  const Profile& profile = adapter.profile;
+  if (auto no = check_source(adapter, index, path)) return no;
+  if (profile.network != Network::roce) return {};
   // RoCE looks up the peer's MAC address here, where InfiniBand finds out only when it sends.
   const Route route = adapter.route_for(index, path);
   if (route.multicast()) return {};

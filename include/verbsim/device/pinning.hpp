@@ -8,8 +8,10 @@
 #include <cerrno>
 #include <cstddef>
 #include <cstdint>
+#include <verbsim/core/detail/gpu_ranges.hpp>
 #include <verbsim/core/detail/pages.hpp>
 #include <verbsim/profile/detail/admission.hpp>
+#include <verbsim/profile/detail/behaviour.hpp>
 
 // What the kernel checks as it registers memory and pins its pages.
 namespace verbsim::detail::sim {
@@ -35,6 +37,8 @@ inline Refusal check_access(const Profile& profile, unsigned access) {
     return {EINVAL, fmt::format("there is no access flag {:#x}", access & ~known)};
   if ((access & IBV_ACCESS_ON_DEMAND) != 0 && (profile.odp & IBV_ODP_SUPPORT) == 0)
     return {EINVAL, fmt::format("{} has no on-demand paging", profile.name)};
+  if (const unsigned refused = access & refused_access(profile))
+    return lacks(profile, fmt::format("access flag {:#x}", refused));
   return {};
 }
 
@@ -54,6 +58,9 @@ inline Refusal check_region(const Profile& profile, void* address, std::size_t l
   if (pages == 0 || start + length < start || round_up(start + length, page_size) < start + length)
     return {EINVAL, "the range touches no page, or wraps around"};
   if (auto no = over_limit(profile, "bytes in a region", length, profile.max_region)) return no;
+  if (!on_demand && profile.gpu_memory != GpuMemory::peer_memory &&
+      GpuRanges::instance().overlap(start, length))
+    return {EFAULT, "the range is GPU memory, and the host has no peer-memory module"};
   // A window may be given write access later.
   return on_demand ? Refusal{}
                    : fault_in(start, std::max<std::size_t>(length, 1),

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <span>
 #include <verbsim/device/adapter_state.hpp>
+#include <verbsim/device/destinations.hpp>
 #include <verbsim/device/provider_checks.hpp>
 #include <verbsim/device/requester.hpp>
 
@@ -40,9 +41,11 @@ inline Refusal check_early(const Profile& profile, const Qp& qp) {
 inline Refusal check_send(const AdapterState& adapter, const Qp& qp, const ibv_send_wr& wr) {
   const Profile& profile = adapter.profile;
   const ibv_qp_cap& cap = qp.attr.cap;
-  if (qp.qp_type == IBV_QPT_XRC_RECV) return {EINVAL, "an XRC_RECV QP has no send queue"};
+  const TransportTraits& traits = qp.traits();
+  if (!traits.requests) return {EINVAL, fmt::format("{} has no send queue", traits.name)};
+  if (is_raw(wr)) return {};
   if (profile.checks_opcode_when_posting || wr.opcode > IBV_WR_SEND_WITH_INV) {
-    if (auto no = check_opcode(profile, qp.qp_type, wr.opcode)) return no;
+    if (auto no = check_opcode(profile, qp.transport, wr.opcode)) return no;
   }
   if (wr.opcode == IBV_WR_BIND_MW &&
       (wr.bind_mw.mw == nullptr ||
@@ -53,9 +56,7 @@ inline Refusal check_send(const AdapterState& adapter, const Qp& qp, const ibv_s
     return {profile.bad_send_errno,
             fmt::format("{} SGEs exceed the QP's {}", wr.num_sge, cap.max_send_sge)};
   }
-  if (qp.qp_type == IBV_QPT_UD && wr.wr.ud.ah == nullptr)
-    return {EINVAL, "it has no address handle"};
-  return {};
+  return traits.connected ? Refusal{} : check_addressed(qp, wr);
 }
 
 inline Refusal check_buffers(const AdapterState& adapter, const Qp& qp, const SendWqe& request) {
@@ -91,31 +92,49 @@ inline Refusal check_room(const Qp& qp) {
     end = std::copy_n(memory_at(sge.addr), sge.length, end);
 }
 
+/// A raw WQE may have inline segments among its others. They lie in `inlined`, in their order.
+inline void copy_inline_segments(SendWqe& request) {
+  request.inlined.clear();
+  for (const ibv_sge& sge : request.sges.view()) {
+    if (sge.lkey == inline_key)
+      request.inlined.insert(request.inlined.end(), memory_at(sge.addr),
+                             memory_at(sge.addr + sge.length));
+  }
+}
+
+/// What a provider changes as it writes the WQE.
+inline void adjust_for_provider(const Profile& profile, SendWqe& request) {
+  if (request.is_rd_atomic() || ignores_inline_flag(profile))
+    request.wr.send_flags &= ~unsigned{IBV_SEND_INLINE};
+  const ibv_sge* only = request.sges.only();
+  if (request.is_atomic() && fixes_atomic_length(profile) && only != nullptr && only->length != 0) {
+    const ibv_sge word{only->addr, 8, only->lkey};
+    request.sges.assign({&word, 1});
+  }
+}
+
 inline Refusal queue_send(const AdapterState& adapter, Qp& qp, const ibv_send_wr& wr) {
   if (auto malformed = check_send(adapter, qp, wr)) return malformed;
   RequesterState& sends = qp.requester;
   SendWqe& request = sends.queue.extend();
   request.wr = wr;
   request.sges.assign(sges_of(wr));
-  // rdmavt takes no notice of the flag, and reads the buffer by its key.
-  if (request.is_rd_atomic() || adapter.profile.layout == QueueLayout::rdmavt)
-    request.wr.send_flags &= ~unsigned{IBV_SEND_INLINE};
-  // mlx5 writes 8 for an atomic's length, whatever the SGE says.
-  if (const ibv_sge* only = request.sges.only(); request.is_atomic() &&
-                                                 adapter.profile.layout == QueueLayout::mlx5 &&
-                                                 only != nullptr && only->length != 0) {
-    const ibv_sge word{only->addr, 8, only->lkey};
-    request.sges.assign({&word, 1});
+  if (!is_raw(wr)) {
+    adjust_for_provider(adapter.profile, request);
+    Refusal no = check_buffers(adapter, qp, request);
+    if (!no) no = check_room(qp);
+    if (no) {
+      sends.queue.truncate(sends.queue.size() - 1);
+      return no;
+    }
   }
-  Refusal no = check_buffers(adapter, qp, request);
-  if (!no) no = check_room(qp);
-  if (no) {
-    sends.queue.truncate(sends.queue.size() - 1);
-    return no;
+  if ((request.wr.send_flags & IBV_SEND_INLINE) != 0) {
+    copy_inline(request);
+  } else if (is_raw(wr)) {
+    copy_inline_segments(request);
   }
-  if ((request.wr.send_flags & IBV_SEND_INLINE) != 0) copy_inline(request);
-  if (qp.qp_type == IBV_QPT_UD) request.datagram_route = as<Ah>(wr.wr.ud.ah).route;
-  request.foreign_path = qp.qp_type == IBV_QPT_UD && !same_domain(wr.wr.ud.ah->pd, qp.pd);
+  request.defect = extension_of(wr).defect;
+  if (!qp.traits().connected) address_request(adapter, qp, request);
   if (wr.opcode == IBV_WR_BIND_MW) {
     const ibv_mr* region = wr.bind_mw.bind_info.mr;
     request.window_key = wr.bind_mw.mw->rkey;
@@ -148,7 +167,8 @@ inline bool queue_fast(const AdapterState& adapter, Qp& qp, const ibv_send_wr& w
   request.wr.wr.rdma.rkey = wr.wr.rdma.rkey;
   request.sges.assign({&buffer, 1});
   if (copied) copy_inline(request);
-  request.foreign_path = request.started = false;
+  request.defect = nullptr;
+  request.started = false;
   request.zero_copy_ticket = 0;
   ++sends.slots_taken;
   return true;
@@ -186,8 +206,10 @@ inline Refusal queue_receive(const AdapterState& adapter, const ReceiveQueue& qu
 }
 
 inline Refusal queue_receive(const AdapterState& adapter, Qp& qp, const ibv_recv_wr& wr) {
-  if (qp.srq != nullptr || qp.qp_type == IBV_QPT_XRC_RECV)
+  if (qp.srq != nullptr || !qp.traits().requests)
     return {EINVAL, "the QP takes its receives from an SRQ"};
+  if (qp.state == IBV_QPS_ERR && refuses_posts_in_error(adapter.profile))
+    return {EINVAL, "the QP is in ERR"};
   const ibv_qp_cap& cap = qp.attr.cap;
   // A receive keeps its slot while a message fills it.
   const std::uint32_t depth = cap.max_recv_wr - (qp.responder.holds_receive ? 1 : 0);
@@ -198,7 +220,7 @@ inline Refusal queue_receive(const AdapterState& adapter, Srq& srq, const ibv_re
   return queue_receive(adapter, {&srq.receives, true, srq.attr.max_wr, srq.attr.max_sge}, wr);
 }
 
-inline bool queue_fast(const AdapterState& /*adapter*/, Qp& qp, const ibv_recv_wr& wr) {
+inline bool queue_fast(Qp& qp, const ibv_recv_wr& wr) {
   Ring<ReceiveWqe>& receives = qp.responder.receives;
   const ibv_qp_cap& cap = qp.attr.cap;
   if (!qp.allows_fast_path(IBV_QPS_RTR) || qp.srq != nullptr || wr.num_sge != 1 ||

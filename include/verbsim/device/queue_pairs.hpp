@@ -18,14 +18,15 @@ class QueuePairs {
   explicit QueuePairs(AdapterState& adapter)
       : adapter_(adapter), next_number_(0x48 + static_cast<std::uint32_t>(adapter.host) * 0x100) {}
 
-  ibv_qp* create(Pd& pd, ibv_qp_init_attr& init, SendOps send_ops) {
-    if (init.qp_type == IBV_QPT_XRC_SEND) init.recv_cq = nullptr;
-    const QpShape shape = shape_of(init, send_ops);
-    Qp* made = add(pd.context, shape, check_queues(init));
+  ibv_qp* create(Pd& pd, ibv_qp_init_attr& init, const QpShape& shape) {
+    if (shape.transport() == Transport::xrc_send) init.recv_cq = nullptr;
+    Qp* made = add(pd.context, shape, check_queues(init, shape.transport()));
     if (made == nullptr) return nullptr;
     Qp& qp = *made;
     const ibv_qp_cap asked = init.cap;
-    qp.attr.cap = init.cap = lay_out_qp(adapter_.profile.layout, shape).granted;
+    const QpSize size = lay_out_qp(adapter_.profile.layout, shape);
+    qp.attr.cap = init.cap = size.granted;
+    qp.send_blocks = static_cast<std::uint32_t>(size.send_blocks);
     if (!adapter_.profile.reports_granted_depth) {
       init.cap.max_send_wr = asked.max_send_wr;
       init.cap.max_recv_wr = asked.max_recv_wr;
@@ -45,7 +46,7 @@ class QueuePairs {
   ibv_qp* create(Xrcd& domain, const ibv_qp_init_attr& init) {
     Qp* target = add(domain.context, shape_of(init), {});
     if (target == nullptr) return nullptr;
-    target->domain = domain.domain;
+    std::get<XrcTarget>(target->own).domain = domain.domain;
     Qp& handle = add_handle(*target, domain, init.qp_context);
     // The target may outlive its creator's process.
     handle.pin = std::move(target->pin);
@@ -60,8 +61,8 @@ class QueuePairs {
                            {EINVAL, "it needs a number, a domain and the type XRC_RECV"});
     }
     Qp* target = adapter_.find_qp(attr.qp_num);
-    if (target == nullptr || target->qp_type != IBV_QPT_XRC_RECV ||
-        target->domain != as<Xrcd>(attr.xrcd).domain) {
+    if (target == nullptr || target->transport != Transport::xrc_recv ||
+        std::get<XrcTarget>(target->own).domain != as<Xrcd>(attr.xrcd).domain) {
       return refuse_object(
           adapter_, "ibv_open_qp",
           {EINVAL, fmt::format("the domain has no QP {:#x} within reach", attr.qp_num)});
@@ -72,14 +73,14 @@ class QueuePairs {
   }
 
   [[nodiscard]] Refusal check_destroy(const Qp& qp) const {
-    if (!qp.groups.empty()) return {EBUSY, "the QP is still attached to a multicast group"};
+    if (!groups_of(qp).empty()) return {EBUSY, "the QP is still attached to a multicast group"};
     if (qp.windows != 0 && adapter_.profile.windows_hold_their_qp)
       return {EBUSY, "a window is still bound through the QP"};
     return {};
   }
 
   void destroy(Qp& qp) {
-    if (qp.target != nullptr) {
+    if (std::holds_alternative<XrcHandle>(qp.own)) {
       close_handle(qp);
       return;
     }
@@ -125,6 +126,8 @@ class QueuePairs {
     Qp& qp = adapter_.qps.add(number, std::make_unique<Qp>());
     qp.qp_num = number;
     qp.qp_type = shape.type;
+    qp.transport = shape.transport();
+    qp.own = initial_state(qp.transport);
     qp.process = context_of(context).process->id;
     qp.pin = pinned_by(context).pin(charge);
     qp.adapter = context_of(context).adapter;
@@ -138,19 +141,19 @@ class QueuePairs {
     handle.qp_context = qp_context;
     handle.qp_num = target.qp_num;
     handle.qp_type = target.qp_type;
-    handle.target = &target;
-    handle.xrcd = &domain;
+    handle.transport = target.transport;
+    handle.own = XrcHandle{&target, &domain};
     ++domain.users;
-    target.handles.push_back(&handle);
+    std::get<XrcTarget>(target.own).handles.push_back(&handle);
     return handle;
   }
 
   void close_handle(Qp& handle) {
-    Qp& target = *handle.target;
-    std::erase(target.handles, &handle);
-    --handle.xrcd->users;
+    Qp& target = real_qp(&handle);
+    std::erase(std::get<XrcTarget>(target.own).handles, &handle);
+    --std::get<XrcHandle>(handle.own).xrcd->users;
     handles_.remove(adapter_, handle, {}, 0);
-    if (target.handles.empty()) remove(target.qp_num);
+    if (target.handles().empty()) remove(target.qp_num);
   }
 
   void remove(std::uint32_t number) {
@@ -166,10 +169,11 @@ class QueuePairs {
     if (qp.srq != nullptr) change(as<Srq>(qp.srq).users);
   }
 
-  static Refusal check_queues(const ibv_qp_init_attr& init) {
-    if (init.qp_type == IBV_QPT_XRC_RECV) return {EINVAL, "an XRC_RECV QP needs an XRC domain"};
-    if (init.send_cq == nullptr || (init.recv_cq == nullptr && init.qp_type != IBV_QPT_XRC_SEND))
+  static Refusal check_queues(const ibv_qp_init_attr& init, Transport transport) {
+    if (transport == Transport::xrc_recv) return {EINVAL, "an XRC_RECV QP needs an XRC domain"};
+    if (init.send_cq == nullptr || (init.recv_cq == nullptr && transport != Transport::xrc_send))
       return {EINVAL, "a QP needs both CQs"};
+    if (transport == Transport::dct && init.srq == nullptr) return {EINVAL, "a DCT needs an SRQ"};
     if (init.srq != nullptr && as<Srq>(init.srq).xrcd != nullptr)
       return {EINVAL, "the SRQ is an XRC one"};
     return {};

@@ -76,6 +76,8 @@ inline int rereg_mr(AdapterState& adapter, Mr& region, int flags, ibv_pd* pd, vo
   if ((flags & ~IBV_REREG_MR_FLAGS_SUPPORTED) != 0 ||
       (moves && (length == 0 || address == nullptr)) || (access != 0 && !changes_access))
     return fail(IBV_REREG_MR_ERR_INPUT, {EINVAL, "the flags do not fit the other arguments"});
+  if (region.dmabuf)
+    return fail(IBV_REREG_MR_ERR_CMD, {EOPNOTSUPP, "changing a dma-buf region is not simulated"});
   const model::Reregistration after{region, region.access, flags, address, length, access};
   if (!may_pin(region.context, "ibv_reg_mr", after.extra)) return IBV_REREG_MR_ERR_CMD;
   Mr changed = region;

@@ -8,15 +8,18 @@
 #include <optional>
 #include <span>
 #include <utility>
+#include <variant>
 #include <verbsim/device/adapter_state.hpp>
 #include <verbsim/device/completions.hpp>
+#include <verbsim/device/destinations.hpp>
+#include <verbsim/device/fetching.hpp>
 #include <verbsim/device/opcodes.hpp>
 #include <verbsim/profile/detail/behaviour.hpp>
 
 namespace verbsim::detail::sim {
 
 inline std::uint32_t path_mtu(const AdapterState& adapter, const Qp& qp) {
-  return qp.qp_type == IBV_QPT_UD ? adapter.profile.active_mtu.value : mtu_bytes(qp.attr.path_mtu);
+  return qp.traits().datagram ? adapter.profile.active_mtu.value : mtu_bytes(qp.attr.path_mtu);
 }
 
 /// An empty message is still one packet.
@@ -62,7 +65,7 @@ class Requester {
   static constexpr std::uint64_t window = 128;
   static constexpr std::uint64_t packets_per_ack = 64;
 
-  [[nodiscard]] bool reliable() const { return is_reliable(qp_.qp_type); }
+  [[nodiscard]] bool reliable() const { return qp_.traits().reliable; }
   [[nodiscard]] bool is_sending() const {
     return qp_.attr.qp_state == IBV_QPS_RTS || qp_.attr.qp_state == IBV_QPS_SQD;
   }
@@ -137,6 +140,10 @@ class Requester {
     // Going back must not do it twice, so it waits until nothing is left to go back to.
     if (request.is_local()) return sends_.cursor == 0;
     if (!reliable()) return true;
+    // A DCI leaves a target only when that has answered everything.
+    if (qp_.transport == Transport::dci && !request.started && sends_.cursor != 0 &&
+        changes_target(qp_, request.destination))
+      return false;
     if (sends_.awaiting_receiver || sends_.next_psn - sends_.unacked_psn >= window) return false;
     if ((request.wr.send_flags & IBV_SEND_FENCE) != 0 && fence_holds()) return false;
     const std::uint32_t least = adapter_.profile.stalls_with_no_read_depth ? 0 : 1;
@@ -164,10 +171,13 @@ class Requester {
   /// Takes the request one step further.
   std::optional<Failure> advance(SendWqe& request) {
     if (!request.started) {
-      if (Refusal no = check_opcode(adapter_.profile, qp_.qp_type, request.wr.opcode))
-        return Failure{IBV_WC_LOC_QP_OP_ERR, std::move(no.reason)};
+      if (auto failure = check_wqe(adapter_.profile, qp_, request)) return failure;
       start(request);
+      if (qp_.transport == Transport::dci && !request.is_local() &&
+          changes_target(qp_, request.destination))
+        connect_dci(adapter_, qp_, request);
     }
+    if (request.wr.opcode == no_operation) return std::nullopt;
     return request.is_local() ? change_window(request) : send_packet(request);
   }
 
@@ -179,8 +189,7 @@ class Requester {
 
   [[nodiscard]] std::uint64_t psns_for(const SendWqe& request) const {
     if (request.is_local()) return 0;
-    return qp_.qp_type == IBV_QPT_UD || request.is_atomic() ? 1
-                                                            : packets_for(request.length(), mtu_);
+    return qp_.traits().datagram || request.is_atomic() ? 1 : packets_for(request.length(), mtu_);
   }
 
   std::optional<Failure> change_window(const SendWqe& request) {
@@ -199,30 +208,28 @@ class Requester {
     const std::uint64_t offset = (sends_.next_psn - request.first_psn) * mtu_;
     Packet packet = adapter_.packet_from(qp_, Operation::send, sends_.next_psn);
     packet.retransmitted = sends_.next_psn < sends_.unsent_psn;
-    if (qp_.qp_type == IBV_QPT_XRC_SEND) packet.srq = request.wr.qp_type.xrc.remote_srqn;
+    if (qp_.transport == Transport::xrc_send) packet.srq = request.wr.qp_type.xrc.remote_srqn;
+    if (const auto* dci = std::get_if<DciState>(&qp_.own)) packet.session = dci->session;
     if (request.is_rd_atomic()) {
       describe_rd_atomic(request, offset, packet);
       // A read takes a PSN for each packet of its response.
       sends_.next_psn = request.end_psn;
-      packet.immediate = ++sends_.rd_atomics_in_flight;
+      packet.read_depth = static_cast<std::uint8_t>(++sends_.rd_atomics_in_flight);
     } else {
-      if (qp_.qp_type == IBV_QPT_UD && request.length() > mtu_) {
+      if (qp_.traits().datagram && request.length() > mtu_) {
         adapter_.drop(packet, "the datagram exceeds the MTU, which this adapter does not report");
         sends_.next_psn = request.end_psn;
         return std::nullopt;
       }
-      if (request.foreign_path)
-        return Failure{IBV_WC_LOC_QP_OP_ERR, "the address handle is in another protection domain"};
-      if (Violation violation = gather(request, offset, packet)) {
-        const Profile& profile = adapter_.profile;
-        return Failure{violation.out_of_range ? IBV_WC_LOC_PROT_ERR : profile.bad_send_key,
-                       std::move(violation.reason)};
-      }
+      const std::uint64_t length = std::min<std::uint64_t>(mtu_, request.length() - offset);
+      if (auto failure = gather(adapter_, qp_, request, offset, length, packet.payload))
+        return failure;
       describe_data(request, packet);
       ++sends_.next_psn;
     }
     sends_.unsent_psn = std::max(sends_.unsent_psn, sends_.next_psn);
-    if (packet.destination_qp == multicast_qp && packet.route.multicast()) {
+    if (qp_.transport == Transport::ud && packet.destination_qp == multicast_qp &&
+        packet.route.multicast()) {
       send_to_group(packet);
     } else {
       transmit(request, packet);
@@ -232,7 +239,8 @@ class Requester {
 
   void send_to_group(Packet& packet) const {
     for (const Member& member : adapter_.wire.registry->members(packet.route.group)) {
-      if (qp_.ignores_own_multicast && member.host == adapter_.host && member.qp == qp_.qp_num)
+      if (std::get<UdState>(qp_.own).ignores_own_multicast && member.host == adapter_.host &&
+          member.qp == qp_.qp_num)
         continue;
       packet.route.host = member.host;
       packet.route.destination_port_index = member.port_index;
@@ -245,7 +253,7 @@ class Requester {
     if (request.is_atomic() && request.length() < 8) {
       return Failure{IBV_WC_LOC_LEN_ERR, "an atomic needs 8 bytes for its result"};
     }
-    const bool datagram = qp_.qp_type == IBV_QPT_UD;
+    const bool datagram = qp_.traits().datagram;
     const std::uint64_t limit = datagram ? mtu_ : adapter_.profile.max_message.value;
     if (request.length() <= limit || !adapter_.profile.checks_message_length) return std::nullopt;
     return Failure{IBV_WC_LOC_LEN_ERR,
@@ -281,32 +289,16 @@ class Requester {
     packet.has_immediate = packet.last && request.has_immediate();
     packet.invalidates = packet.last && wr.opcode == IBV_WR_SEND_WITH_INV;
     packet.immediate = wr.imm_data;
-    if (qp_.qp_type == IBV_QPT_UD) {
-      packet.route = request.datagram_route;
-      packet.route.source_port_index = qp_.port_index;
-      packet.destination_qp = wr.wr.ud.remote_qpn & qp_mask;
-      // A Q_Key with its top bit set stands for the QP's own.
-      const bool own = wr.wr.ud.remote_qkey >> 31U != 0 && adapter_.profile.substitutes_own_qkey;
-      packet.key = own ? qp_.attr.qkey : wr.wr.ud.remote_qkey;
+    if (qp_.traits().datagram) {
+      packet.route = request.destination.route;
+      packet.destination_qp = request.destination.qp;
+      packet.key = qkey_for(adapter_.profile, qp_, request.destination);
     } else if (completion_opcode(wr.opcode) == IBV_WC_RDMA_WRITE) {
       packet.operation = Operation::write;
       packet.address = wr.wr.rdma.remote_addr;
       packet.key = wr.wr.rdma.rkey;
       packet.length = static_cast<std::uint32_t>(request.length());
     }
-  }
-
-  /// Reads the buffer anew for every transmission, as hardware does.
-  Violation gather(const SendWqe& request, std::uint64_t offset, Packet& packet) {
-    const std::uint64_t length = std::min<std::uint64_t>(mtu_, request.length() - offset);
-    if ((request.wr.send_flags & IBV_SEND_INLINE) != 0) {
-      packet.payload = std::span{request.inlined}.subspan(offset, length);
-      return {};
-    }
-    const bool writes = completion_opcode(request.wr.opcode) == IBV_WC_RDMA_WRITE;
-    return adapter_.memory.gather(
-        adapter_.reach(qp_, writes ? IBV_ODP_SUPPORT_WRITE : IBV_ODP_SUPPORT_SEND),
-        request.sges.view(), offset, length, packet.payload);
   }
 
   AdapterState& adapter_;

@@ -9,6 +9,7 @@
 #include <optional>
 #include <string_view>
 #include <vector>
+#include <verbsim/device/efa_addresses.hpp>
 #include <verbsim/device/path_checks.hpp>
 #include <verbsim/device/queue_pairs.hpp>
 
@@ -32,7 +33,11 @@ class Resources {
       return refuse("ibv_alloc_parent_domain", lacks(profile(), "parent domains"));
     if (attr.pd == nullptr || attr.pd->context != context || as<Pd>(attr.pd).extended != nullptr)
       return refuse("ibv_alloc_parent_domain", {EINVAL, "it needs a PD of this context"});
+    if (attr.td != nullptr && attr.td->context != context)
+      return refuse("ibv_alloc_parent_domain", {EINVAL, "the thread domain is of another context"});
     Pd& parent = pds_.add(context);
+    parent.td = static_cast<Td*>(attr.td);
+    if (parent.td != nullptr) ++parent.td->users;
     parent.handle = attr.pd->handle;
     parent.extended = &as<Pd>(attr.pd);
     ++parent.extended->users;
@@ -40,8 +45,18 @@ class Resources {
   }
   int dealloc_pd(Pd& pd) {
     if (pd.users == 0 && pd.extended != nullptr) --pd.extended->users;
+    if (pd.users == 0 && pd.td != nullptr) --pd.td->users;
     return pds_.remove(adapter_, pd, "ibv_dealloc_pd", pd.users);
   }
+
+  ibv_td* alloc_td(ibv_context* context, const ibv_td_init_attr& attr) {
+    if (!profile().has_parent_domains)
+      return refuse("ibv_alloc_td", lacks(profile(), "thread domains"));
+    if (attr.comp_mask != 0) return refuse("ibv_alloc_td", {EINVAL, "comp_mask has unknown bits"});
+    return &tds_.add(context);
+  }
+
+  int dealloc_td(Td& td) { return tds_.remove(adapter_, td, "ibv_dealloc_td", td.users); }
 
   /// With no file, the domain is a new one.
   ibv_xrcd* open_xrcd(ibv_context* context, std::optional<DomainId> file, int flags) {
@@ -183,12 +198,15 @@ class Resources {
     if (no) return refuse("ibv_create_ah", no);
     Ah& ah = ahs_.add(pd.context);
     ah.pd = &pd;
+    ah.path = path;
     ah.route = adapter_.route_for(index, path);
+    learn_port(adapter_, ah);
     ++pd.users;
     return &ah;
   }
   int destroy_ah(Ah& ah) {
     --as<Pd>(ah.pd).users;
+    forget_port(adapter_, ah);
     return ahs_.remove(adapter_, ah, "ibv_destroy_ah", 0);
   }
 
@@ -197,10 +215,11 @@ class Resources {
     for (Srq* srq : srqs_.of(context)) {
       if (srq->xrcd != nullptr) leave_domain(*srq);
     }
+    for (const Ah* ah : ahs_.of(context)) forget_port(adapter_, *ah);
     adapter_.windows.remove_all(context);
     adapter_.memory.remove_all(context);
     const auto release = [context](auto&... tables) { (tables.remove_all(context), ...); };
-    release(qps_, ahs_, srqs_, xrcds_, cqs_, channels_, pds_);
+    release(qps_, ahs_, srqs_, xrcds_, cqs_, channels_, pds_, tds_);
   }
 
  private:
@@ -242,6 +261,7 @@ class Resources {
   QueuePairs qps_;
   std::uint32_t domains_made_ = 0;
   ObjectTable<Pd> pds_;
+  ObjectTable<Td> tds_;
   ObjectTable<Xrcd> xrcds_;
   ObjectTable<Channel> channels_;
   ObjectTable<Cq> cqs_;

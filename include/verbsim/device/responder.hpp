@@ -9,6 +9,7 @@
 #include <utility>
 #include <verbsim/device/adapter_state.hpp>
 #include <verbsim/device/completions.hpp>
+#include <verbsim/device/efa_addresses.hpp>
 #include <verbsim/device/executor.hpp>
 
 namespace verbsim::detail::sim {
@@ -18,16 +19,20 @@ namespace verbsim::detail::sim {
 class Responder {
  public:
   Responder(AdapterState& adapter, Qp& qp, const Packet& packet)
+      : Responder(adapter, qp, qp.responder, packet) {}
+
+  /// A DCT has a `state` for each initiator.
+  Responder(AdapterState& adapter, Qp& qp, ResponderState& state, const Packet& packet)
       : adapter_(adapter),
         qp_(qp),
-        state_(qp.responder),
+        state_(state),
         packet_(packet),
-        executor_(adapter, qp, packet) {}
+        executor_(adapter, qp, state, packet) {}
 
   /// A responder that has a reason not to be ready answers with an RNR NAK, whatever it has posted.
   void run(std::string_view not_ready) {
     if (!admit()) return;
-    if (qp_.qp_type != IBV_QPT_UD && !std::exchange(state_.established, true) &&
+    if (qp_.traits().connected && !std::exchange(state_.established, true) &&
         qp_.attr.qp_state == IBV_QPS_RTR) {
       raise(adapter_, qp_, IBV_EVENT_COMM_EST);
     }
@@ -47,18 +52,21 @@ class Responder {
     return true;
   }
 
+  /// After `run`, on a DCT: the NAK that has ended the connection, if one has.
+  [[nodiscard]] std::optional<Operation> final_nak() const { return final_nak_; }
+
  private:
   [[nodiscard]] bool continues_message() const {
     return packet_.first ? !state_.in_progress : state_.in_progress == packet_.operation;
   }
 
-  [[nodiscard]] bool reliable() const { return is_reliable(qp_.qp_type); }
+  [[nodiscard]] bool reliable() const { return qp_.traits().reliable; }
 
   void count(model::Counter what) const { adapter_.count(qp_.port_index, what); }
 
   bool admit() {
     if (reliable()) return admit_reliable();
-    if (qp_.qp_type == IBV_QPT_UD) {
+    if (qp_.traits().datagram) {
       if (packet_.key == qp_.attr.qkey) return true;
       count(model::Counter::qkey_violations);
       adapter_.drop(packet_,
@@ -133,7 +141,7 @@ class Responder {
   }
 
   Executor::Outcome carry_out() {
-    if (auto no = qp_.qp_type == IBV_QPT_XRC_RECV ? executor_.choose_srq() : std::nullopt)
+    if (auto no = qp_.transport == Transport::xrc_recv ? executor_.choose_srq() : std::nullopt)
       return no;
     switch (packet_.operation) {
       case Operation::send: return executor_.send();
@@ -190,21 +198,22 @@ class Responder {
     spoil_unwritten_of_receive(adapter_.profile, qp_, wc);
     if (wc.wc_flags != 0) wc.imm_data = packet_.immediate;
     if (adapter_.profile.flags_grh_on_every_receive) wc.wc_flags |= IBV_WC_GRH;
-    if (qp_.qp_type == IBV_QPT_UD) describe_sender(wc);
+    if (!qp_.traits().connected) describe_sender(wc);
   }
 
   void describe_sender(ibv_wc& wc) const {
     const Profile& profile = adapter_.profile;
     const Route& route = packet_.route;
-    if (route.global) wc.wc_flags |= IBV_WC_GRH;
+    if (route.global && qp_.traits().datagram) wc.wc_flags |= IBV_WC_GRH;
     wc.src_qp = packet_.source_qp;
-    if (!is_irdma(profile.layout)) wc.pkey_index = qp_.attr.pkey_index;
+    if (reports_pkey_index(profile)) wc.pkey_index = qp_.attr.pkey_index;
     if (profile.network == Network::infiniband) {
       wc.slid = lid_of(profile, packet_.source, route.source_port_index);
       wc.sl = route.service_level;
     } else if (profile.reports_ip_version_in_sl && !route.roce_v1) {
       wc.sl = route.ipv4 ? 2 : 1;
     }
+    if (has_srd(profile)) describe_efa_sender(adapter_, qp_, packet_, wc);
   }
 
   void reject(Rejection rejection) {
@@ -224,6 +233,12 @@ class Responder {
     if (!rejection.receive_status) rejection.receive_status = blame(rejection);
     if (reliable() && rejection.sends_nak && !(rejection.receive_status && overrun_fails_this_qp()))
       answer(rejection.nak, packet_.psn);
+    if (qp_.transport == Transport::dct) {
+      // Only that initiator's connection ends.
+      final_nak_ = rejection.nak;
+      report(std::move(rejection));
+      return;
+    }
     const ibv_event_type event = rejection.event;
     if (!report(std::move(rejection))) raise(adapter_, qp_, event);
     enter_error(adapter_, qp_);
@@ -278,9 +293,9 @@ class Responder {
   }
 
   void answer(Operation operation, std::uint32_t psn, std::uint64_t operand = 0) {
-    Packet packet = adapter_.packet_from(qp_, operation, psn);
+    Packet packet = adapter_.answer_from(qp_, packet_, operation, psn);
     packet.rnr_timer = qp_.attr.min_rnr_timer;
-    packet.immediate = qp_.attr.max_dest_rd_atomic;
+    packet.read_depth = qp_.attr.max_dest_rd_atomic;
     packet.operand = operand;
     packet.length = state_.messages;
     adapter_.transmit(packet);
@@ -291,6 +306,7 @@ class Responder {
   ResponderState& state_;
   const Packet& packet_;
   Executor executor_;
+  std::optional<Operation> final_nak_;
 };
 
 }  // namespace verbsim::detail::sim

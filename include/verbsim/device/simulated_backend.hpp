@@ -18,7 +18,8 @@
 #include <verbsim/core/detail/extended_posting.hpp>
 #include <verbsim/core/detail/ready_signal.hpp>
 #include <verbsim/core/detail/window_binding.hpp>
-#include <verbsim/device/adapter.hpp>
+#include <verbsim/device/adapter_client.hpp>
+#include <verbsim/device/dmabuf.hpp>
 #include <verbsim/device/event_counts.hpp>
 #include <verbsim/device/extended.hpp>
 #include <verbsim/device/handles.hpp>
@@ -28,46 +29,13 @@
 namespace verbsim::detail::sim {
 
 /// The verbs of one process on a simulated adapter. A wire adds the clock and the waiting.
-class SimulatedBackend : public Backend, public Owner, public model::Device, private EventSink {
+class SimulatedBackend : public Backend,
+                         public AdapterClient,
+                         public model::Device,
+                         private EventSink {
  public:
-  /// Sole use of the adapter, with its clock up to date, for as long as this lives.
-  class Turn {
-   public:
-    explicit Turn(SimulatedBackend& backend) : backend_(backend), adapter_(backend.enter()) {}
-    Turn(const Turn&) = delete;
-    Turn& operator=(const Turn&) = delete;
-    ~Turn() {
-      const int code = errno;
-      backend_.leave();
-      errno = code;
-    }
-    Adapter* operator->() const { return &adapter_; }
-
-   private:
-    SimulatedBackend& backend_;
-    Adapter& adapter_;
-  };
-
-  Turn turn() { return Turn{*this}; }
-
   /// Blocks, perhaps not for long, unless `fd` has events. False if a signal ended the wait.
   virtual bool await_events(int fd, const std::function<bool()>& has_events, Duration deadline) = 0;
-
-  /// Its descriptor is -1 where programs have no use for real ones. False sets errno.
-  bool open_signal(ReadySignal& signal) {
-    if (has_descriptors_) signal = ReadySignal::create();
-    if (signal.fd() >= 0 || !has_descriptors_) return true;
-    return !refuses("a channel", {errno, "its descriptor could not be opened"});
-  }
-
-  void announce(const ReadySignal& signal, std::size_t pending) final {
-    if (has_descriptors_) signal.raise(pending > 1);
-  }
-
-  /// The queue behind a descriptor may have lost events.
-  void settle(const ReadySignal& signal, std::size_t pending) const {
-    if (has_descriptors_ && pending == 0) signal.lower();
-  }
 
   std::vector<ibv_device*> devices() override {
     std::vector<ibv_device*> found;
@@ -162,6 +130,11 @@ class SimulatedBackend : public Backend, public Owner, public model::Device, pri
     const auto deallocate = [&] { return turn()->resources().dealloc_pd(as<Pd>(pd)); };
     return as<Pd>(pd).extended != nullptr ? deallocate() : end("ibv_dealloc_pd", pd, deallocate);
   }
+  ibv_td* alloc_td(ibv_context* context, ibv_td_init_attr* attr) override {
+    return turn()->resources().alloc_td(context, *attr);
+  }
+  int dealloc_td(ibv_td* td) override { return turn()->resources().dealloc_td(as<Td>(td)); }
+
   ibv_xrcd* open_xrcd(ibv_context* context, ibv_xrcd_init_attr* attr) override {
     constexpr unsigned fields = IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS;
     struct stat file{};
@@ -186,6 +159,13 @@ class SimulatedBackend : public Backend, public Owner, public model::Device, pri
       return sim::reg_mr(adapter->state(), as<Pd>(pd), address, length, iova, access);
     });
   }
+  ibv_mr* reg_dmabuf_mr(ibv_pd* pd, std::uint64_t offset, std::size_t length, std::uint64_t iova,
+                        int fd, unsigned access) override {
+    return make_in("ibv_reg_dmabuf_mr", pd, [&] {
+      return sim::reg_dmabuf_mr(turn()->state(), as<Pd>(pd), {fd, offset, length}, iova, access);
+    });
+  }
+
   int rereg_mr(ibv_mr* mr, int flags, ibv_pd* pd, void* address, std::size_t length,
                int access) override {
     const Turn adapter{*this};
@@ -240,8 +220,7 @@ class SimulatedBackend : public Backend, public Owner, public model::Device, pri
     ibv_cq* cq = create_cq(context, static_cast<int>(attr->cqe), attr->cq_context, attr->channel,
                            static_cast<int>(attr->comp_vector));
     if (cq == nullptr) return nullptr;
-    as<Cq>(cq).ignores_overrun = (attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS) != 0 &&
-                                 (attr->flags & IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN) != 0;
+    as<Cq>(cq).ignores_overrun = ignores_overrun(*attr);
     auto* extended = reinterpret_cast<ibv_cq_ex*>(cq);
     ExtendedPolling::install(*extended);
     extended->read_completion_ts = read_timestamp;
@@ -267,8 +246,9 @@ class SimulatedBackend : public Backend, public Owner, public model::Device, pri
                 [&] { return adapter->resources().create_srq(*attr); });
   }
   int get_srq_num(ibv_srq* srq, std::uint32_t* number) override {
-    if (as<Srq>(srq).xrcd == nullptr) return EOPNOTSUPP;
-    *number = as<Srq>(srq).number;
+    // libmlx5 answers for any SRQ, as it cannot tell which are for DC.
+    if (as<Srq>(srq).xrcd == nullptr && !has_mlx5_driver(*profile(srq->context))) return EOPNOTSUPP;
+    *number = number_of(as<Srq>(srq));
     return 0;
   }
   int modify_srq(ibv_srq* srq, ibv_srq_attr* attr, int mask) override {
@@ -286,23 +266,20 @@ class SimulatedBackend : public Backend, public Owner, public model::Device, pri
   }
 
   ibv_qp* create_qp(ibv_pd* pd, ibv_qp_init_attr* attr) override {
-    return create_qp(pd->context, pd, *attr, std::nullopt);
+    return create_qp(pd->context, pd, *attr, shape_of(*attr));
   }
   ibv_qp* create_qp_ex(ibv_context* context, ibv_qp_init_attr_ex* attr) override {
-    if (refuses("ibv_create_qp_ex", check_extended(*profile(context), *attr))) return nullptr;
-    // The extended attributes begin with the plain ones.
-    auto& plain = *reinterpret_cast<ibv_qp_init_attr*>(attr);
-    if (attr->qp_type == IBV_QPT_XRC_RECV) {
-      return make("ibv_create_qp", {},
-                  [&] { return turn()->resources().qps().create(as<Xrcd>(attr->xrcd), plain); });
-    }
-    ibv_qp* qp = create_qp(context, attr->pd, plain, send_ops_of(*attr));
-    if (qp == nullptr) return nullptr;
-    as<Qp>(qp).ignores_own_multicast =
-        (attr->comp_mask & IBV_QP_INIT_ATTR_CREATE_FLAGS) != 0 && attr->create_flags != 0;
-    if (send_ops_of(*attr)) ExtendedPosting::install(*reinterpret_cast<ibv_qp_ex*>(qp));
+    return create_extended_qp(context, *attr, std::nullopt);
+  }
+
+  ibv_qp* create_driver_qp(ibv_context* context, ibv_qp_init_attr_ex* attr,
+                           const DriverQp& driver) override {
+    ibv_qp* qp = create_extended_qp(context, *attr, driver.transport);
+    if (auto* target = qp != nullptr ? std::get_if<DctState>(&as<Qp>(qp).own) : nullptr)
+      target->access_key = driver.access_key;
     return qp;
   }
+
   ibv_qp* open_qp(ibv_context* /*context*/, ibv_qp_open_attr* attr) override {
     return make("ibv_open_qp", {}, [&] { return turn()->resources().qps().open(*attr); });
   }
@@ -399,20 +376,12 @@ class SimulatedBackend : public Backend, public Owner, public model::Device, pri
 
  protected:
   SimulatedBackend(model::Cluster& cluster, Host host, bool has_descriptors)
-      : process_(cluster, host), has_descriptors_(has_descriptors) {}
+      : AdapterClient(has_descriptors), process_(cluster, host) {}
 
-  /// The two ends of a turn. Turns nest.
-  virtual Adapter& enter() = 0;
-  virtual void leave() = 0;
-  /// Blocks until the next `notify` or sooner. Others may take turns during the caller's.
-  virtual void await_notice(std::string_view waiting_for) = 0;
   /// One of the program's polls, which must make some progress if the CQ is empty.
   virtual int poll(Cq& cq, int wanted, ibv_wc* into) = 0;
   /// During a turn: the program asked for an event, so it may be about to sleep.
   virtual void armed() {}
-
-  /// For a forked child, which shares its parent's descriptors.
-  void stop_signalling() { has_descriptors_ = false; }
 
   /// For the destructor of the class that implements `enter`.
   void close_all() {
@@ -435,96 +404,38 @@ class SimulatedBackend : public Backend, public Owner, public model::Device, pri
     adapter->reschedule();
   }
 
-  int verdict(std::string_view call, const Refusal& refusal) {
-    return refusal ? turn()->state().refuse(call, refusal) : 0;
-  }
-  bool refuses(std::string_view call, const Refusal& refusal) {
-    if (refusal) errno = verdict(call, refusal);
-    return refusal.code != 0;
-  }
-
-  template <class Native>
-  int unknown(std::string_view call, Native* object) {
-    const Turn adapter{*this};
-    return verdict(call, check_handle(object->context, object));
-  }
-
-  template <class Create>
-  auto make(std::string_view call, const Refusal& refusal, Create create) -> decltype(create()) {
-    const Turn adapter{*this};
-    return refuses(call, refusal) ? nullptr : with_handle(create());
-  }
-  template <class Create>
-  auto make_in(std::string_view call, ibv_pd* pd, Create create) -> decltype(create()) {
-    const Turn adapter{*this};
-    return make(call, check_handle(pd->context, pd), create);
-  }
-
-  ibv_qp* create_qp(ibv_context* context, ibv_pd* pd, ibv_qp_init_attr& attr, SendOps send_ops) {
+  ibv_qp* create_qp(ibv_context* context, ibv_pd* pd, ibv_qp_init_attr& attr,
+                    const QpShape& shape) {
     const Turn adapter{*this};
     // An XRC_SEND QP's `recv_cq` may hold anything.
-    const bool receives = attr.qp_type != IBV_QPT_XRC_SEND;
+    const bool receives = shape.transport() != Transport::xrc_send;
     Refusal no = admit_qp_type(adapter->state().profile, attr.qp_type);
     if (!no)
       no = check_handles(context, pd, attr.send_cq, receives ? attr.recv_cq : nullptr, attr.srq);
     if (!no && !receives && attr.srq != nullptr) no = {EINVAL, "an XRC_SEND QP cannot have an SRQ"};
     return make("ibv_create_qp", no,
-                [&] { return adapter->resources().qps().create(as<Pd>(pd), attr, send_ops); });
+                [&] { return adapter->resources().qps().create(as<Pd>(pd), attr, shape); });
   }
 
-  /// An object that outlives its adapter's failure no longer holds its `pin`.
-  template <class Native, class Destroy>
-  int end(std::string_view call, Native* object, Destroy destroy, model::Pin* pin = nullptr) {
-    const Turn adapter{*this};
-    if (const int code =
-            verdict(call, check_associated(adapter->state().profile, object->context))) {
-      if (pin != nullptr) pin->reset();
-      return code;
+  ibv_qp* create_extended_qp(ibv_context* context, ibv_qp_init_attr_ex& attr,
+                             std::optional<Transport> of_driver) {
+    // The extended attributes begin with the plain ones.
+    auto& plain = reinterpret_cast<ibv_qp_init_attr&>(attr);
+    const QpShape shape = shape_of(plain, send_ops_of(attr), of_driver);
+    if (refuses("ibv_create_qp_ex", check_extended(*profile(context), attr, shape.transport())))
+      return nullptr;
+    if (shape.transport() == Transport::xrc_recv) {
+      return make("ibv_create_qp", {},
+                  [&] { return turn()->resources().qps().create(as<Xrcd>(attr.xrcd), plain); });
     }
-    if (const int code = unknown(call, object)) return code;
-    HandleTable& handles = context_of(object->context).handles;
-    const std::uint32_t handle = object->handle;
-    const int code = destroy();
-    if (code == 0) handles.remove(handle);
-    return code;
-  }
-
-  int release(Cq& cq) {
-    if (cq.users == 0) {
-      await_acks(cq.notifications_taken, cq.comp_events_completed);
-      await_acks(cq.events_taken, cq.async_events_completed);
+    ibv_qp* qp = create_qp(context, attr.pd, plain, shape);
+    if (qp == nullptr) return nullptr;
+    if (auto* datagrams = std::get_if<UdState>(&as<Qp>(qp).own)) {
+      datagrams->ignores_own_multicast =
+          (attr.comp_mask & IBV_QP_INIT_ATTR_CREATE_FLAGS) != 0 && attr.create_flags != 0;
     }
-    ibv_comp_channel* channel = cq.channel;
-    const int code = settled(cq.context, [&] { return turn()->resources().destroy_cq(cq); });
-    if (channel != nullptr) settle(as<Channel>(channel).signal, as<Channel>(channel).fired.size());
-    return code;
-  }
-  int release(Srq& srq) {
-    if (srq.users == 0) await_acks(srq.events_taken, srq.events_completed);
-    return settled(srq.context, [&] { return turn()->resources().destroy_srq(srq); });
-  }
-  int release(Qp& qp) {
-    QueuePairs& qps = turn()->resources().qps();
-    if (const int code = verdict("ibv_destroy_qp", qps.check_destroy(qp))) return code;
-    await_acks(qp.events_taken, qp.events_completed);
-    return settled(qp.context, [&] {
-      qps.destroy(qp);
-      return 0;
-    });
-  }
-
-  /// libibverbs will not destroy an object until its events are acknowledged.
-  void await_acks(const std::uint32_t& taken, const std::uint32_t& acked) {
-    while (acked < taken) await_notice("an event to be acknowledged, to destroy its object");
-  }
-
-  /// Destroying an object withdraws its unread events.
-  template <class Destroy>
-  int settled(ibv_context* context, Destroy destroy) {
-    const bool had_events = !context_of(context).events.empty();
-    const int code = destroy();
-    if (had_events) settle(context_of(context).signal, context_of(context).events.size());
-    return code;
+    if (shape.send_ops) ExtendedPosting::install(*reinterpret_cast<ibv_qp_ex*>(qp));
+    return qp;
   }
 
   static SimulatedBackend& owner_of(ibv_context* context) {
@@ -567,7 +478,6 @@ class SimulatedBackend : public Backend, public Owner, public model::Device, pri
   }
 
   model::Process process_;
-  bool has_descriptors_;
   std::list<Context> contexts_;
 };
 

@@ -27,15 +27,15 @@ struct TypeAttributes {
   int while_drained = 0;
 };
 
-constexpr TypeAttributes attributes_of(ibv_qp_type type) {
+constexpr TypeAttributes attributes_of(Transport transport) {
   constexpr int responding = IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
   constexpr int retrying =
       IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
-  switch (type) {
-    case IBV_QPT_RC:
+  switch (transport) {
+    case Transport::rc:
       return {responding, retrying, IBV_QP_MIN_RNR_TIMER, IBV_QP_PORT | responding | retrying};
-    case IBV_QPT_XRC_SEND: return {0, retrying, 0, IBV_QP_PORT | retrying};
-    case IBV_QPT_XRC_RECV:
+    case Transport::xrc_send: return {0, retrying, 0, IBV_QP_PORT | retrying};
+    case Transport::xrc_recv:
       return {responding, IBV_QP_TIMEOUT, IBV_QP_MIN_RNR_TIMER,
               IBV_QP_PORT | responding | IBV_QP_TIMEOUT};
     default: return {};
@@ -43,19 +43,50 @@ constexpr TypeAttributes attributes_of(ibv_qp_type type) {
 }
 
 /// Linux overlooks the attributes of the half that an XRC QP lacks.
-constexpr int without_ignored(ibv_qp_type type, int mask) {
-  if (type == IBV_QPT_XRC_SEND) return mask & ~(IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
-  if (type == IBV_QPT_XRC_RECV)
+constexpr int without_ignored(Transport transport, int mask) {
+  if (transport == Transport::xrc_send)
+    return mask & ~(IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
+  if (transport == Transport::xrc_recv)
     return mask & ~(IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY);
   return mask;
 }
 
-inline std::optional<AttributeRule> transition_rule(ibv_qp_type type, ibv_qp_state from,
+/// mlx5 has a table of its own for DC.
+inline std::optional<AttributeRule> dci_rule(ibv_qp_state from, ibv_qp_state to) {
+  const auto is = [&](ibv_qp_state start, ibv_qp_state end) { return from == start && to == end; };
+  constexpr int identity = IBV_QP_PKEY_INDEX | IBV_QP_PORT;
+  if (to == IBV_QPS_RESET || (to == IBV_QPS_ERR && from != IBV_QPS_RESET))
+    return AttributeRule{IBV_QP_STATE};
+  if (is(IBV_QPS_RESET, IBV_QPS_INIT)) return AttributeRule{identity};
+  if (is(IBV_QPS_INIT, IBV_QPS_INIT)) return AttributeRule{IBV_QP_STATE, identity};
+  if (is(IBV_QPS_INIT, IBV_QPS_RTR))
+    return AttributeRule{IBV_QP_PATH_MTU, IBV_QP_PKEY_INDEX | IBV_QP_AV};
+  if (is(IBV_QPS_RTR, IBV_QPS_RTS)) {
+    return AttributeRule{IBV_QP_SQ_PSN | attributes_of(Transport::rc).to_send,
+                         IBV_QP_MIN_RNR_TIMER};
+  }
+  if (is(IBV_QPS_RTS, IBV_QPS_RTS)) return AttributeRule{IBV_QP_STATE, IBV_QP_MIN_RNR_TIMER};
+  return std::nullopt;
+}
+
+/// A DCT stays in RTR until it is destroyed.
+inline std::optional<AttributeRule> dct_rule(ibv_qp_state from, ibv_qp_state to) {
+  if (from == IBV_QPS_RESET && to == IBV_QPS_INIT)
+    return AttributeRule{IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS};
+  if (from == IBV_QPS_INIT && to == IBV_QPS_RTR)
+    return AttributeRule{IBV_QP_MIN_RNR_TIMER | IBV_QP_AV | IBV_QP_PATH_MTU};
+  return std::nullopt;
+}
+
+inline std::optional<AttributeRule> transition_rule(Transport transport, ibv_qp_state from,
                                                     ibv_qp_state to) {
   const auto is = [&](ibv_qp_state start, ibv_qp_state end) { return from == start && to == end; };
-  const auto connected = [type](int mask) { return type != IBV_QPT_UD ? mask : 0; };
-  const TypeAttributes own = attributes_of(type);
-  const int permission = type == IBV_QPT_UD ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS;
+  if (transport == Transport::dci) return dci_rule(from, to);
+  if (transport == Transport::dct) return dct_rule(from, to);
+  const TransportTraits& traits = traits_of(transport);
+  const auto connected = [&](int mask) { return traits.connected ? mask : 0; };
+  const TypeAttributes own = attributes_of(transport);
+  const int permission = traits.datagram ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS;
   const int identity = IBV_QP_PKEY_INDEX | IBV_QP_PORT | permission;
   const int migration = connected(IBV_QP_ALT_PATH | IBV_QP_PATH_MIG_STATE);
   const int while_sending = IBV_QP_CUR_STATE | permission | migration | own.while_sending;
@@ -68,8 +99,10 @@ inline std::optional<AttributeRule> transition_rule(ibv_qp_type type, ibv_qp_sta
         connected(IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN) | own.to_receive,
         IBV_QP_PKEY_INDEX | permission | connected(IBV_QP_ALT_PATH)};
   }
-  if (is(IBV_QPS_RTR, IBV_QPS_RTS))
-    return AttributeRule{IBV_QP_SQ_PSN | own.to_send, while_sending};
+  if (is(IBV_QPS_RTR, IBV_QPS_RTS)) {
+    return AttributeRule{IBV_QP_SQ_PSN | own.to_send,
+                         while_sending | (transport == Transport::srd ? IBV_QP_RNR_RETRY : 0)};
+  }
   if (is(IBV_QPS_RTS, IBV_QPS_RTS) || is(IBV_QPS_SQD, IBV_QPS_RTS))
     return AttributeRule{.optional = while_sending};
   if (is(IBV_QPS_RTS, IBV_QPS_SQD)) return AttributeRule{.optional = IBV_QP_EN_SQD_ASYNC_NOTIFY};
@@ -111,14 +144,15 @@ inline std::string attribute_names(int mask) {
   return text;
 }
 
-inline Refusal check_transition(ibv_qp_type type, ibv_qp_state from, ibv_qp_state to, int mask) {
-  const auto rule = transition_rule(type, from, to);
+inline Refusal check_transition(Transport transport, ibv_qp_state from, ibv_qp_state to, int mask) {
+  const auto rule = transition_rule(transport, from, to);
   if (!rule) return {EINVAL, "there is no such transition"};
   if (const int missing = rule->required & ~mask) {
     return {EINVAL, "the mask lacks " + attribute_names(missing)};
   }
   if (const int extra = mask & ~(rule->required | rule->optional | IBV_QP_STATE)) {
-    return {EINVAL, fmt::format("{} does not take {} here", name(type), attribute_names(extra))};
+    return {EINVAL, fmt::format("{} does not take {} here", traits_of(transport).name,
+                                attribute_names(extra))};
   }
   return {};
 }

@@ -68,6 +68,7 @@ class Registry {
 struct Unanswered {
   std::uint32_t qp = 0;
   std::uint32_t destination_qp = 0;
+  Route route{};
   std::uint64_t ticket = 0;  // Of its latest packet.
   Duration waited{};
   Duration timeout{};

@@ -73,6 +73,7 @@ inline constexpr auto counted_calls = std::to_array<std::string_view>(
 
 /// All other calls share the index after the last.
 constexpr std::size_t sort_made_by(std::string_view call) {
+  if (call == "ibv_reg_dmabuf_mr") call = "ibv_reg_mr";
   return static_cast<std::size_t>(std::ranges::find(counted_calls, call) - counted_calls.begin());
 }
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 #include <string_view>
+#include <verbsim/profile/detail/parameters.hpp>
 #include <verbsim/profile/profile.hpp>
 
 namespace verbsim {
@@ -171,6 +172,22 @@ consteval Profile connectx_6_roce() {
   p.odp.basis = p.timestamp_mask.basis = p.core_clock_khz.basis = reported;
   p.ack_timeout_floor.basis = p.ack_timeout_factor.basis = reported;
   p.retries_include_first_try.basis = reported;
+  return p;
+}
+
+/// Only the part numbers and link rates are its own. The rest is taken from ConnectX-6.
+consteval Profile as_connectx_7(Profile p, std::string_view name) {
+  using enum Basis;
+  each_parameter(p, [](const ParameterKey& /*key*/, auto& parameter) {
+    if (parameter.basis == reported) parameter.basis = assumed;
+  });
+  p.name = name;
+  p.firmware = "28.39.1002";
+  p.board = "MT_0000000838";
+  p.vendor_id.basis = driver;
+  p.part_id = {4129, driver};
+  p.active_width = {2, assumed};
+  p.active_speed = {128, assumed};
   return p;
 }
 
@@ -382,8 +399,56 @@ consteval Profile rxe() {
   return p;
 }
 
-inline constexpr std::array profile_table{
-    connectx_3(), connectx_5(), connectx_6(), connectx_6_roce(), x722(), e810(), qle7340(), rxe()};
+/// Amazon's Elastic Fabric Adapter, in the generation that has RDMA writes.
+consteval Profile efa() {
+  using enum Basis;
+  Profile p{};
+  p.name = "efa";
+  p.device_name = "rdmap0s6";
+  p.firmware = "0.0.0.0";
+  p.network = Network::unspecified;
+  p.layout = QueueLayout::efa;
+  p.vendor_id = {0x1d0f, reported};
+  p.part_id = p.hardware_version = {0xefa2, reported};
+  p.max_mtu = p.active_mtu = {4096, reported};
+  p.lmc = {1, reported};
+  p.capabilities = {0, driver};
+  p.atomics = {IBV_ATOMIC_NONE, driver};
+  p.max_inbound_reads = p.max_outbound_reads = p.max_srq = p.port_capabilities = {0, driver};
+  p.gid_table_length = p.pkey_table_length = p.max_pkeys = p.virtual_lanes = {1, driver};
+  p.active_width.basis = p.active_speed.basis = driver;
+  p.has_uc = p.has_rereg = p.has_cq_resize = p.reports_ip_version_in_sl = {false, driver};
+  p.has_extended_posting = p.has_extended_polling = {true, driver};
+  p.refuses_early_sends.basis = p.refuses_early_receives.basis = driver;
+  p.frees_send_slots_on_poll.basis = p.bad_send_errno.basis = driver;
+  // The device gives its limits to the driver, so they are in no source.
+  p.max_qp = p.max_pd = {256, assumed};
+  p.max_qp_wr = {4096, assumed};
+  p.max_sge = {2, assumed};
+  p.max_sge_rd = {1, assumed};
+  p.max_inline = p.max_inline_ud = {32, assumed};
+  p.max_cq = {512, assumed};
+  p.max_cqe = {65536, assumed};
+  p.max_mr = {262144, assumed};
+  p.max_ah = {1024, assumed};
+  p.max_message = {8928, assumed};
+  p.completion_vectors = {32, assumed};
+  p.has_sqd = p.has_sqe = p.raises_qp_events = p.substitutes_own_qkey = {false, assumed};
+  return p;
+}
+
+/// Those that have RC come first.
+inline constexpr std::array profile_table{connectx_3(),
+                                          connectx_5(),
+                                          connectx_6(),
+                                          connectx_6_roce(),
+                                          x722(),
+                                          e810(),
+                                          qle7340(),
+                                          rxe(),
+                                          as_connectx_7(connectx_6(), "connectx-7"),
+                                          as_connectx_7(connectx_6_roce(), "connectx-7-roce"),
+                                          efa()};
 
 inline constexpr const Profile& default_profile = profile_table[1];
 
@@ -399,6 +464,9 @@ constexpr const Profile* identify(const ibv_device_attr& attr) {
 
 }  // namespace detail
 
-constexpr std::span<const Profile> built_in_profiles() { return detail::profile_table; }
+/// Those that have RC, so that a test may loop over them. That leaves out `profile_named("efa")`.
+constexpr std::span<const Profile> built_in_profiles() {
+  return std::span{detail::profile_table}.first(detail::profile_table.size() - 1);
+}
 
 }  // namespace verbsim

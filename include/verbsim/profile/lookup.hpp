@@ -10,8 +10,8 @@ namespace verbsim {
 /// A built-in profile. Throws std::invalid_argument, suggesting the nearest name.
 inline const Profile& profile_named(std::string_view name) {
   std::vector<std::string_view> names;
-  for (const Profile& profile : built_in_profiles()) names.push_back(profile.name);
-  return built_in_profiles()[detail::choose("profile", name, names)];
+  for (const Profile& profile : detail::profile_table) names.push_back(profile.name);
+  return detail::profile_table.at(detail::choose("profile", name, names));
 }
 
 }  // namespace verbsim

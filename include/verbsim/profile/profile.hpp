@@ -29,7 +29,14 @@ struct Figure {
 enum class Network : std::uint8_t { infiniband, roce, iwarp, unspecified };
 
 /// The driver whose arithmetic rounds queues and decides what they pin.
-enum class QueueLayout : std::uint8_t { mlx5, mlx4, irdma_gen1, irdma_gen2, rdmavt, rxe };
+enum class QueueLayout : std::uint8_t { mlx5, mlx4, irdma_gen1, irdma_gen2, rdmavt, rxe, efa };
+
+/// How the adapter's host reaches GPU memory.
+enum class GpuMemory : std::uint8_t {
+  none,
+  peer_memory,  ///< `ibv_reg_mr` takes it, through a module such as nvidia_peermem.
+  dmabuf,       ///< `ibv_reg_dmabuf_mr` takes it.
+};
 
 /// What one adapter model allows, pins and reports. To vary one, copy it and assign parameters.
 /// The defaults are the InfiniBand specification's behaviour with plausible limits, all assumed.
@@ -96,6 +103,9 @@ struct Profile {
   Count odp_xrc{0};
   Wide timestamp_mask{0};
   Wide core_clock_khz{0};
+  Figure<GpuMemory> gpu_memory{GpuMemory::none};
+  /// The longest read or write on SRD, whose sends are limited by `max_message`.
+  Count max_srd_rdma{1U << 30U};
 
   // Only reported, as verbs encodes them.
   Wide page_sizes{~std::uint64_t{4095}};
@@ -202,6 +212,7 @@ struct Profile {
   Flag invalidates_on_uc{true};
   Flag acknowledges_bad_invalidate{false};
   Flag windows_hold_their_qp{false};
+  Flag reorders_srd{true};
 
   bool operator==(const Profile&) const = default;
 };

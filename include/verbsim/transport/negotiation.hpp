@@ -11,8 +11,11 @@
 #include <span>
 #include <stdexcept>
 #include <string_view>
+#include <type_traits>
+#include <utility>
 #include <variant>
 #include <verbsim/diagnose/diagnosis.hpp>
+#include <verbsim/transport/detail/link_qp.hpp>
 #include <verbsim/transport/journal.hpp>
 #include <verbsim/verbs/queue_pair.hpp>
 
@@ -29,15 +32,12 @@ struct Negotiated {
 
 namespace detail {
 
-inline AnyQueuePair make_queue_pair(const ProtectionDomain& pd, const CompletionQueue& cq,
-                                    ibv_qp_type type, const QpOptions& options) {
-  switch (type) {
-    case IBV_QPT_RC: return QueuePair<Rc>{pd, cq, options};
-    case IBV_QPT_UC: return QueuePair<Uc>{pd, cq, options};
-    case IBV_QPT_UD: return QueuePair<Ud>{pd, cq, options};
-    default: throw std::invalid_argument("the QP type must be RC, UC or UD");
-  }
-}
+/// As Negotiated, with the types that only an endpoint uses.
+struct Settled {
+  LinkQp qp;
+  ibv_qp_type type;
+  QpCapacity accepted;
+};
 
 struct Dimension {
   std::uint32_t QpCapacity::* field;
@@ -75,12 +75,12 @@ QpCapacity search_downward(const QpCapacity& wanted, Accepts accepts) {
   return best;
 }
 
-inline Negotiated negotiate_capacity(const ProtectionDomain& pd, const CompletionQueue& cq,
-                                     ibv_qp_type type, QpOptions options, Journal& journal) {
+inline Settled negotiate_capacity(const ProtectionDomain& pd, const CompletionQueue& cq,
+                                  ibv_qp_type type, QpOptions options, Journal& journal) {
   const QpCapacity wanted = options.capacity;
   const auto attempt = [&](const QpCapacity& capacity) {
     options.capacity = capacity;
-    return Negotiated{make_queue_pair(pd, cq, type, options), type, capacity};
+    return Settled{make_queue_pair(pd, cq, type, options), type, capacity};
   };
   try {
     return attempt(wanted);
@@ -88,7 +88,7 @@ inline Negotiated negotiate_capacity(const ProtectionDomain& pd, const Completio
     if (refusal.code() != EINVAL) throw;
     journal.evidence.add(refusal);
   }
-  Negotiated result = attempt(search_downward(wanted, [&](const QpCapacity& capacity) {
+  Settled result = attempt(search_downward(wanted, [&](const QpCapacity& capacity) {
     try {
       attempt(capacity);
       return true;
@@ -105,16 +105,12 @@ inline Negotiated negotiate_capacity(const ProtectionDomain& pd, const Completio
   return result;
 }
 
-}  // namespace detail
-
-/// The first of `types` that the adapter has, with as much of the wanted capacity as it takes.
-/// Refusals and changes go in `journal`. Throws the last refusal if no type will do.
-inline Negotiated negotiate_queue_pair(const ProtectionDomain& pd, const CompletionQueue& cq,
-                                       std::span<const ibv_qp_type> types, const QpOptions& options,
-                                       Journal& journal) {
+inline Settled negotiate_type(const ProtectionDomain& pd, const CompletionQueue& cq,
+                              std::span<const ibv_qp_type> types, const QpOptions& options,
+                              Journal& journal) {
   for (std::size_t i = 0; i < types.size(); ++i) {
     try {
-      Negotiated result = detail::negotiate_capacity(pd, cq, types[i], options, journal);
+      Settled result = negotiate_capacity(pd, cq, types[i], options, journal);
       if (i > 0)
         journal.did(fmt::format("fell back from {} to {}", name(types[0]), name(types[i])));
       return result;
@@ -124,6 +120,24 @@ inline Negotiated negotiate_queue_pair(const ProtectionDomain& pd, const Complet
     }
   }
   throw std::invalid_argument("there is no QP type to try");
+}
+
+}  // namespace detail
+
+/// The first of `types` that the adapter has, with as much of the wanted capacity as it takes.
+/// Refusals and changes go in `journal`. Throws the last refusal if no type will do.
+inline Negotiated negotiate_queue_pair(const ProtectionDomain& pd, const CompletionQueue& cq,
+                                       std::span<const ibv_qp_type> types, const QpOptions& options,
+                                       Journal& journal) {
+  detail::Settled settled = detail::negotiate_type(pd, cq, types, options, journal);
+  const auto narrow = []<class Qp>(Qp& qp) -> AnyQueuePair {
+    if constexpr (std::is_same_v<Qp, detail::DriverQps>) {
+      throw std::invalid_argument("the QP type must be RC, UC or UD");
+    } else {
+      return std::move(qp);
+    }
+  };
+  return {std::visit(narrow, settled.qp), settled.type, settled.accepted};
 }
 
 }  // namespace verbsim::transport

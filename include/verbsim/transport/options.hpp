@@ -34,6 +34,7 @@ struct EndpointOptions {
   /// The ranks that this one talks to, which must list it too. Empty means all others.
   std::vector<Rank> peers{};
 
+  /// On the simulator it may also be `qp_type_dc`, which brings an SRQ, or `qp_type_srd`.
   ibv_qp_type qp_type = IBV_QPT_RC;
   bool shared_receive_queue = false;
   /// The longest message that is sent in one piece.

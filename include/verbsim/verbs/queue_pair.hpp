@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string_view>
 #include <verbsim/verbs/completion_queue.hpp>
 #include <verbsim/verbs/detail/context.hpp>
 #include <verbsim/verbs/detail/modification.hpp>
@@ -59,6 +60,41 @@ concept CarriedBy =
 template <class Request, class Transport>
 concept ReceivedBy = std::same_as<Request, Receive> && OneOf<Transport, Rc, Uc, Ud>;
 
+inline ibv_qp_init_attr init_attr_of(ibv_qp_type type, const CompletionQueue& send_cq,
+                                     const CompletionQueue& receive_cq,
+                                     const SharedReceiveQueue* srq, const QpCapacity& wanted) {
+  return {.qp_context = nullptr,
+          .send_cq = send_cq.native(),
+          .recv_cq = receive_cq.native(),
+          .srq = srq != nullptr ? srq->native() : nullptr,
+          .cap = {wanted.sends, wanted.receives, wanted.send_sges, wanted.receive_sges,
+                  wanted.inline_bytes},
+          .qp_type = type,
+          .sq_sig_all = 0};
+}
+
+constexpr QpCapacity capacity_of(const ibv_qp_cap& cap) {
+  return {cap.max_send_wr, cap.max_recv_wr, cap.max_send_sge, cap.max_recv_sge,
+          cap.max_inline_data};
+}
+
+inline ibv_qp_state query_state(const Context& context, ibv_qp* qp) {
+  ibv_qp_attr attr{};
+  ibv_qp_init_attr init{};
+  if (const int code = context.backend->query_qp(qp, &attr, IBV_QP_STATE, &init))
+    throw context.failed("ibv_query_qp", code).plain();
+  return attr.qp_state;
+}
+
+inline void apply_modification(const Context& context, ibv_qp* qp, std::string_view type,
+                               Modification change) {
+  if (const int code = context.backend->modify_qp(qp, &change.attr, change.mask)) {
+    throw context.failed("ibv_modify_qp", code)
+        .plain(fmt::format("{} QP {:#x} from {} to {}", type, qp->qp_num,
+                           name(query_state(context, qp)), name(change.attr.qp_state)));
+  }
+}
+
 }  // namespace detail
 
 /// A queue pair. It starts in RESET.
@@ -73,23 +109,14 @@ class QueuePair : public detail::Handle<ibv_qp> {
     requires(!std::same_as<Transport, XrcReceive>)
       : Handle(pd), port_(options.port.value_or(context().port)) {
     const CompletionQueue& receive_cq = options.receive_cq != nullptr ? *options.receive_cq : cq;
-    const QpCapacity& wanted = options.capacity;
-    const ibv_qp_init_attr request{.qp_context = nullptr,
-                                   .send_cq = cq.native(),
-                                   .recv_cq = receive_cq.native(),
-                                   .srq = options.srq != nullptr ? options.srq->native() : nullptr,
-                                   .cap = {wanted.sends, wanted.receives, wanted.send_sges,
-                                           wanted.receive_sges, wanted.inline_bytes},
-                                   .qp_type = Transport::type,
-                                   .sq_sig_all = 0};
+    const ibv_qp_init_attr request =
+        detail::init_attr_of(Transport::type, cq, receive_cq, options.srq, options.capacity);
     // Providers overwrite the request, some of them even as they refuse it.
     ibv_qp_init_attr granted = request;
     ibv_qp* qp = backend().create_qp(pd.native(), &granted);
     if (qp == nullptr) throw context().failed("ibv_create_qp", errno).qp(request);
     own<&Backend::destroy_qp>(qp, share(&pd), share(&cq), share(&receive_cq), share(options.srq));
-    const ibv_qp_cap& cap = granted.cap;
-    capacity_ = {cap.max_send_wr, cap.max_recv_wr, cap.max_send_sge, cap.max_recv_sge,
-                 cap.max_inline_data};
+    capacity_ = detail::capacity_of(granted.cap);
     choose_psn(options.first_psn);
   }
 
@@ -123,14 +150,7 @@ class QueuePair : public detail::Handle<ibv_qp> {
   }
 
   /// Asks the adapter, since errors change the state without the program's doing.
-  [[nodiscard]] ibv_qp_state state() const {
-    ibv_qp_attr attr{};
-    ibv_qp_init_attr init{};
-    if (const int code = backend().query_qp(native(), &attr, IBV_QP_STATE, &init)) {
-      throw context().failed("ibv_query_qp", code).plain();
-    }
-    return attr.qp_state;
-  }
+  [[nodiscard]] ibv_qp_state state() const { return detail::query_state(context(), native()); }
 
   void modify(const Init& step) {
     apply(detail::encode(step, port_));
@@ -191,12 +211,7 @@ class QueuePair : public detail::Handle<ibv_qp> {
 
   void apply(detail::Modification change) {
     change.attr.sq_psn = first_psn_;
-    if (const int code = backend().modify_qp(native(), &change.attr, change.mask)) {
-      throw context()
-          .failed("ibv_modify_qp", code)
-          .plain(fmt::format("{} QP {:#x} from {} to {}", name(Transport::type), number(),
-                             name(state()), name(change.attr.qp_state)));
-    }
+    detail::apply_modification(context(), native(), name(Transport::type), change);
   }
 
   Port port_;

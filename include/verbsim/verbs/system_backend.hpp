@@ -59,6 +59,10 @@ class SystemBackend : public Backend {
     return call_library(ibv_alloc_parent_domain, context, attr);
   }
   int dealloc_pd(ibv_pd* pd) override { return call_library(ibv_dealloc_pd, pd); }
+  ibv_td* alloc_td(ibv_context* context, ibv_td_init_attr* attr) override {
+    return call_library(ibv_alloc_td, context, attr);
+  }
+  int dealloc_td(ibv_td* td) override { return call_library(ibv_dealloc_td, td); }
   ibv_xrcd* open_xrcd(ibv_context* context, ibv_xrcd_init_attr* attr) override {
     return call_library(ibv_open_xrcd, context, attr);
   }
@@ -66,6 +70,10 @@ class SystemBackend : public Backend {
   ibv_mr* reg_mr(ibv_pd* pd, void* address, std::size_t length, std::uint64_t iova,
                  unsigned access) override {
     return call_library(ibv_reg_mr_iova2, pd, address, length, iova, access);
+  }
+  ibv_mr* reg_dmabuf_mr(ibv_pd* pd, std::uint64_t offset, std::size_t length, std::uint64_t iova,
+                        int fd, unsigned access) override {
+    return call_library(ibv_reg_dmabuf_mr, pd, offset, length, iova, fd, static_cast<int>(access));
   }
   int rereg_mr(ibv_mr* mr, int flags, ibv_pd* pd, void* address, std::size_t length,
                int access) override {
@@ -118,6 +126,13 @@ class SystemBackend : public Backend {
   }
   ibv_qp* create_qp_ex(ibv_context* context, ibv_qp_init_attr_ex* attr) override {
     return call_library(ibv_create_qp_ex, context, attr);
+  }
+  ibv_qp* create_driver_qp(ibv_context* context, ibv_qp_init_attr_ex* attr,
+                           const DriverQp& driver) override {
+    if (driver.create_on_real_device != nullptr)
+      return call_library(driver.create_on_real_device, context, attr, driver);
+    errno = EOPNOTSUPP;
+    return nullptr;
   }
   ibv_qp* open_qp(ibv_context* context, ibv_qp_open_attr* attr) override {
     return call_library(ibv_open_qp, context, attr);

@@ -80,6 +80,11 @@ class CheckingBackend final : public ForwardingBackend {
                    "ibv_alloc_parent_domain");
   }
   int dealloc_pd(ibv_pd* pd) override { return destroy(pd, &Backend::dealloc_pd); }
+  ibv_td* alloc_td(ibv_context* context, ibv_td_init_attr* attr) override {
+    return created(inner().alloc_td(context, attr), "a thread domain", "ibv_alloc_td");
+  }
+  int dealloc_td(ibv_td* td) override { return destroy(td, &Backend::dealloc_td); }
+
   ibv_xrcd* open_xrcd(ibv_context* context, ibv_xrcd_init_attr* attr) override {
     return created(inner().open_xrcd(context, attr), "an XRC domain", "ibv_open_xrcd");
   }
@@ -108,6 +113,15 @@ class CheckingBackend final : public ForwardingBackend {
     regions(mr->context).add(*mr, iova, access);
     return created(mr, label_of(*mr), "ibv_reg_mr");
   }
+  ibv_mr* reg_dmabuf_mr(ibv_pd* pd, std::uint64_t offset, std::size_t length, std::uint64_t iova,
+                        int fd, unsigned access) override {
+    const Lock lock{*mutex_};
+    ibv_mr* mr = inner().reg_dmabuf_mr(pd, offset, length, iova, fd, access);
+    if (mr == nullptr) return nullptr;
+    regions(mr->context).add_dmabuf(*mr, access);
+    return created(mr, label_of(*mr), "ibv_reg_dmabuf_mr");
+  }
+
   int rereg_mr(ibv_mr* mr, int flags, ibv_pd* pd, void* address, std::size_t length,
                int access) override {
     const Lock lock{*mutex_};
@@ -131,7 +145,7 @@ class CheckingBackend final : public ForwardingBackend {
     const Lock lock{*mutex_};
     ContextWatch& watch = watches_.at(mr->context);
     const std::uint32_t key = mr->lkey;
-    // Those of ibv_reg_dmabuf_mr, ibv_import_mr and ibv_alloc_null_mr are made out of our sight.
+    // Those of ibv_import_mr and ibv_alloc_null_mr are made out of our sight.
     auto* region = watch.regions.find(key);
     const int code = inner().dereg_mr(mr);
     if (code == EIO) inventory_.note_disassociated(mr->context);
@@ -190,16 +204,25 @@ class CheckingBackend final : public ForwardingBackend {
   ibv_qp* create_qp(ibv_pd* pd, ibv_qp_init_attr* attr) override {
     const ibv_qp_init_attr asked = *attr;
     ibv_qp* qp = inner().create_qp(pd, attr);
-    return created_qp(qp, asked, attr->cap, "ibv_create_qp");
+    return created_qp(qp, transport_of(asked.qp_type), asked, attr->cap, "ibv_create_qp");
   }
   ibv_qp* create_qp_ex(ibv_context* context, ibv_qp_init_attr_ex* attr) override {
     // The extended attributes begin with the plain ones.
     const ibv_qp_init_attr asked = *reinterpret_cast<ibv_qp_init_attr*>(attr);
     ibv_qp* qp = inner().create_qp_ex(context, attr);
-    return created_qp(qp, asked, attr->cap, "ibv_create_qp_ex");
+    return created_qp(qp, transport_of(asked.qp_type), asked, attr->cap, "ibv_create_qp_ex");
+  }
+
+  ibv_qp* create_driver_qp(ibv_context* context, ibv_qp_init_attr_ex* attr,
+                           const DriverQp& driver) override {
+    const ibv_qp_init_attr asked = *reinterpret_cast<ibv_qp_init_attr*>(attr);
+    ibv_qp* qp = inner().create_driver_qp(context, attr, driver);
+    return created_qp(
+        qp, driver.transport, asked, attr->cap,
+        driver.transport == Transport::srd ? "efadv_create_qp_ex" : "mlx5dv_create_qp");
   }
   ibv_qp* open_qp(ibv_context* context, ibv_qp_open_attr* attr) override {
-    return created_qp(inner().open_qp(context, attr), {}, {}, "ibv_open_qp");
+    return created_qp(inner().open_qp(context, attr), Transport::xrc_recv, {}, {}, "ibv_open_qp");
   }
   int modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int mask) override {
     const Lock lock{*mutex_};
@@ -276,11 +299,11 @@ class CheckingBackend final : public ForwardingBackend {
     requests(srq->context).add(srq, depth, xrc_cq);
     return created(srq, "an SRQ", call);
   }
-  ibv_qp* created_qp(ibv_qp* qp, const ibv_qp_init_attr& asked, const ibv_qp_cap& granted,
-                     std::string_view call) {
+  ibv_qp* created_qp(ibv_qp* qp, Transport transport, const ibv_qp_init_attr& asked,
+                     const ibv_qp_cap& granted, std::string_view call) {
     if (qp == nullptr) return nullptr;
     const Lock lock{*mutex_};
-    requests(qp->context).add(qp, asked, granted.max_send_wr);
+    requests(qp->context).add(qp, transport, asked, granted.max_send_wr);
     return created(qp, fmt::format("QP {:#x}", qp->qp_num), call);
   }
 

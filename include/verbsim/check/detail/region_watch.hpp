@@ -59,6 +59,11 @@ class RegionWatch {
     by_start_.emplace(region.start, mr.lkey);
     longest_ = std::max(longest_, region.length);
   }
+  /// The program need not have its bytes mapped, so it counts as empty.
+  void add_dmabuf(const ibv_mr& mr, unsigned access) {
+    regions_[mr.lkey] = {.mr = &mr, .access = access | IBV_ACCESS_ON_DEMAND};
+  }
+
   void remove(std::uint32_t key) {
     if (const auto entry = regions_.extract(key)) by_start_.erase({entry.mapped().start, key});
   }

@@ -13,6 +13,7 @@
 #include <vector>
 #include <verbsim/check/detail/cq_budget.hpp>
 #include <verbsim/check/detail/region_watch.hpp>
+#include <verbsim/core/detail/transports.hpp>
 
 namespace verbsim::detail {
 
@@ -52,10 +53,14 @@ class RequestWatch {
   }
 
   /// Programs size their CQs by what they asked for, and fill what they were granted.
-  void add(ibv_qp* qp, const ibv_qp_init_attr& asked, std::uint32_t granted_sends) {
-    if (qp->qp_type == IBV_QPT_XRC_RECV) return;
-    const bool receives = qp->qp_type != IBV_QPT_XRC_SEND;
-    Pair pair{.qp = qp, .asked = asked, .granted_sends = granted_sends};
+  void add(ibv_qp* qp, Transport transport, const ibv_qp_init_attr& asked,
+           std::uint32_t granted_sends) {
+    // A real DCT has no number yet.
+    if (transport == Transport::xrc_recv || qp->qp_num == 0) return;
+    const TransportTraits& traits = traits_of(transport);
+    const bool receives = traits.responds;
+    Pair pair{.qp = qp, .asked = asked, .granted_sends = granted_sends, .ordered = traits.ordered};
+    if (!traits.requests) pair.asked.cap.max_send_wr = 0;
     if (!receives) pair.asked.recv_cq = nullptr;
     if (!receives) pair.asked.srq = nullptr;
     if (pair.asked.srq != nullptr) pair.asked.cap.max_recv_wr = srqs_.at(asked.srq).depth;
@@ -173,7 +178,7 @@ class RequestWatch {
     if (may_be_send && (finish_sends(*pair, wc) || ok)) return;
     if (pair != nullptr) {
       Pair* peer = find(pair->peer);
-      if (ok) settle(*pair, pair->sends.size());
+      if (ok && pair->ordered) settle(*pair, pair->sends.size());
       if (ok && peer != nullptr && peer->peer == wc.qp_num) settle(*peer, peer->sends.size());
       finish_receive(receives_of(*pair), wc);
       return;
@@ -264,6 +269,7 @@ class RequestWatch {
     ibv_qp* qp = nullptr;
     ibv_qp_init_attr asked{};
     std::uint32_t granted_sends = 0;
+    bool ordered = true;
     std::uint32_t peer = 0;
     Queue sends{};
     Queue receives{};
@@ -330,10 +336,15 @@ class RequestWatch {
 
   bool finish_sends(Pair& pair, const ibv_wc& wc) {
     const bool ok = wc.status == IBV_WC_SUCCESS;
-    const auto last = std::ranges::find_if(pair.sends, [&](const Request& send) {
+    auto last = std::ranges::find_if(pair.sends, [&](const Request& send) {
       return send.id == wc.wr_id && (send.signalled || !ok);
     });
     if (last == pair.sends.end()) return false;
+    // On SRD a completion says nothing of the requests before it.
+    if (!pair.ordered) {
+      std::rotate(pair.sends.begin(), last, last + 1);
+      last = pair.sends.begin();
+    }
     const auto count = static_cast<std::size_t>(last - pair.sends.begin()) + 1;
     if (ok) settle(pair, count);
     for (std::size_t i = 0; i < count; ++i) retire_send(pair);

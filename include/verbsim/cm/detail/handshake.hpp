@@ -428,9 +428,12 @@ class Handshake {
       look_for_listener(id);
       return;
     }
-    const Duration more = adapter_.wire.timeouts->more_patience(
-        {ports_.self().qp, id.peer.qp, id.ticket, adapter_.now - id.waiting_since,
-         id.response_timeout});
+    const Duration more = adapter_.wire.timeouts->more_patience({ports_.self().qp,
+                                                                 id.peer.qp,
+                                                                 {},
+                                                                 id.ticket,
+                                                                 adapter_.now - id.waiting_since,
+                                                                 id.response_timeout});
     if (more > Duration{}) {
       start_timer(id, more);
     } else if (id.tries < most_tries) {

@@ -47,7 +47,7 @@ struct CmMessage {
 /// The packet's payload is `message`, which must outlive it.
 inline Packet packet_of(const CmMessage& message, CmPeer from, CmPeer to) {
   return {.operation = Operation::management,
-          .transport = IBV_QPT_UD,
+          .transport = Transport::ud,
           .source = from.host,
           .route = {to.host, from.port_index, to.port_index},
           .source_qp = from.qp,

@@ -10,6 +10,8 @@
 namespace verbsim::detail {
 
 inline constexpr const char* not_simulated = "EOPNOTSUPP, it is not simulated";
+/// Ends the reason for refusing a call that libraries make only to see what the host has.
+inline constexpr const char* probe_note = ", as a probe finds";
 
 /// What stands behind one process's `ibv_*` and `rdma_*` calls, where verbsim defines them.
 struct CProcess {

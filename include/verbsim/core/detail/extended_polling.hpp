@@ -36,6 +36,9 @@ class ExtendedPolling {
     cq.read_slid = [](ibv_cq_ex* self) -> std::uint32_t { return cursor(self).wc.slid; };
   }
 
+  /// The completion that the readers give.
+  static const ibv_wc& current(const ibv_cq_ex* cq) { return cursor(cq).wc; }
+
  private:
   struct Cursor {
     const ibv_cq_ex* cq = nullptr;

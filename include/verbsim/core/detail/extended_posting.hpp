@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <span>
 #include <vector>
+#include <verbsim/core/detail/send_extension.hpp>
 
 namespace verbsim::detail {
 
@@ -22,11 +23,24 @@ class ExtendedPosting {
     install_setters(qp);
   }
 
+  /// False for a real provider's QP.
+  static bool serves(const ibv_qp_ex& qp) { return qp.wr_complete == complete; }
+
   /// Passed as `bad_wr`, it asks that a list be posted whole or not at all.
   static ibv_send_wr** whole_or_nothing() {
     static thread_local ibv_send_wr* ignored = nullptr;
     return &ignored;
   }
+
+  /// On DC and SRD, whose writes and reads need a destination too.
+  static void set_destination(ibv_qp_ex* qp, const ibv_ah* path, std::uint32_t number,
+                              std::uint64_t key) {
+    ibv_send_wr& wr = last(qp).wr;
+    if (wr.opcode != IBV_WR_BIND_MW) extend(wr, {.ah = path, .key = key, .qp = number});
+  }
+
+  /// Makes `ibv_wr_complete` fail.
+  static void refuse(ibv_qp_ex* qp, int code) { batch(qp).error = code; }
 
  private:
   struct Request {
@@ -125,14 +139,18 @@ class ExtendedPosting {
       add(self, IBV_WR_ATOMIC_FETCH_AND_ADD).wr.atomic = {address, amount, 0, key};
     };
     // ibv_post_send has no form of it.
-    qp.wr_atomic_write = [](ibv_qp_ex* self, Key, Word, const void*) {
-      batch(self).error = EOPNOTSUPP;
-    };
+    qp.wr_atomic_write = [](ibv_qp_ex* self, Key, Word, const void*) { refuse(self, EOPNOTSUPP); };
   }
 
   static void install_setters(ibv_qp_ex& qp) {
     qp.wr_set_ud_addr = [](ibv_qp_ex* self, ibv_ah* path, std::uint32_t number,
-                           std::uint32_t qkey) { last(self).wr.wr.ud = {path, number, qkey}; };
+                           std::uint32_t qkey) {
+      if (self->qp_base.qp_type == IBV_QPT_DRIVER) {
+        set_destination(self, path, number, qkey);
+      } else {
+        last(self).wr.wr.ud = {path, number, qkey};
+      }
+    };
     qp.wr_set_xrc_srqn = [](ibv_qp_ex* self, std::uint32_t number) {
       last(self).wr.qp_type.xrc.remote_srqn = number;
     };

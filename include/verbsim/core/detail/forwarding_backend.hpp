@@ -45,6 +45,10 @@ class ForwardingBackend : public Backend {
     return inner_->alloc_parent_domain(context, attr);
   }
   int dealloc_pd(ibv_pd* pd) override { return inner_->dealloc_pd(pd); }
+  ibv_td* alloc_td(ibv_context* context, ibv_td_init_attr* attr) override {
+    return inner_->alloc_td(context, attr);
+  }
+  int dealloc_td(ibv_td* td) override { return inner_->dealloc_td(td); }
   ibv_xrcd* open_xrcd(ibv_context* context, ibv_xrcd_init_attr* attr) override {
     return inner_->open_xrcd(context, attr);
   }
@@ -52,6 +56,10 @@ class ForwardingBackend : public Backend {
   ibv_mr* reg_mr(ibv_pd* pd, void* address, std::size_t length, std::uint64_t iova,
                  unsigned access) override {
     return inner_->reg_mr(pd, address, length, iova, access);
+  }
+  ibv_mr* reg_dmabuf_mr(ibv_pd* pd, std::uint64_t offset, std::size_t length, std::uint64_t iova,
+                        int fd, unsigned access) override {
+    return inner_->reg_dmabuf_mr(pd, offset, length, iova, fd, access);
   }
   int rereg_mr(ibv_mr* mr, int flags, ibv_pd* pd, void* address, std::size_t length,
                int access) override {
@@ -101,6 +109,10 @@ class ForwardingBackend : public Backend {
   }
   ibv_qp* create_qp_ex(ibv_context* context, ibv_qp_init_attr_ex* attr) override {
     return inner_->create_qp_ex(context, attr);
+  }
+  ibv_qp* create_driver_qp(ibv_context* context, ibv_qp_init_attr_ex* attr,
+                           const DriverQp& driver) override {
+    return inner_->create_driver_qp(context, attr, driver);
   }
   ibv_qp* open_qp(ibv_context* context, ibv_qp_open_attr* attr) override {
     return inner_->open_qp(context, attr);

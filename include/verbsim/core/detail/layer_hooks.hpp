@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <verbsim/core/detail/driver_qp.hpp>
 #include <verbsim/core/fault_points.hpp>
 
 namespace verbsim::detail {
@@ -15,6 +16,14 @@ class CallHooks;
 /// The part of a Backend that only verbsim's own layers call.
 class LayerHooks : public FaultPoints {
  public:
+  /// As `create_qp_ex`, for DC and SRD.
+  virtual ibv_qp* create_driver_qp(ibv_context* context, ibv_qp_init_attr_ex* attr,
+                                   const DriverQp& driver) = 0;
+
+  /// For a layer above the injector that wants to stand in a context's `ops`. The injector then
+  /// keeps its own entries in `ops`, which must outlive the context.
+  virtual void move_ops(ibv_context* context, ibv_context_ops& ops) { ops = context->ops; }
+
   /// Unlike `query_qp`, it lets no other actor run, and leaves `qp->state` alone.
   virtual ibv_qp_state state_of(ibv_qp* qp) = 0;
   /// The `max_dest_rd_atomic` of the QP's peer. Only the simulator knows, once the peer has

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <span>
 #include <string_view>
+#include <verbsim/core/detail/transports.hpp>
 #include <verbsim/core/units.hpp>
 
 namespace verbsim::detail {
@@ -34,7 +35,8 @@ enum class Operation : std::uint8_t {
   nak_invalid_request,
   nak_access,
   nak_operation,
-  management,  // A message between connection managers.
+  nak_destination,  // The AETH's invalid RD request: no QP will take the datagram.
+  management,       // A message between connection managers.
 };
 
 constexpr bool is_request(Operation operation) { return operation <= Operation::fetch_add; }
@@ -42,7 +44,7 @@ constexpr bool is_request(Operation operation) { return operation <= Operation::
 inline constexpr auto operation_names = std::to_array<std::string_view>(
     {"SEND", "WRITE", "READ", "COMPARE_SWAP", "FETCH_ADD", "READ response", "atomic ACK", "ACK",
      "RNR NAK", "NAK (sequence)", "NAK (invalid request)", "NAK (remote access)",
-     "NAK (remote operation)", "CM message"});
+     "NAK (remote operation)", "NAK (no such QP)", "CM message"});
 
 constexpr std::string_view operation_name(Operation operation) {
   return operation_names.at(static_cast<std::size_t>(operation));
@@ -71,8 +73,13 @@ struct Route {
   }
 };
 
-/// Whether the transport acknowledges and retries.
-constexpr bool is_reliable(ibv_qp_type type) { return type != IBV_QPT_UC && type != IBV_QPT_UD; }
+/// DC and SRD have no handshake here, so each request says which run of PSNs it belongs to. Neither
+/// protocol is public, and this header is verbsim's own.
+struct SessionHeader {
+  std::uint64_t id = 0;         // A QP's later sessions have higher ones. Answers repeat it.
+  std::uint64_t key = 0;        // The DC access key, or the Q_Key.
+  std::uint32_t first_psn = 0;  // The sender will never again send an earlier one.
+};
 
 /// The fields of the InfiniBand transport headers, unpacked. Comments name each field's header, and
 /// clause numbers here and in device/ are those of the InfiniBand Architecture Specification,
@@ -81,7 +88,7 @@ struct Packet {
   Operation operation = Operation::send;  // BTH opcode, or the AETH syndrome of an ACK or NAK.
   /// Not on a real wire: the payload stays in place until the adapter calls `reclaim`.
   bool zero_copy = false;
-  ibv_qp_type transport = IBV_QPT_RC;
+  Transport transport = Transport::rc;
   int source = no_host;
   Route route{};                     // LRH and GRH.
   std::uint32_t source_qp = 0;       // DETH.
@@ -98,15 +105,17 @@ struct Packet {
   bool retransmitted = false;   // Not on a real wire, where a repeated PSN shows it.
   std::uint8_t rnr_timer = 0;   // AETH of an RNR NAK.
   std::uint16_t pkey = 0xffff;  // BTH P_Key.
-  /// Other packets use it for what is not on a real wire. A read or atomic says how many the
-  /// requester then has in flight, and an answer gives the responder's `max_dest_rd_atomic`.
-  std::uint32_t immediate = 0;
-  std::uint32_t srq = 0;      // XRCETH.
-  std::uint32_t key = 0;      // The R_Key of the RETH or AtomicETH, or the Q_Key of the DETH.
-  std::uint32_t length = 0;   // The RETH's DMA length. In a response, the AETH's MSN.
-  std::uint64_t address = 0;  // The virtual address of the RETH or AtomicETH.
-  std::uint64_t operand = 0;  // AtomicETH swap or add data. In a response, the AtomicAckETH.
-  std::uint64_t compare = 0;  // AtomicETH.
+  /// Not on a real wire. A read or atomic says how many the requester then has in flight, and an
+  /// answer gives the responder's `max_dest_rd_atomic`.
+  std::uint8_t read_depth = 0;
+  std::uint32_t immediate = 0;  // ImmDt. In an SRD answer, the SrdStatus.
+  std::uint32_t srq = 0;        // XRCETH.
+  std::uint32_t key = 0;        // The R_Key of the RETH or AtomicETH, or the Q_Key of the DETH.
+  std::uint32_t length = 0;     // The RETH's DMA length. In a response, the AETH's MSN.
+  std::uint64_t address = 0;    // The virtual address of the RETH or AtomicETH.
+  std::uint64_t operand = 0;    // AtomicETH swap or add data. In a response, the AtomicAckETH.
+  std::uint64_t compare = 0;    // AtomicETH.
+  SessionHeader session{};
   std::span<const std::byte> payload{};  // Valid only during the call that passes it.
 
   [[nodiscard]] std::size_t bytes_a_packet() const {

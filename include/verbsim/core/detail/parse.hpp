@@ -174,8 +174,9 @@ inline ibv_qp_state parse_state(std::string_view text) {
 }
 
 inline ibv_qp_type parse_qp_type(std::string_view text) {
-  constexpr auto names = std::to_array<std::string_view>({"rc", "uc", "ud"});
-  return static_cast<ibv_qp_type>(IBV_QPT_RC + choose("QP type", text, names, "IBV_QPT_"));
+  constexpr auto names = std::to_array<std::string_view>({"rc", "uc", "ud", "dc", "srd"});
+  constexpr std::array types{IBV_QPT_RC, IBV_QPT_UC, IBV_QPT_UD, qp_type_dc, qp_type_srd};
+  return types.at(choose("QP type", text, names, "IBV_QPT_"));
 }
 
 }  // namespace verbsim::detail

@@ -36,6 +36,7 @@ class Switch final : private sim::Carrier, private Egress, private EventSource {
     for (const Profile& profile : hosts) {
       links_.push_back({std::make_unique<Node>(profile, static_cast<int>(links_.size()), adapters,
                                                wire, registry_, *cluster_, *trace_)});
+      links_.back().node->adapter.state().seed = seed + links_.size();
     }
   }
 

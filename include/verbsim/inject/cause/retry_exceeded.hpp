@@ -42,6 +42,7 @@ class EffectOf<Kind::retry_exceeded> final : public TransportFault {
     const ArmedRule* rule = nullptr;
     Duration until = forever;
     std::uint32_t first_psn = 0;
+    std::optional<QpId> peer{};
     std::optional<std::uint32_t> last_psn{};  // Of a delivered request, once it has been sent.
   };
 
@@ -63,7 +64,7 @@ class EffectOf<Kind::retry_exceeded> final : public TransportFault {
     const Duration until = later_by(site.now, spec.duration.value_or(forever));
     const bool outage = spec.duration && !*spec.delivered;
     if (outage && !cluster().request(link_outage(*rule, site))) return;
-    cuts_[sender_of(packet)] = {rule, until, packet.psn};
+    cuts_[sender_of(packet)] = {rule, until, packet.psn, only_peer_of(packet)};
     fire(*rule, site, false,
          outage ? "the host's link is down for " + duration_text(*spec.duration)
                 : fmt::format("{} psn {} on are lost",
@@ -76,7 +77,9 @@ class EffectOf<Kind::retry_exceeded> final : public TransportFault {
   }
 
   static Side outbound(Cut* cut, const Packet& packet) {
-    if (cut == nullptr || !is_request(packet.operation)) return Side::unaffected;
+    if (cut == nullptr || !is_request(packet.operation) ||
+        !concerns(cut->peer, receiver_of(packet)))
+      return Side::unaffected;
     if (psn_distance(cut->first_psn, packet.psn) < 0) return Side::earlier;
     if (!*cut->rule->spec.delivered) return Side::lost;
     if (!cut->last_psn && packet.last) cut->last_psn = packet.psn;
@@ -86,7 +89,7 @@ class EffectOf<Kind::retry_exceeded> final : public TransportFault {
 
   /// Once a message is out whose ACK is to be lost, its sender hears nothing more of the peer.
   static Side inbound(const Cut* cut, const Packet& packet) {
-    if (cut == nullptr) return Side::unaffected;
+    if (cut == nullptr || !concerns(cut->peer, sender_of(packet))) return Side::unaffected;
     if (is_request(packet.operation)) return cut->last_psn ? Side::lost : Side::unaffected;
     if (psn_distance(cut->first_psn, packet.psn) < 0) return Side::earlier;
     const bool confirms = cut->last_psn && psn_distance(*cut->last_psn, packet.psn) >= 0;

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <verbsim/inject/cause/transport_fault.hpp>
 
 namespace verbsim::detail {
@@ -23,6 +24,7 @@ class EffectOf<Kind::rnr_retry_exceeded> final : public TransportFault {
     const Packet& packet = transit.packet;
     on_arrival(transit, fate);
     if (packet.operation != Operation::send || !transit.sender) return;
+    forget_if_given_up(packet);
     const Stalled* stalled = find(sender_of(packet));
     if (ArmedRule* rule =
             stalled == nullptr && starts_reliable_request(packet) ? pick(site) : nullptr) {
@@ -30,9 +32,10 @@ class EffectOf<Kind::rnr_retry_exceeded> final : public TransportFault {
       fire(*rule, site, endless,
            fmt::format("psn {} finds no receive{}", packet.psn,
                        endless ? ", and rnr_retry 7 counts as seven" : ""));
-      stalled = &(stalled_[sender_of(packet)] = {rule, packet.psn});
+      stalled = &(stalled_[sender_of(packet)] = {rule, packet.psn, only_peer_of(packet)});
     }
-    fate.receiver_not_ready = stalled != nullptr && stalled->psn == packet.psn;
+    fate.receiver_not_ready = stalled != nullptr && stalled->psn == packet.psn &&
+                              concerns(stalled->peer, receiver_of(packet));
   }
 
   /// A QP that would retry forever is given a limit once it has retried seven times.
@@ -42,8 +45,8 @@ class EffectOf<Kind::rnr_retry_exceeded> final : public TransportFault {
         !fate.dropped_by.empty())
       return;
     Stalled* stalled = find(receiver_of(nak));
-    if (stalled != nullptr && stalled->psn == nak.psn && ++stalled->naks > 7 &&
-        transit.receiver->retries_rnr_forever())
+    if (stalled != nullptr && stalled->psn == nak.psn && concerns(stalled->peer, sender_of(nak)) &&
+        ++stalled->naks > 7 && transit.receiver->retries_rnr_forever())
       transit.receiver->attr->rnr_retry = 6;
   }
 
@@ -55,8 +58,17 @@ class EffectOf<Kind::rnr_retry_exceeded> final : public TransportFault {
   struct Stalled {
     const ArmedRule* rule = nullptr;
     std::uint32_t psn = 0;
+    std::optional<QpId> peer{};
     int naks = 0;
   };
+
+  /// An SRD QP goes on after the request has failed.
+  void forget_if_given_up(const Packet& packet) {
+    const Stalled* stalled = find(sender_of(packet));
+    if (stalled != nullptr && stalled->peer == receiver_of(packet) &&
+        psn_distance(stalled->psn, packet.session.first_psn) > 0)
+      stalled_.erase(sender_of(packet));
+  }
 
   Stalled* find(QpId qp) {
     const auto found = stalled_.find(qp);

@@ -13,6 +13,7 @@
 #include <verbsim/core/detail/context_table.hpp>
 #include <verbsim/core/detail/extended_posting.hpp>
 #include <verbsim/core/detail/fast_paths.hpp>
+#include <verbsim/core/detail/ring_access.hpp>
 #include <verbsim/inject/detail/injection.hpp>
 #include <verbsim/inject/detail/one_at_a_time.hpp>
 
@@ -26,6 +27,7 @@ class DataPath {
         mutex_(injection.mutex),
         caller_(caller),
         context_(context),
+        ops_(&context->ops),
         device_(context->ops) {}
   DataPath(const DataPath&) = delete;
   DataPath& operator=(const DataPath&) = delete;
@@ -35,6 +37,8 @@ class DataPath {
   }
 
   [[nodiscard]] ibv_context* context() const { return context_; }
+
+  void move_ops(ibv_context_ops& to) { ops_ = &(to = *ops_); }
 
   /// On the simulator it stays out until a rule needs it. A real device may be in use by other
   /// threads when a rule comes, so there it stands in from the start.
@@ -61,7 +65,7 @@ class DataPath {
   void intercept() {
     intercepting_ = true;
     ContextTable<DataPath*>::set(context_, this);
-    ibv_context_ops& ops = context_->ops;
+    ibv_context_ops& ops = *ops_;
     ops.post_recv = [](ibv_qp* qp, ibv_recv_wr* list, ibv_recv_wr** bad) {
       const DataPath& path = of(qp->context);
       return path.post_receives(qp, qp->qp_num, path.device_.post_recv, list, bad);
@@ -86,7 +90,8 @@ class DataPath {
   [[nodiscard]] int refusal(std::string_view call) const {
     const Lock lock{mutex_};
     caller_.context(context_);
-    return rules_.effects().empty() ? 0 : rules_.run(&Effect::on_call, caller_, caller_.site(call));
+    if (rules_.effects().empty() || RingAccess::now()) return 0;
+    return rules_.run(&Effect::on_call, caller_, caller_.site(call));
   }
 
   /// `post` lets effects edit the requests, and then posts all of them or none.
@@ -97,7 +102,7 @@ class DataPath {
       return code;
     }
     for (const Request<Wr>& request : requests) {
-      const int code = rules_.run(&Effect::admit_post, request.site);
+      const int code = RingAccess::now() ? 0 : rules_.run(&Effect::admit_post, request.site);
       if (code == 0) continue;
       ContextWatch::note_refusal(queue, requests.front().wr, code);
       // Hardware drains a queue while its program retries the post.
@@ -188,6 +193,7 @@ class DataPath {
   ThreadGuard& mutex_;
   const Caller& caller_;
   ibv_context* context_;
+  ibv_context_ops* ops_;
   ibv_context_ops device_;
   bool intercepting_ = false;
 };

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <infiniband/verbs.h>
+#include <algorithm>
 #include <cerrno>
 #include <cstddef>
 #include <cstdint>
@@ -68,6 +69,11 @@ class InjectingBackend final : public ForwardingBackend, private CallHooks {
     return code != 0 ? code : close(context);
   }
 
+  void move_ops(ibv_context* context, ibv_context_ops& ops) override {
+    const Lock lock{mutex_};
+    std::ranges::find(paths_, context, &DataPath::context)->move_ops(ops);
+  }
+
   int query_port(ibv_context* context, std::uint8_t port, ibv_port_attr* attr) override {
     return pass("ibv_query_port", context, &Backend::query_port, context, port, attr);
   }
@@ -97,6 +103,11 @@ class InjectingBackend final : public ForwardingBackend, private CallHooks {
                 [&] { return inner().alloc_parent_domain(context, attr); });
   }
   int dealloc_pd(ibv_pd* pd) override { return end("ibv_dealloc_pd", &Backend::dealloc_pd, pd); }
+  ibv_td* alloc_td(ibv_context* context, ibv_td_init_attr* attr) override {
+    return make("ibv_alloc_td", context, [&] { return inner().alloc_td(context, attr); });
+  }
+  int dealloc_td(ibv_td* td) override { return end("ibv_dealloc_td", &Backend::dealloc_td, td); }
+
   ibv_xrcd* open_xrcd(ibv_context* context, ibv_xrcd_init_attr* attr) override {
     return make("ibv_open_xrcd", context, [&] { return inner().open_xrcd(context, attr); });
   }
@@ -108,6 +119,11 @@ class InjectingBackend final : public ForwardingBackend, private CallHooks {
                  unsigned access) override {
     return make("ibv_reg_mr", pd->context,
                 [&] { return inner().reg_mr(pd, address, length, iova, access); });
+  }
+  ibv_mr* reg_dmabuf_mr(ibv_pd* pd, std::uint64_t offset, std::size_t length, std::uint64_t iova,
+                        int fd, unsigned access) override {
+    return make("ibv_reg_dmabuf_mr", pd->context,
+                [&] { return inner().reg_dmabuf_mr(pd, offset, length, iova, fd, access); });
   }
   int rereg_mr(ibv_mr* mr, int flags, ibv_pd* pd, void* address, std::size_t length,
                int access) override {
@@ -173,6 +189,12 @@ class InjectingBackend final : public ForwardingBackend, private CallHooks {
     // The extended attributes begin with the plain ones.
     return make_qp(context, *reinterpret_cast<ibv_qp_init_attr*>(attr),
                    [&] { return inner().create_qp_ex(context, attr); });
+  }
+  ibv_qp* create_driver_qp(ibv_context* context, ibv_qp_init_attr_ex* attr,
+                           const DriverQp& driver) override {
+    ibv_qp_init_attr shown = *reinterpret_cast<ibv_qp_init_attr*>(attr);
+    shown.qp_type = type_of(driver.transport);
+    return make_qp(context, shown, [&] { return inner().create_driver_qp(context, attr, driver); });
   }
   ibv_qp* open_qp(ibv_context* context, ibv_qp_open_attr* attr) override {
     return make("ibv_open_qp", context, [&] { return inner().open_qp(context, attr); });

@@ -16,6 +16,7 @@
 #include <utility>
 #include <vector>
 #include <verbsim/core/detail/packet.hpp>
+#include <verbsim/core/detail/send_extension.hpp>
 #include <verbsim/inject/rules/effect.hpp>
 #include <verbsim/inject/rules/failures.hpp>
 
@@ -50,8 +51,9 @@ class Discovery final : public Effect {
     const ibv_send_wr& wr = request.wr;
     const auto view = caller.device.find_qp(qp.qp_num);
     if (!view) return;
-    const bool reliable = is_reliable(qp.qp_type);
-    const bool travels = wr.opcode != IBV_WR_BIND_MW && wr.opcode != IBV_WR_LOCAL_INV;
+    const bool reliable = is_reliable(transport_of(qp.qp_type));
+    const bool travels =
+        wr.opcode != IBV_WR_BIND_MW && wr.opcode != IBV_WR_LOCAL_INV && wr.opcode != no_operation;
     const bool has_bytes = std::ranges::any_of(
         std::span{wr.sg_list, static_cast<std::size_t>(std::max(wr.num_sge, 0))},
         [](const ibv_sge& sge) { return sge.length != 0; });

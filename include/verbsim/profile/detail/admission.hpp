@@ -5,6 +5,7 @@
 
 #include <cerrno>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <verbsim/core/names.hpp>
@@ -42,6 +43,28 @@ constexpr bool has_send_with_immediate(const Profile& profile) {
 }
 constexpr bool has_xrc(const Profile& profile) { return has_capability(profile, IBV_DEVICE_XRC); }
 
+/// Profiles of other makers' adapters may have mlx5's layout too.
+constexpr bool has_mlx5_driver(const Profile& profile) {
+  return profile.layout == QueueLayout::mlx5 &&
+         (profile.vendor_id == 0x02c9 || profile.vendor_id == 0x15b3);
+}
+
+constexpr bool has_srd(const Profile& profile) { return profile.layout == QueueLayout::efa; }
+
+constexpr bool has_transport(const Profile& profile, Transport transport) {
+  switch (transport) {
+    case Transport::rc: return !has_srd(profile);
+    case Transport::uc: return profile.has_uc;
+    case Transport::ud: return profile.has_ud;
+    case Transport::xrc_send:
+    case Transport::xrc_recv: return has_xrc(profile);
+    case Transport::dci:
+    case Transport::dct: return has_mlx5_driver(profile);
+    case Transport::srd: return has_srd(profile);
+  }
+  return false;
+}
+
 inline Refusal lacks(const Profile& profile, std::string_view feature) {
   return {EOPNOTSUPP, fmt::format("{} has no {}", profile.name, feature)};
 }
@@ -60,10 +83,12 @@ inline Refusal admit_srq(const Profile& profile, const ibv_srq_attr& attr) {
 }
 
 /// A QP on an SRQ has no receive queue, whatever was asked.
-inline QpShape shape_of(const ibv_qp_init_attr& attr, SendOps send_ops = {}) {
-  if (attr.qp_type == IBV_QPT_XRC_RECV) return {attr.qp_type, {}, false};
-  QpShape shape{attr.qp_type, attr.cap, attr.srq == nullptr && attr.qp_type != IBV_QPT_XRC_SEND,
-                send_ops};
+inline QpShape shape_of(const ibv_qp_init_attr& attr, SendOps send_ops = {},
+                        std::optional<Transport> of_driver = {}) {
+  QpShape shape{attr.qp_type, attr.cap, false, send_ops, of_driver};
+  const TransportTraits& traits = traits_of(shape.transport());
+  if (!traits.requests) return {attr.qp_type, {}, false, {}, of_driver};
+  shape.has_receive_queue = attr.srq == nullptr && traits.responds;
   if (!shape.has_receive_queue) shape.cap.max_recv_wr = shape.cap.max_recv_sge = 0;
   return shape;
 }
@@ -75,11 +100,11 @@ inline SendOps send_ops_of(const ibv_qp_init_attr_ex& attr) {
 
 /// A profile's limits are for a plain QP. On mlx5, data gets what a smaller header leaves.
 inline std::uint32_t most_inline(const Profile& profile, const QpShape& shape) {
-  const bool datagram = shape.type == IBV_QPT_UD;
+  const bool datagram = traits_of(shape.transport()).datagram;
   const std::uint32_t plain = datagram ? profile.max_inline_ud : profile.max_inline;
   if (profile.layout != QueueLayout::mlx5 || plain == 0) return plain;
-  const std::uint32_t room = plain + mlx5_send_header(datagram ? IBV_QPT_UD : IBV_QPT_RC, {});
-  return room - std::min(room, mlx5_send_header(shape.type, shape.send_ops));
+  const std::uint32_t room = plain + mlx5_send_header(datagram ? Transport::ud : Transport::rc, {});
+  return room - std::min(room, mlx5_send_header(shape.transport(), shape.send_ops));
 }
 
 /// irdma advertises the depth that fits with its largest WQEs, and limits only the rings' sizes.
@@ -124,18 +149,19 @@ inline Refusal admit_qp_type(const Profile& profile, ibv_qp_type type) {
 }
 
 inline Refusal admit_qp(const Profile& profile, const QpShape& shape) {
-  const ibv_qp_type type = shape.type;
-  const auto unsupported = [&] {
-    return lacks(profile, fmt::format("{} queue pairs", name(type)));
-  };
-  const bool xrc = type == IBV_QPT_XRC_SEND || type == IBV_QPT_XRC_RECV;
-  if (type == IBV_QPT_RAW_PACKET || type == IBV_QPT_DRIVER)
-    return {EOPNOTSUPP, fmt::format("{} queue pairs are not simulated", name(type))};
-  if (auto no = admit_qp_type(profile, type)) return no;
+  const Transport transport = shape.transport();
+  if (shape.type == IBV_QPT_RAW_PACKET)
+    return {EOPNOTSUPP, "RAW_PACKET queue pairs are not simulated"};
+  if (shape.type == IBV_QPT_DRIVER && !shape.of_driver)
+    return {EOPNOTSUPP, "only mlx5dv and efadv make DRIVER queue pairs"};
+  if (auto no = admit_qp_type(profile, shape.type)) return no;
   // irdma's provider refuses UC first, then checks capacities; only its kernel half refuses UD.
-  if (xrc ? !has_xrc(profile) : type == IBV_QPT_UC && !profile.has_uc) return unsupported();
-  if (auto no = admit_capacity(profile, shape)) return no;
-  return type == IBV_QPT_UD && !profile.has_ud ? unsupported() : Refusal{};
+  const bool has_it = has_transport(profile, transport);
+  if (Refusal no =
+          has_it || transport == Transport::ud ? admit_capacity(profile, shape) : Refusal{})
+    return no;
+  return has_it ? Refusal{}
+                : lacks(profile, fmt::format("{} queue pairs", traits_of(transport).name));
 }
 
 }  // namespace verbsim::detail

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <verbsim/core/units.hpp>
 #include <verbsim/profile/detail/queue_layout.hpp>
+#include <verbsim/profile/detail/srd_status.hpp>
 #include <verbsim/profile/profile.hpp>
 
 // Timers, codes and quirks that follow from a profile and a QP's attributes.
@@ -58,9 +59,14 @@ constexpr Duration rnr_delay(std::uint8_t code) {
   return std::chrono::microseconds{10 * tens_of_us.at(code % 32)};
 }
 
+// Mellanox's codes for two errors whose status has other causes too.
+inline constexpr std::uint32_t malformed_wqe = 0x68;
+inline constexpr std::uint32_t aborted_dc_receive = 0x99;
+
 /// The codes that Mellanox adapters have shown in the field; 0 where none is known.
 constexpr std::uint32_t vendor_code(const Profile& profile, ibv_wc_status status,
                                     bool first_error) {
+  if (profile.layout == QueueLayout::efa) return static_cast<std::uint32_t>(srd_status_for(status));
   if (!profile.has_mellanox_vendor_codes) return 0;
   switch (status) {
     case IBV_WC_LOC_LEN_ERR: return 0x69;
@@ -112,6 +118,38 @@ constexpr bool answers_bad_invalidate(const Profile& profile) {
 /// Whether a write with immediate that is denied takes a receive, and fails it (IBA 11.6.2).
 constexpr bool denied_write_fails_receive(const Profile& profile) {
   return profile.layout != QueueLayout::rdmavt;
+}
+
+/// rdmavt reads the buffer by its key all the same.
+constexpr bool ignores_inline_flag(const Profile& profile) {
+  return profile.layout == QueueLayout::rdmavt;
+}
+
+/// mlx5 writes 8 for an atomic's length, whatever the SGE says.
+constexpr bool fixes_atomic_length(const Profile& profile) {
+  return profile.layout == QueueLayout::mlx5;
+}
+
+constexpr bool reports_pkey_index(const Profile& profile) { return !is_irdma(profile.layout); }
+
+// These four are EFA's. libfabric relies on the first two.
+
+constexpr bool reports_reads_as_sends(const Profile& profile) {
+  return profile.layout == QueueLayout::efa;
+}
+
+constexpr bool gives_opcode_with_errors(const Profile& profile) {
+  return profile.layout == QueueLayout::efa;
+}
+
+constexpr bool refuses_posts_in_error(const Profile& profile) {
+  return profile.layout == QueueLayout::efa;
+}
+
+constexpr unsigned refused_access(const Profile& profile) {
+  constexpr unsigned taken = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ |
+                             IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_OPTIONAL_RANGE;
+  return profile.layout == QueueLayout::efa ? ~taken : 0;
 }
 
 }  // namespace verbsim::detail

@@ -22,6 +22,8 @@ namespace verbsim::detail {
 // Parameters to and from the text of a profile file. Parsers throw std::invalid_argument.
 
 inline constexpr auto atomics_names = std::to_array<std::string_view>({"none", "hca", "global"});
+inline constexpr auto gpu_memory_names =
+    std::to_array<std::string_view>({"none", "peer-memory", "dma-buf"});
 
 /// A profile only views its texts, so those from files are kept until the process ends.
 inline std::string_view lasting(std::string_view text) {
@@ -55,6 +57,8 @@ void parse_parameter(const ParameterKey& key, std::string_view text, T& value) {
     if (value == IBV_WC_SUCCESS) reject(text, "an error status");
   } else if constexpr (std::is_same_v<T, ibv_atomic_cap>) {
     value = static_cast<T>(choose("kind of atomics", text, atomics_names));
+  } else if constexpr (std::is_same_v<T, GpuMemory>) {
+    value = static_cast<T>(choose("way to GPU memory", text, gpu_memory_names));
   } else if constexpr (std::is_same_v<T, int>) {
     value = parse_errno(text);
   } else {
@@ -78,6 +82,8 @@ std::string parameter_text(const ParameterKey& key, T value) {
     return fmt::format("\"{}\"", name(value));
   } else if constexpr (std::is_same_v<T, ibv_atomic_cap>) {
     return fmt::format("\"{}\"", name_at(atomics_names, value));
+  } else if constexpr (std::is_same_v<T, GpuMemory>) {
+    return fmt::format("\"{}\"", name_at(gpu_memory_names, static_cast<std::size_t>(value)));
   } else if constexpr (std::is_same_v<T, int>) {
     return fmt::format("\"{}\"", errno_name(value));
   } else {

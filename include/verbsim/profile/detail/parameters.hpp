@@ -27,8 +27,8 @@ inline constexpr auto basis_names =
     std::to_array<std::string_view>({"assumed", "driver", "reported", "measured"});
 inline constexpr auto network_names =
     std::to_array<std::string_view>({"infiniband", "roce", "iwarp", "unspecified"});
-inline constexpr auto layout_names =
-    std::to_array<std::string_view>({"mlx5", "mlx4", "irdma-gen1", "irdma-gen2", "rdmavt", "rxe"});
+inline constexpr auto layout_names = std::to_array<std::string_view>(
+    {"mlx5", "mlx4", "irdma-gen1", "irdma-gen2", "rdmavt", "rxe", "efa"});
 
 /// `p` is a Profile, const or not. Profile files use these names, so none may ever change.
 template <class AnyProfile, class Visit>
@@ -77,6 +77,8 @@ constexpr void each_parameter(AnyProfile& p, Visit visit) {
   visit(ParameterKey{"odp_xrc", "", {}, hex}, p.odp_xrc);
   visit(ParameterKey{"timestamp_mask", "completion_timestamp_mask", {}, hex}, p.timestamp_mask);
   visit(ParameterKey{"core_clock_khz", "hca_core_clock", {0, 100'000'000}}, p.core_clock_khz);
+  visit(ParameterKey{"gpu_memory"}, p.gpu_memory);
+  visit(ParameterKey{"max_srd_rdma", "", {0, 1U << 31U}}, p.max_srd_rdma);
   visit(ParameterKey{"page_sizes", "page_size_cap", {}, hex}, p.page_sizes);
   visit(ParameterKey{"max_total_reads", "max_res_rd_atom"}, p.max_total_reads);
   visit(ParameterKey{"max_total_group_members", "max_total_mcast_qp_attach"},
@@ -173,6 +175,7 @@ constexpr void each_parameter(AnyProfile& p, Visit visit) {
   visit(ParameterKey{"invalidates_on_uc"}, p.invalidates_on_uc);
   visit(ParameterKey{"acknowledges_bad_invalidate"}, p.acknowledges_bad_invalidate);
   visit(ParameterKey{"windows_hold_their_qp"}, p.windows_hold_their_qp);
+  visit(ParameterKey{"reorders_srd"}, p.reorders_srd);
 }
 
 }  // namespace verbsim::detail

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <optional>
 #include <verbsim/core/detail/pages.hpp>
+#include <verbsim/core/detail/transports.hpp>
 #include <verbsim/profile/profile.hpp>
 
 // Each driver's arithmetic for the rings behind CQs, QPs and SRQs. Requests are already known to
@@ -27,6 +28,11 @@ struct QpShape {
   ibv_qp_cap cap{};
   bool has_receive_queue = true;
   SendOps send_ops{};
+  std::optional<Transport> of_driver{};  // What the vendor's library makes of IBV_QPT_DRIVER.
+
+  [[nodiscard]] constexpr Transport transport() const {
+    return of_driver.value_or(transport_of(type));
+  }
 };
 
 struct QpSize {
@@ -61,6 +67,7 @@ constexpr RingSize lay_out_cq(QueueLayout layout, std::uint32_t entries) {
       return {entries, round_up(std::max(slots, 4UL) * 32, page_size) + page_size};
     }
     case QueueLayout::rxe: return {rounded, 0};
+    case QueueLayout::efa: return {std::bit_ceil(entries), 0};
     case QueueLayout::rdmavt: break;
   }
   return {entries, 0};
@@ -101,8 +108,9 @@ constexpr std::uint64_t lay_out_mellanox_receives(ibv_qp_cap& cap, std::uint32_t
 }
 
 /// The bytes before a WQE's data, for the largest operation that the QP may post.
-constexpr std::uint32_t mlx5_send_header(ibv_qp_type type, SendOps send_ops) {
-  const std::uint64_t ops = send_ops.value_or(type == IBV_QPT_UD ? 0 : ~std::uint64_t{0});
+constexpr std::uint32_t mlx5_send_header(Transport transport, SendOps send_ops) {
+  const std::uint64_t ops =
+      send_ops.value_or(traits_of(transport).datagram ? 0 : ~std::uint64_t{0});
   const auto has = [ops](std::uint64_t wanted) { return (ops & wanted) != 0; };
   std::uint32_t header = 16;
   if (has(IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM |
@@ -110,13 +118,13 @@ constexpr std::uint32_t mlx5_send_header(ibv_qp_type type, SendOps send_ops) {
     header = 32;
   if (has(IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP | IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD)) header = 48;
   if (has(IBV_QP_EX_WITH_BIND_MW | IBV_QP_EX_WITH_LOCAL_INV)) header = 192;
-  if (type == IBV_QPT_UD) return header + 48;
-  return type == IBV_QPT_XRC_SEND ? header + 16 : header;
+  if (!traits_of(transport).connected) return header + 48;
+  return transport == Transport::xrc_send ? header + 16 : header;
 }
 
 constexpr QpSize lay_out_mlx5_qp(const QpShape& shape) {
   ibv_qp_cap cap = shape.cap;
-  const std::uint64_t header = mlx5_send_header(shape.type, shape.send_ops);
+  const std::uint64_t header = mlx5_send_header(shape.transport(), shape.send_ops);
   const std::uint64_t inlined =
       cap.max_inline_data == 0 ? 0 : round_up(cap.max_inline_data + 4, 16);
   const std::uint64_t descriptor =
@@ -132,8 +140,8 @@ constexpr QpSize lay_out_mlx5_qp(const QpShape& shape) {
 
 constexpr QpSize lay_out_mlx4_qp(const QpShape& shape) {
   ibv_qp_cap cap = shape.cap;
-  if (shape.type == IBV_QPT_XRC_RECV) return {};
-  const std::uint32_t header = shape.type == IBV_QPT_UD ? 64 : 32;
+  if (!traits_of(shape.transport()).requests) return {};
+  const std::uint32_t header = traits_of(shape.transport()).datagram ? 64 : 32;
   // Inline data is cut at each 64-byte boundary, and each piece has a 4-byte header.
   const std::uint32_t pieces = (cap.max_inline_data + header % 64 + 59) / 60;
   const std::uint32_t data = std::max(16 * cap.max_send_sge, cap.max_inline_data + 4 * pieces);
@@ -185,6 +193,12 @@ constexpr QpSize lay_out_qp(QueueLayout layout, const QpShape& shape) {
     case QueueLayout::irdma_gen1: return lay_out_irdma_qp(true, cap);
     case QueueLayout::irdma_gen2: return lay_out_irdma_qp(false, cap);
     case QueueLayout::rdmavt: cap.max_inline_data = 0; break;
+    case QueueLayout::efa: {
+      const std::uint32_t sges = std::max(cap.max_recv_sge, 1U);
+      cap.max_send_wr = std::bit_ceil(std::max(cap.max_send_wr, 32U));
+      cap.max_recv_wr = std::bit_ceil(cap.max_recv_wr * sges) / sges;
+      break;
+    }
     case QueueLayout::rxe:
       // SGEs and inline data share one field, so asking for either grants both.
       cap.max_inline_data = std::max(cap.max_inline_data, 16 * cap.max_send_sge);

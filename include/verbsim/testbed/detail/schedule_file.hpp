@@ -36,7 +36,7 @@ inline std::string schedule_file(const TestbedOptions& testbed, std::uint64_t se
                                  const Schedule& schedule) {
   std::string text = fmt::format("format = 1\nseed = {}\n\n[fabric]\nhosts = {}\n",
                                  toml_value(fmt::to_string(seed)), testbed.hosts);
-  if (testbed.profile && std::ranges::count(built_in_profiles(), *testbed.profile) != 0)
+  if (testbed.profile && std::ranges::count(profile_table, *testbed.profile) != 0)
     text += fmt::format("profile = {}\n", toml_string(testbed.profile->name));
   for (const RuleSpec& rule : schedule) {
     text += fmt::format("\n[[fault]]\nkind = \"{}\"\n", name(rule.kind));

@@ -150,10 +150,10 @@ class Connection {
     }
   }
 
-  void offer(AnyQueuePair qp, const Port& port) {
+  void offer(LinkQp qp, const Port& port) {
     const Link& fresh = link_.emplace(queues_, index_, std::move(qp), port);
     type_ = fresh.type();
-    shared_.peer_of_qp[fresh.address().number] = index_;
+    shared_.peer_of_qp[fresh.address().number] = shared_.peer_of_qp[fresh.sending_qp()] = index_;
     state_ = State::offered;
     tell({.epoch = epoch_,
           .qp_type = fresh.type(),
@@ -175,7 +175,7 @@ class Connection {
       return;
     }
     // One lost packet costs UC its whole message, so its pieces are kept to one packet too.
-    sizes_ = agree(own_sizes(), terms_.sizes, type != IBV_QPT_RC);
+    sizes_ = agree(own_sizes(), terms_.sizes, type == IBV_QPT_UC || type == IBV_QPT_UD);
     if (!recovery.split) {
       sizes_ = agree(own_sizes(), {unlimited, port.max_message, port.mtu}, type == IBV_QPT_UD);
     } else if (sizes_.path_mtu != port.mtu) {
@@ -219,15 +219,18 @@ class Connection {
       end(shared_.error(EPROTOTYPE, fmt::format("has no QP type in common with rank {}", rank_)));
       return;
     }
-    if (link_) shared_.peer_of_qp.erase(link().address().number);
+    if (link_) {
+      shared_.peer_of_qp.erase(link().address().number);
+      shared_.peer_of_qp.erase(link().sending_qp());
+    }
     // The old QP goes first, since both may not fit in memlock.
     link_.reset();
     epoch_ = std::max(epoch_ + 1, terms_.epoch);
     const std::size_t candidates = shared_.options.recovery.negotiate ? types.size() : 1;
     QpOptions options = queues_.qp_options;
     options.port = shared_.paths.choose(terms_.fallback_port);
-    Negotiated result = negotiate_queue_pair(
-        queues_.pd, queues_.cq, std::span{types}.first(candidates), options, shared_.journal);
+    Settled result = negotiate_type(queues_.pd, queues_.cq, std::span{types}.first(candidates),
+                                    options, shared_.journal);
     for (auto type = types.begin(); *type != result.type; ++type) refused_types_ |= type_bit(*type);
     if (result.type != before) {
       shared_.journal.did(

@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdint>
+#include <map>
 #include <span>
 #include <utility>
+#include <vector>
 #include <verbsim/transport/credits.hpp>
 #include <verbsim/transport/detail/protocol.hpp>
 #include <verbsim/transport/detail/shared_state.hpp>
@@ -28,18 +30,28 @@ class Inbox {
   }
   [[nodiscard]] bool starved() const { return starved_at_ == credits_.total(); }
 
-  /// Returns whether the frame brought new data.
-  bool take(const FrameHeader& header, std::span<const std::byte> payload) {
+  /// Returns whether the frame brought new data. On an `unordered` link that loses nothing, a gap
+  /// only means that a frame is late.
+  bool take(const FrameHeader& header, std::span<const std::byte> payload, bool unordered) {
     const bool asked = (header.flags & FrameHeader::answer_me) != 0;
     owes_answer_ |= asked;
     if ((header.flags & FrameHeader::data) == 0) {
-      if (header.sequence > received()) missed_frames(asked);
+      if (header.sequence > received() && !unordered) missed_frames(asked);
       if ((header.flags & FrameHeader::starved) != 0) note_starved(header.tag);
       return false;
     }
     switch (filter_.accept(header.sequence)) {
-      case Arrival::next: deliver(header, payload); return true;
-      case Arrival::early: missed_frames(false); break;
+      case Arrival::next:
+        deliver(header, payload);
+        deliver_early_frames();
+        return true;
+      case Arrival::early:
+        if (unordered) {
+          early_.try_emplace(header.sequence, header, std::vector(payload.begin(), payload.end()));
+        } else {
+          missed_frames(false);
+        }
+        break;
       case Arrival::duplicate:
         if (shared_.options.recovery.reconnect) shared_.journal.did("dropped a duplicate");
         break;
@@ -102,6 +114,14 @@ class Inbox {
     shared_.matcher.append(message, payload);
   }
 
+  void deliver_early_frames() {
+    while (!early_.empty() && early_.begin()->first <= received()) {
+      const auto frame = early_.extract(early_.begin());
+      if (filter_.accept(frame.key()) == Arrival::next)
+        deliver(frame.mapped().first, frame.mapped().second);
+    }
+  }
+
   void missed_frames(bool asked) {
     if (!shared_.options.recovery.reconnect) {
       throw shared_.error(EPROTO,
@@ -125,6 +145,7 @@ class Inbox {
   std::uint64_t share_;
   CreditIssuer credits_;
   DuplicateFilter filter_;
+  std::map<std::uint64_t, std::pair<FrameHeader, std::vector<std::byte>>> early_;  // By sequence.
   Descriptor* arriving_ = nullptr;
   std::uint64_t told_received_ = 0;
   std::uint64_t told_granted_ = share_;

@@ -89,7 +89,7 @@ class Peer {
     const auto success = completion.success();
     if (id.use == RequestId::Use::control) control_in_flight_ = false;
     if (id.use == RequestId::Use::data &&
-        window_.completed(id.slot, success && link.type() == IBV_QPT_RC)) {
+        window_.completed(id.slot, success && is_reliable_and_ordered(link.type()))) {
       connection_.worked();
     }
     if (!success) {
@@ -162,7 +162,8 @@ class Peer {
     if ((header.flags & FrameHeader::missed_some) != 0 && window_.rewind_to(header.acknowledged)) {
       shared_.journal.did("resent what the peer had missed");
     }
-    const bool delivered = inbox_.take(header, frame.subspan(header_size));
+    const bool delivered =
+        inbox_.take(header, frame.subspan(header_size), connection_.link().type() == qp_type_srd);
     if (delivered) ++shared_.headway;
     // Control frames may get through where data does not, so alone they prove nothing.
     if (delivered) receive_failed_ = false;
@@ -179,7 +180,7 @@ class Peer {
       probe_at_ = now + first_probe;
     } else if (now >= probe_at_) {
       const Duration silence = now - silent_since_;
-      if (connection_.link().type() != IBV_QPT_RC &&
+      if (!is_reliable_and_ordered(connection_.link().type()) &&
           silence >= shared_.options.backoff.give_up_after) {
         connection_.give_up(silence);
         return;

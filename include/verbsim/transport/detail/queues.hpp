@@ -78,7 +78,7 @@ class Queues {
         send_size(std::min(options.message_size, sizes.buffer_size)),
         receive_size(std::min(options.receive_size, sizes.buffer_size)),
         peers_(options.peers.size()) {
-    if (options.shared_receive_queue) make_srq(device, options, journal);
+    if (options.shared_receive_queue || qp_type == qp_type_dc) make_srq(device, options, journal);
     qp_options = {
         .capacity = {depth + 1, 2 * depth, options.sges, options.sges, options.inline_bytes},
         .srq = srq ? &*srq : nullptr};
@@ -119,7 +119,7 @@ class Queues {
   ProtectionDomain pd;
   CompletionQueue cq;
   std::optional<SharedReceiveQueue> srq;
-  std::vector<AnyQueuePair> first_qps;
+  std::vector<LinkQp> first_qps;
   QpOptions qp_options;
   ibv_qp_type qp_type;
   std::uint32_t refused_types = 0;
@@ -185,9 +185,9 @@ class Queues {
   }
 
   /// Each QP starts from what the one before it settled on.
-  AnyQueuePair negotiate(Journal& journal) {
+  LinkQp negotiate(Journal& journal) {
     const auto types = types_to_try(qp_type, refused_types);
-    Negotiated result = negotiate_queue_pair(pd, cq, types, qp_options, journal);
+    Settled result = negotiate_type(pd, cq, types, qp_options, journal);
     for (auto type = types.begin(); *type != result.type; ++type) refused_types |= type_bit(*type);
     qp_type = result.type;
     qp_options.capacity = result.accepted;
