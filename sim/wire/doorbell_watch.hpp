@@ -20,6 +20,8 @@ namespace verbsim::detail::shared {
 /// have been quiet, the longer it naps.
 class DoorbellWatch {
  public:
+  static constexpr Duration longest_busy_nap = std::chrono::microseconds{100};
+
   DoorbellWatch() = default;
   DoorbellWatch(std::function<bool()> serve, std::function<std::size_t()> ring_count)
       : serve_(std::move(serve)), ring_count_(std::move(ring_count)) {}
@@ -33,8 +35,8 @@ class DoorbellWatch {
     using namespace std::chrono_literals;
     const auto rings = static_cast<Duration::rep>(ring_count_());
     if (rings == 0) return forever;
-    // Each look reads every doorbell record.
-    const Duration shortest = 15us + rings * 50ns;
+    // A shorter nap leaves the program no time between two switches. Each look reads every record.
+    const Duration shortest = 20us + rings * 50ns;
     return std::clamp<Duration>((now - active_at_) / 8, shortest, 4ms + rings * 10us);
   }
 
@@ -54,12 +56,31 @@ class DoorbellWatch {
       return;
     attr.slice_ns = 100'000;
     syscall(SYS_sched_setattr, 0, &attr, 0);
+    // Otherwise it gets at most half of a core that it shares. This takes CAP_SYS_NICE.
+    attr.nice -= 10;
+    syscall(SYS_sched_setattr, 0, &attr, 0);
+  }
+
+  /// With no core to spare, the kernel tends to put two adapters' threads on one, since they take
+  /// turns. They then cannot copy at the same time. So each takes a core by its process's number.
+  void choose_core(std::uint32_t process, std::size_t processes) {
+    if (has_core_ || processes == std::exchange(processes_, processes)) return;
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+    const auto count = static_cast<std::size_t>(CPU_COUNT(&allowed));
+    if (processes < count) return;
+    for (std::size_t cpu = 0, place = 0; cpu < CPU_SETSIZE; ++cpu) {
+      if (CPU_ISSET(cpu, &allowed) && place++ != process % count) CPU_CLR(cpu, &allowed);
+    }
+    has_core_ = sched_setaffinity(0, sizeof allowed, &allowed) == 0;
   }
 
  private:
   std::function<bool()> serve_;
   std::function<std::size_t()> ring_count_;
   Duration active_at_{};
+  std::size_t processes_ = 0;
+  bool has_core_ = false;
 };
 
 }  // namespace verbsim::detail::shared

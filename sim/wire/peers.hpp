@@ -139,14 +139,20 @@ class Peers {
   /// False if the program has closed these descriptors by a system call of its own.
   [[nodiscard]] bool intact() const { return events_fd() >= 0; }
 
-  /// Until there is something to attend to. -1 is for ever. False if it is not `intact`.
-  [[nodiscard]] bool sleep(Duration limit) const {
+  enum class Woken : std::uint8_t { by_time, by_news, not_intact };
+
+  /// Until there is something to attend to.
+  [[nodiscard]] Woken sleep(Duration limit) const {
     pollfd events{events_fd(), POLLIN, 0};
+    if (events.fd < 0) return intact() ? Woken::by_news : Woken::not_intact;
     timespec span = to_timespec(limit);
-    if (events.fd >= 0)
-      syscall(SYS_ppoll, &events, 1, limit != forever ? &span : nullptr, nullptr, 0);
-    return events.fd >= 0 || intact();
+    return syscall(SYS_ppoll, &events, 1, limit != forever ? &span : nullptr, nullptr, 0) == 0
+               ? Woken::by_time
+               : Woken::by_news;
   }
+
+  [[nodiscard]] std::uint32_t own_number() const { return place_.member(); }
+  [[nodiscard]] std::size_t senders() const { return inbound_.size(); }
 
   void wake() const { send_token(alarm_.fd()); }
 

@@ -12,6 +12,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string_view>
 #include <system_error>
 #include <utility>
@@ -238,7 +239,11 @@ class RealTimeProcess final : public sim::SimulatedBackend {
     for (auto& process = *static_cast<RealTimeProcess*>(self); !process.stopping_;) {
       const Duration pause = process.work();
       if (process.contenders_ > 0) sched_yield();
-      if (pause != Duration{} && !process.stopping_ && !process.wire_.peers()->sleep(pause)) break;
+      if (pause != Duration{} && !process.stopping_) {
+        const Peers::Woken woken = process.wire_.peers()->sleep(pause);
+        if (woken == Peers::Woken::not_intact) break;
+        process.slept_ |= woken == Peers::Woken::by_news;
+      }
       if (process.caught_up_) process.hang_back();
     }
     if (DebuggingTools::active != nullptr) DebuggingTools::active->reveal();
@@ -263,11 +268,14 @@ class RealTimeProcess final : public sim::SimulatedBackend {
       wire_.attend();
       attended_ = time;
     }
-    const std::size_t found = has_rings_ ? serve_and_receive(time) : wire_.receive(batch);
+    if (has_rings_) {
+      if (const auto nap = serve_busy_rings(time)) return *nap;
+    }
+    const std::size_t found = has_rings_ ? 0 : wire_.receive(batch);
     wire_.finish();
     if (wire_.writes_landed() != writes) busy_polling_.thread_landed_a_write(time);
     // A stream's next packets come sooner than a doorbell would wake us.
-    if (found >= batch / 4 && !polled_ && !has_rings_) streaming_until_ = time + 50us;
+    if (found >= batch / 4 && !polled_) streaming_until_ = time + 50us;
     caught_up_ = time < streaming_until_ && found < batch;
     if (time < streaming_until_) return {};
 
@@ -289,14 +297,22 @@ class RealTimeProcess final : public sim::SimulatedBackend {
                                        : std::chrono::ceil<std::chrono::milliseconds>(pause));
   }
 
-  std::size_t serve_and_receive(Duration time) {
+  /// Nothing once they are quiet. Until then the thread looks so often that peers need not ring,
+  /// which would cost both a system call and draw their threads onto one core.
+  std::optional<Duration> serve_busy_rings(Duration time) {
     if (!std::exchange(wakes_promptly_, true)) DoorbellWatch::wake_promptly();
+    doorbells_.choose_core(wire_.peers()->own_number(), wire_.peers()->senders() + 1);
     bool busy = doorbells_.serve();
     const std::size_t found = wire_.receive(batch);
     wire_.finish();
     busy |= doorbells_.serve();
+    wire_.finish();
     if (busy || found != 0) doorbells_.note_activity(time);
-    return found;
+    const Duration nap = doorbells_.nap(time);
+    if (nap > DoorbellWatch::longest_busy_nap) return std::nullopt;
+    if (asked_ != Attention::never) ask(Attention::never);
+    if (found >= batch / 4) streaming_until_ = time + std::chrono::microseconds{10};
+    return time < streaming_until_ ? Duration{} : nap;
   }
 
   ThreadGuard& mutex_;
