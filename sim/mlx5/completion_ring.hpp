@@ -24,6 +24,13 @@ class CompletionRing {
  public:
   using Armed = detail::sim::Cq::Armed;
 
+  /// A CQE as `ibv_poll_cq` gives it.
+  struct Entry {
+    ibv_wc wc{};
+    Duration time{};
+    bool purged = false;
+  };
+
   /// `entries` is a power of two.
   CompletionRing(std::uint32_t entries, std::uint32_t cqe_size)
       : memory_(std::size_t{entries} * cqe_size), entries_(entries), cqe_size_(cqe_size) {
@@ -41,25 +48,38 @@ class CompletionRing {
   [[nodiscard]] bool is_full() const { return behind(memory_.read_record(0)) >= entries_; }
 
   /// The ownership bit flips with each lap, and lands last.
-  void write(const Cqe& cqe, const ibv_wc& wc, bool solicited) {
+  void write(const Cqe& cqe, const Entry& entry, bool solicited) {
     const std::span bytes = std::as_bytes(std::span{&cqe, 1}).last(cqe_size_);
     std::memcpy(slot(produced_), bytes.data(), bytes.size() - 1);
     const auto owner = static_cast<std::uint8_t>((produced_ & entries_) != 0 ? 1 : 0);
     std::atomic_ref{last_byte(produced_)}.store(cqe.fields.op_own | owner,
                                                 std::memory_order_release);
     if (completions_.size() < entries_) completions_.emplace_back();
-    completions_[produced_++ % entries_] = wc;
+    completions_[produced_++ % entries_] = entry;
     if (solicited) after_solicited_ = produced_;
     owes_event_ |= armed_ == Armed::any || (armed_ == Armed::solicited && solicited);
   }
 
-  /// For ibv_poll_cq, which has a consumer index of its own.
-  int poll(std::span<ibv_wc> into) {
-    const auto count =
-        static_cast<std::uint32_t>(std::min<std::size_t>(into.size(), produced_ - polled_));
-    for (ibv_wc& wc : into.first(count)) wc = completions_[polled_++ % entries_];
-    if (count != 0) memory_.write_record(0, polled_ & index_mask);
+  /// For ibv_poll_cq, which has a consumer index of its own. `time` becomes the last entry's.
+  int poll(std::span<ibv_wc> into, Duration& time) {
+    const std::uint32_t before = polled_;
+    std::size_t count = 0;
+    while (count < into.size() && polled_ != produced_) {
+      const Entry& entry = completions_[polled_++ % entries_];
+      if (entry.purged) continue;
+      into[count++] = entry.wc;
+      time = entry.time;
+    }
+    if (polled_ != before) memory_.write_record(0, polled_ & index_mask);
     return static_cast<int>(count);
+  }
+
+  /// Hides a QP's entries from `poll`. A program that reads the ring cleans it for itself.
+  void purge(std::uint32_t qp) {
+    for (std::uint32_t back = std::min(produced_ - polled_, entries_); back > 0; --back) {
+      Entry& entry = completions_[(produced_ - back) % entries_];
+      entry.purged |= entry.wc.qp_num == qp;
+    }
   }
 
   /// For ibv_req_notify_cq.
@@ -101,7 +121,7 @@ class CompletionRing {
   RingMemory memory_;
   std::uint32_t entries_;
   std::uint32_t cqe_size_;
-  std::vector<ibv_wc> completions_;  // As the ring has them.
+  std::vector<Entry> completions_;  // As the ring has them.
   std::uint32_t produced_ = 0;
   std::uint32_t polled_ = 0;
   std::uint32_t after_solicited_ = 0;

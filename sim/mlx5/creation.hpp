@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <cstdint>
 #include <cstdlib>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -35,7 +36,16 @@ inline std::string_view setting(const char* variable, const char* usual) {
   return found != nullptr ? found : usual;
 }
 
+/// Removes an object's rings as the adapter destroys it. Until then other threads may use them,
+/// since destroying waits for events to be acknowledged.
+using RingOwner = std::shared_ptr<void>;
+
+struct SrqPart {
+  RingOwner rings;
+};
+
 struct CqPart {
+  RingOwner rings;
   std::uint32_t cqe_size = setting("MLX5_CQE_SIZE", "64") == "128" ? 128 : 64;
 };
 
@@ -44,6 +54,10 @@ struct ExtendedQp : mlx5dv_qp_ex {
 };
 
 struct QpPart {
+  RingOwner rings;
+  // How many requests that verbs posted have completed.
+  std::uint16_t sends_completed = 0;
+  std::uint16_t receives_completed = 0;
   std::uint32_t create_flags = 0;
   ExtendedQp extension{};
 };

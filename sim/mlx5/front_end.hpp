@@ -151,13 +151,15 @@ class FrontEnd final : public detail::ForwardingBackend {
 
   int destroy_qp(ibv_qp* qp) override {
     const bool was_hidden = before_change(qp);
-    const int code = destroy(qp, &Backend::destroy_qp);
+    const ibv_qp gone = *qp;
+    // It may wait for another thread, so it runs outside a turn.
+    const int code = inner().destroy_qp(qp);
     const Turn turn{device_};
     if (code != 0 && was_hidden) hide_number(qp);
+    if (Rings* rings = code == 0 ? find_rings(&gone) : nullptr)
+      rings->purge_completions(gone.qp_num, gone.send_cq, gone.recv_cq);
     return code;
   }
-  int destroy_srq(ibv_srq* srq) override { return destroy(srq, &Backend::destroy_srq); }
-  int destroy_cq(ibv_cq* cq) override { return destroy(cq, &Backend::destroy_cq); }
 
   int get_async_event(ibv_context* context, ibv_async_event* event) override {
     const int code = inner().get_async_event(context, event);
@@ -214,19 +216,6 @@ class FrontEnd final : public detail::ForwardingBackend {
     auto& handle = sim::as<sim::Ah>(objects.ah.in);
     const bool ethernet = device_.profile(handle.context)->network == Network::roce;
     *objects.ah.out = {&(part_of<mlx5_wqe_av>(handle) = address_vector(handle.path, ethernet)), 0};
-  }
-
-  /// Destroying may wait for another thread, so it runs outside a turn.
-  template <class Object>
-  int destroy(Object* object, int (Backend::*method)(Object*)) {
-    Rings* rings = nullptr;
-    decltype(rings->withdraw(object)) withdrawn;
-    if (const Turn turn{device_}; (rings = find_rings(object)) != nullptr)
-      withdrawn = rings->withdraw(object);
-    const int code = (inner().*method)(object);
-    if (const Turn turn{device_}; code != 0 && rings != nullptr)
-      rings->restore(std::move(withdrawn));
-    return code;
   }
 
   sim::SimulatedBackend& device_;

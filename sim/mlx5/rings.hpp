@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <span>
 #include <utility>
@@ -45,6 +46,7 @@ class Rings {
     const bool ethernet = device_.profile(native->context)->network == Network::roce;
     const QpRings& rings =
         qps_.try_emplace(native, sim::as<sim::Qp>(native), ethernet).first->second;
+    tie(part_of<QpPart>(sim::as<sim::Qp>(native)).rings, qps_, native);
     const RingMemory& memory = rings.sends.memory();
     out.dbrec = memory.record();
     out.sq = {memory.ring().data(), static_cast<std::uint32_t>(rings.sends.blocks()), block_size};
@@ -60,6 +62,7 @@ class Rings {
         srqs_
             .try_emplace(native, std::bit_ceil(attr.max_wr + 1), detail::srq_wqe_size(attr.max_sge))
             .first->second;
+    tie(part_of<SrqPart>(sim::as<sim::Srq>(native)).rings, srqs_, native);
     out.buf = ring.memory().ring().data();
     out.dbrec = ring.memory().record();
     out.stride = ring.stride();
@@ -75,24 +78,17 @@ class Rings {
         cqs_.try_emplace(native, std::bit_ceil(static_cast<std::uint32_t>(cq.cqe) + 1),
                          part_of<CqPart>(cq).cqe_size)
             .first->second;
+    tie(part_of<CqPart>(cq).rings, cqs_, native);
     cq.has_ring = true;
     ring.arm(std::exchange(cq.armed, sim::Cq::Armed::no));
     ring.describe(out, native->handle + 1);
   }
 
-  /// What these return keeps the memory, and `restore` puts it back.
-  auto withdraw(ibv_qp* qp) {
-    completed_.erase(qp);
-    return qps_.extract(qp);
-  }
-  auto withdraw(ibv_srq* srq) { return srqs_.extract(srq); }
-  auto withdraw(ibv_cq* cq) { return cqs_.extract(cq); }
-
-  template <class Node>
-  void restore(Node node) {
-    if constexpr (std::is_same_v<typename Node::key_type, ibv_qp*>) qps_.insert(std::move(node));
-    if constexpr (std::is_same_v<typename Node::key_type, ibv_srq*>) srqs_.insert(std::move(node));
-    if constexpr (std::is_same_v<typename Node::key_type, ibv_cq*>) cqs_.insert(std::move(node));
+  /// libmlx5 cleans a QP's CQs when it resets or destroys the QP.
+  void purge_completions(std::uint32_t qp, ibv_cq* send_cq, ibv_cq* recv_cq) {
+    for (ibv_cq* cq : {send_cq, recv_cq}) {
+      if (CompletionRing* ring = find(cqs_, cq)) ring->purge(qp);
+    }
   }
 
   void reset(ibv_qp* qp) {
@@ -100,7 +96,9 @@ class Rings {
       rings->sends.reset();
       rings->receives.reset();
     }
-    completed_.erase(qp);
+    auto& part = part_of<QpPart>(sim::as<sim::Qp>(qp));
+    part.sends_completed = part.receives_completed = 0;
+    purge_completions(qp->qp_num, qp->send_cq, qp->recv_cq);
   }
 
   /// Returns whether there was anything to do.
@@ -138,11 +136,13 @@ class Rings {
     InlineScatter scatter;
   };
 
-  /// How many requests that verbs posted have completed on a QP.
-  struct Completed {
-    std::uint16_t sends = 0;
-    std::uint16_t receives = 0;
-  };
+  template <class Map>
+  void tie(RingOwner& owner, Map& map, typename Map::key_type key) {
+    if (owner.use_count() != 0) return;
+    owner = {nullptr, [alive = std::weak_ptr{alive_}, &map, key](void* /*nothing*/) {
+               if (!alive.expired()) map.erase(key);
+             }};
+  }
 
   template <class Key, class Value>
   static Value* find(std::map<Key, Value>& map, Key key) {
@@ -174,7 +174,8 @@ class Rings {
     device_.yield();
     const auto turn = device_.turn();
     serve();
-    return cqs_.at(cq).poll({into, static_cast<std::size_t>(std::max(wanted, 0))});
+    return cqs_.at(cq).poll({into, static_cast<std::size_t>(std::max(wanted, 0))},
+                            sim::as<sim::Cq>(cq).polled_time);
   }
 
   int arm(ibv_cq* native, int solicited_only) {
@@ -265,12 +266,13 @@ class Rings {
               details.of_send ? std::span{&sent.only_buffer, 1} : receive_buffers(qp, *id), wc,
               ring, cqe);
     }
-    ring.write(cqe, wc, details.solicited);
+    ring.write(cqe, {wc, cq.polled_time}, details.solicited);
   }
 
-  std::uint16_t count_completion(ibv_qp* qp, bool of_send) {
-    Completed& completed = completed_[qp];
-    return of_send ? completed.sends++ : completed.receives++;
+  static std::uint16_t count_completion(ibv_qp* qp, bool of_send) {
+    if (qp == nullptr) return 0;
+    auto& part = part_of<QpPart>(sim::as<sim::Qp>(qp));
+    return of_send ? part.sends_completed++ : part.receives_completed++;
   }
 
   std::span<ibv_sge> receive_buffers(ibv_qp* qp, RingId id) {
@@ -304,7 +306,7 @@ class Rings {
   std::map<ibv_qp*, QpRings> qps_;
   std::map<ibv_srq*, ReceiveRing> srqs_;
   std::map<ibv_cq*, CompletionRing> cqs_;
-  std::map<ibv_qp*, Completed> completed_;
+  std::shared_ptr<bool> alive_ = std::make_shared<bool>();
   SendDecoder decoder_;
 };
 

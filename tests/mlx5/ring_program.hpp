@@ -34,6 +34,15 @@ class RingProgram {
       throw std::logic_error("the rings were refused");
   }
 
+  mlx5dv_cq ring_of(ibv_cq* another) const {
+    mlx5dv_cq ring{};
+    mlx5dv_obj objects{};
+    objects.cq = {another, &ring};
+    if (direct->init_objects(objects, MLX5DV_OBJ_CQ) != 0)
+      throw std::logic_error("the ring was refused");
+    return ring;
+  }
+
   [[nodiscard]] mlx5_wqe_ctrl_seg control(std::uint8_t opcode, std::uint8_t segments) const {
     mlx5_wqe_ctrl_seg segment{};
     mlx5dv_set_ctrl_seg(&segment, produced, opcode, 0, qp.number(), MLX5_WQE_CTRL_CQ_UPDATE,

@@ -108,4 +108,53 @@ BOOST_AUTO_TEST_CASE(verbs_still_work_on_queues_whose_rings_the_program_has) {
   BOOST_TEST(completes(cq, {.id = 42}));
 }
 
+BOOST_AUTO_TEST_CASE(a_qp_takes_its_unpolled_completions_with_it_when_it_is_reset_or_destroyed) {
+  const auto write = [&](const QueuePair<Rc>& sender, std::uint64_t id) {
+    BOOST_TEST(posts(sender.post(Write{region.slice(0, 8), region.remote().slice(8, 8), id})));
+    run();
+  };
+  std::optional<QueuePair<Rc>> destroyed{std::in_place, pd, cq};
+  destroyed->connect(destroyed->address());
+  QueuePair<Rc> reset{pd, cq};
+  reset.connect(reset.address());
+  write(*destroyed, 1);
+  write(qp, 2);
+  write(reset, 3);
+  write(qp, 4);
+  destroyed.reset();
+  reset.modify(ToReset{});
+  BOOST_TEST(completes(cq, {.id = 2}));
+  BOOST_TEST(completes(cq, {.id = 4}));
+  BOOST_TEST(!cq.wait(1ms));
+}
+
+BOOST_AUTO_TEST_CASE(each_completion_keeps_its_own_timestamp) {
+  const TimedCompletionQueue timed{device, 7};
+  const mlx5dv_cq ring = ring_of(timed.native());
+  QueuePair<Rc> sender{pd, timed};
+  sender.connect(sender.address());
+  for (int i = 0; i < 2; ++i) {
+    BOOST_TEST(posts(sender.post(Write{region.slice(0, 8), region.remote().slice(8, 8)})));
+    run();
+  }
+  for (const mlx5_cqe64& cqe : std::span{static_cast<mlx5_cqe64*>(ring.buf), 2})
+    BOOST_TEST(must(timed.poll_timed()).ticks == be64toh(cqe.timestamp));
+}
+
+BOOST_AUTO_TEST_CASE(a_cq_can_be_polled_while_its_destruction_waits_for_an_acknowledgement) {
+  const CompletionChannel channel{device};
+  ibv_cq* doomed = direct->create_cq(device.native(), 7, nullptr, channel.native(), 0);
+  ring_of(doomed);
+  ++mlx5::sim::as<mlx5::sim::Cq>(doomed).notifications_taken;
+  network->scheduler().spawn("another thread", [&] {
+    ibv_wc wc{};
+    BOOST_TEST(ibv_poll_cq(doomed, 1, &wc) == 0);
+    BOOST_TEST(ibv_req_notify_cq(doomed, 0) == 0);
+    direct->ack_cq_events(doomed, 1);
+  });
+  const std::size_t before = direct->ring_count();
+  BOOST_TEST(direct->destroy_cq(doomed) == 0);
+  BOOST_TEST(direct->ring_count() == before - 1);
+}
+
 BOOST_AUTO_TEST_SUITE_END()

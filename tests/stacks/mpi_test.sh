@@ -34,4 +34,9 @@ for profile in connectx-5 connectx-6-roce; do
   check 0 "2 ranks, 0 wrong" carries 500 --profile "$profile" --hosts 2 -- "$2/bin/mpirun" -np 2 "$scratch/open-mpi"
   check 0 "2 ranks, 0 wrong" carries 500 --profile "$profile" --hosts 2 -- "$3/bin/mpiexec" -n 2 "$scratch/mpich"
 done
+for transport in rc_x dc_x; do
+  UCX_TLS=$transport,self check 0 "2 ranks, 0 wrong" carries 500 --hosts 2 -- "$2/bin/mpirun" -np 2 "$scratch/open-mpi"
+done
+MPIR_CVAR_CH4_NETMOD=ofi FI_PROVIDER=efa FI_EFA_ENABLE_SHM_TRANSFER=0 check 0 "2 ranks, 0 wrong" \
+  carries 500 --profile efa --hosts 2 -- "$3/bin/mpiexec" -n 2 "$scratch/mpich"
 finish

@@ -139,6 +139,7 @@ struct Srq : ibv_srq {
   std::size_t users = 0;
   std::uint32_t events_taken = 0;
   model::Pin pin;
+  std::any front_end;
   // For XRC.
   Xrcd* xrcd = nullptr;
   ibv_cq* cq = nullptr;
