@@ -23,14 +23,14 @@ namespace sim = detail::sim;
 
 /// Of a simulated device. Null sets errno, as libefa does for another maker's device.
 template <class Object>
-const Profile* efa_profile(Object* object) {
+static const Profile* efa_profile(Object* object) {
   const Profile* profile = backend_of(object)->profile(c_api::context_of(object));
   if (detail::has_srd(*profile)) return profile;
   errno = EOPNOTSUPP;
   return nullptr;
 }
 
-inline int refuse(const char* call, int code, const char* reason) {
+static inline int refuse(const char* call, int code, const char* reason) {
   if (const detail::CProcess* process = current_process())
     process->note_refusal(call, fmt::format("{}, {}", detail::errno_name(code), reason));
   return as_code(code);
@@ -38,8 +38,8 @@ inline int refuse(const char* call, int code, const char* reason) {
 
 /// Nothing, with errno set, if it is shorter than `least` or sets a field that we do not know.
 template <class Attr>
-std::optional<Attr> read_attr(const char* call, const void* given, std::size_t size,
-                              std::size_t least) {
+static std::optional<Attr> read_attr(const char* call, const void* given, std::size_t size,
+                                     std::size_t least) {
   Attr attr{};
   std::memcpy(&attr, given, std::min(size, sizeof attr));
   const auto rest =
@@ -51,15 +51,15 @@ std::optional<Attr> read_attr(const char* call, const void* given, std::size_t s
 }
 
 template <class Attr>
-int write_attr(void* to, std::size_t size, std::size_t least, const Attr& attr) {
+static int write_attr(void* to, std::size_t size, std::size_t least, const Attr& attr) {
   if (size < least) return as_code(EINVAL);
   std::memset(to, 0, size);
   std::memcpy(to, &attr, std::min(size, sizeof attr));
   return 0;
 }
 
-inline ibv_qp* create_srd(const char* call, ibv_context* context, ibv_qp_init_attr_ex& attr,
-                          const QpInitAttr& own) {
+static inline ibv_qp* create_srd(const char* call, ibv_context* context, ibv_qp_init_attr_ex& attr,
+                                 const QpInitAttr& own) {
   if (attr.qp_type != IBV_QPT_DRIVER || own.reserved != 0) {
     refuse(call, EINVAL, "the QP's type must be IBV_QPT_DRIVER, and reserved fields 0");
   } else if (own.driver_qp_type != 0 || own.flags != 0 || own.wr_flags > QpInitAttr::hints) {
@@ -75,7 +75,7 @@ struct OwnCq : Cq {
 };
 
 /// The sender's GID is given only while there is no address handle for it.
-inline int read_sgid(Cq* cq, ibv_gid* gid) {
+static inline int read_sgid(Cq* cq, ibv_gid* gid) {
   const ibv_wc& wc = detail::ExtendedPolling::current(static_cast<OwnCq*>(cq)->verbs);
   const auto port = detail::model::PortId::with_serial(wc.pkey_index);
   if (wc.slid != sim::unknown_ah_number || !port) return -ENOENT;

@@ -87,7 +87,8 @@ class CompletionRing {
 
   /// Whether an event is due, which then disarms the CQ. It first looks at the UAR's doorbell.
   bool take_event() {
-    std::atomic_ref doorbell{*reinterpret_cast<std::uint64_t*>(memory_.uar() + MLX5_CQ_DOORBELL)};
+    const std::atomic_ref doorbell{
+        *reinterpret_cast<std::uint64_t*>(memory_.uar() + MLX5_CQ_DOORBELL)};
     // A doorbell has the CQ's number, and so is never 0.
     if (doorbell.load(std::memory_order_relaxed) != 0) {
       const auto command = static_cast<std::uint32_t>(be64toh(doorbell.exchange(0)) >> 32U);

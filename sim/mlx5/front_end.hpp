@@ -30,7 +30,7 @@ class FrontEnd final : public detail::ForwardingBackend {
       : ForwardingBackend(std::move(below)), device_(device) {}
   FrontEnd(const FrontEnd&) = delete;
   FrontEnd& operator=(const FrontEnd&) = delete;
-  ~FrontEnd() override {
+  ~FrontEnd() override {  // NOLINT(bugprone-exception-escape): its formats are checked literals.
     while (!contexts_.empty() && close_device(contexts_.begin()->first) == 0) {
     }
     device_.turn()->on_no_receive = {};

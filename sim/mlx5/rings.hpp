@@ -136,8 +136,8 @@ class Rings {
     InlineScatter scatter;
   };
 
-  template <class Map>
-  void tie(RingOwner& owner, Map& map, typename Map::key_type key) {
+  template <class Object, class Ring>
+  void tie(RingOwner& owner, std::map<Object*, Ring>& map, Object* key) {
     if (owner.use_count() != 0) return;
     owner = {nullptr, [alive = std::weak_ptr{alive_}, &map, key](void* /*nothing*/) {
                if (!alive.expired()) map.erase(key);
@@ -246,7 +246,7 @@ class Rings {
   }
 
   void write(const sim::Cq& cq, CompletionRing& ring, const ibv_wc& wc, CqeDetails details) {
-    sim::AdapterState& adapter = device_.turn()->state();
+    const sim::AdapterState& adapter = device_.turn()->state();
     ibv_qp* qp = adapter.find_qp(wc.qp_num);
     const auto id = RingId::unpack(wc.wr_id);
     QpRings* rings = id ? find(qps_, qp) : nullptr;

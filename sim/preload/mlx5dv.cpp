@@ -17,7 +17,7 @@ using c_api::as_code;
 using c_api::is_simulated;
 
 /// For a simulated device. Null sets errno, as libmlx5 does for another maker's device.
-inline mlx5::FrontEnd* front_end(const char* call) {
+static inline mlx5::FrontEnd* front_end(const char* call) {
   const detail::CProcess* process = c_api::current_process();
   auto* found =
       process != nullptr ? dynamic_cast<mlx5::FrontEnd*>(process->backend.get()) : nullptr;
@@ -32,7 +32,7 @@ inline mlx5::FrontEnd* front_end(const char* call) {
 }
 
 /// Of the first object that `types` names. Null for the types that only a real device has.
-inline ibv_context* context_of(const mlx5dv_obj& objects, std::uint64_t types) {
+static inline ibv_context* context_of(const mlx5dv_obj& objects, std::uint64_t types) {
   if ((types & MLX5DV_OBJ_QP) != 0) return objects.qp.in->context;
   if ((types & MLX5DV_OBJ_CQ) != 0) return objects.cq.in->context;
   if ((types & MLX5DV_OBJ_SRQ) != 0) return objects.srq.in->context;
@@ -41,7 +41,7 @@ inline ibv_context* context_of(const mlx5dv_obj& objects, std::uint64_t types) {
 }
 
 /// A caller's struct may end after the last field that its mask names.
-inline void describe(const ibv_device_attr_ex& device, mlx5dv_context& out) {
+static inline void describe(const ibv_device_attr_ex& device, mlx5dv_context& out) {
   // From rdma-core 46 on, two counts follow the fields that version 44 has.
   constexpr std::uint64_t max_dc_rd_atom = 1U << 14U;
   out.version = 0;

@@ -17,9 +17,9 @@ inline constexpr Word error_code = EOPNOTSUPP;
 inline constexpr Word minus_one = ~Word{0};
 
 // Each finds the context from a function's first argument.
-inline ibv_context* context(void* first) { return static_cast<ibv_context*>(first); }
-inline ibv_context* object(void* first) { return *static_cast<ibv_context**>(first); }
-inline ibv_context* mkey(void* first) {
+static inline ibv_context* context(void* first) { return static_cast<ibv_context*>(first); }
+static inline ibv_context* object(void* first) { return *static_cast<ibv_context**>(first); }
+static inline ibv_context* mkey(void* first) {
   return static_cast<mlx5dv_mkey_init_attr*>(first)->pd->context;
 }
 

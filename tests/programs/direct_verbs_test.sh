@@ -4,6 +4,8 @@
 source "$(dirname "$0")/exec.sh"
 [[ -z ${2:-} ]] || PATH=$2/bin:$PATH
 unset UCX_TLS
+# UCX 1.22's stronger fences need DEVX; see docs/stacks.md.
+[[ -z ${2:-} ]] || export UCX_FENCE_MODE=weak
 # ucx TRANSPORTS 'CLIENT OPTIONS' [EXEC_OPTION...]
 ucx() {
   UCX_TLS=$1 carries 200 "${@:3}" -- pair ucx_perftest "env VERBSIM_HOST=1 ucx_perftest 127.0.0.1 -w 10 $2"

@@ -8,10 +8,13 @@ export FI_EFA_ENABLE_SHM_TRANSFER=0
 # both 'COMMAND' 'CLIENT OPTIONS' [EXEC_OPTION...]
 both() { carries 100 --profile efa "${@:3}" -- pair "$1" "env VERBSIM_HOST=1 $1 127.0.0.1 $2"; }
 
-for size in 64 65536 1048576; do
+# libfabric 2 gives fi_pingpong its efa-direct endpoints, where a message is one packet. MPICH covers the others.
+sizes=(64 65536 1048576)
+[[ -z ${2:-} ]] || sizes=(64 8192)
+for size in "${sizes[@]}"; do
   check 0 "" both "$pingpong -S $size" ""
 done
-check 0 "fired" both "$pingpong -S 65536" "" --time-scale 10 --fault drop:every=50
+check 0 "fired" both "$pingpong -S ${sizes[1]}" "" --time-scale 10 --fault drop:every=50
 if [[ -n ${2:-} ]]; then
   for test in "tag_bw -s 6711" "tag_bw -s 1048576" "tag_lat" "ucp_get -s 20000"; do
     UCX_TLS=srd,self check 0 "" both ucx_perftest "-n 200 -w 10 -t $test"

@@ -40,6 +40,7 @@ done
 # Each line that starts verbsim is run, with stand-ins for the reader's files. Many show a failure,
 # so a line passes unless it is bad usage, hangs or crashes.
 ln -s "$verbsim" build/verbsim
+ln -s "$root/examples" examples
 mkdir scenarios
 cp "$root/scenarios/retry-exceeded.toml" scenarios/
 check 0 "" cc -DCORRECTED "$here/defects/unchecked_result.c" -o app -libverbs

@@ -27,7 +27,7 @@ inline void turn_down(AdapterState& adapter, const Qp& dct, const Packet& packet
 
 inline void serve_initiator(AdapterState& adapter, Qp& dct, const Packet& packet,
                             std::string_view not_ready) {
-  DctState& target = std::get<DctState>(dct.own);
+  auto& target = std::get<DctState>(dct.own);
   if (packet.session.key != target.access_key) {
     adapter.drop(packet, fmt::format("its DC access key is {:#x}, not {:#x}", packet.session.key,
                                      target.access_key));

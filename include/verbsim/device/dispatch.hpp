@@ -41,9 +41,10 @@ inline std::string why_not_for(const Qp& qp, const Packet& packet) {
   const bool request = is_request(packet.operation);
   if (state < (request ? IBV_QPS_RTR : IBV_QPS_RTS) || state == IBV_QPS_ERR)
     return fmt::format("the QP is in {}", name(state));
-  if (!(request ? traits.responds : traits.requests))
+  if (!(request ? traits.responds : traits.requests)) {
     return fmt::format("the QP is {}, which takes no {}", traits.name,
                        request ? "requests" : "answers");
+  }
   if (packet.transport != traits.peer)
     return fmt::format("it is {}, and the QP is {}", traits_of(packet.transport).name, traits.name);
   if (!request && !traits.reliable) return "it is an answer, and only reliable QPs take those";

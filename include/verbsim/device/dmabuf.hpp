@@ -59,9 +59,10 @@ inline ibv_mr* reg_dmabuf_mr(AdapterState& adapter, Pd& pd, const DmabufRange& r
                              std::uint64_t iova, unsigned access) {
   constexpr const char* call = "ibv_reg_dmabuf_mr";
   Refusal no = check_dmabuf(adapter.profile, range, iova, access);
-  if (!no)
+  if (!no) {
     no = room_for(pd.context, call, "regions", adapter.memory.region_count(),
                   adapter.profile.max_mr);
+  }
   if (no) return refuse_object(adapter, call, no);
   auto region =
       std::make_unique<Mr>(Mr{{pd.context, &pd, memory_at(range.offset), range.length, 0, 0, 0},

@@ -96,9 +96,10 @@ inline Refusal check_room(const Qp& qp) {
 inline void copy_inline_segments(SendWqe& request) {
   request.inlined.clear();
   for (const ibv_sge& sge : request.sges.view()) {
-    if (sge.lkey == inline_key)
+    if (sge.lkey == inline_key) {
       request.inlined.insert(request.inlined.end(), memory_at(sge.addr),
                              memory_at(sge.addr + sge.length));
+    }
   }
 }
 
