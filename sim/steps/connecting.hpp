@@ -28,10 +28,11 @@ inline void modify(StepObjects& objects, const std::string& name, ibv_qp_state s
   const ibv_qp_type type = objects.live(name, &StepObject::qp)->qp_type;
   const Port& port = objects[name].port;
   Modification change{state};
-  if (state == IBV_QPS_INIT && type == IBV_QPT_DRIVER)
+  if (state == IBV_QPS_INIT && type == IBV_QPT_DRIVER) {
     change = driver_to_init(objects[name].transport, port, {});
-  else if (state == IBV_QPS_INIT)
+  } else if (state == IBV_QPS_INIT) {
     change = type == IBV_QPT_RC ? encode(Rc::Init{}, port) : encode(Uc::Init{}, port);
+  }
   apply(objects, name,
         state == IBV_QPS_INIT && type == IBV_QPT_UD ? encode(Ud::Init{}, port) : change);
 }

@@ -55,7 +55,7 @@ inline constexpr auto op_names =
                                      "compare-swap", "fetch-add", "receive"});
 
 /// What one step does. Each verb uses a few of these; docs/steps.md says which.
-struct Action {
+struct Action {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped for the reader.
   Verb verb{};
   std::string subject{};
   Host host{};

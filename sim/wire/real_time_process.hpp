@@ -174,7 +174,7 @@ class RealTimeProcess final : public sim::SimulatedBackend {
       polled_ = true;
       if (busy_polling_.pays() && wire_.wrote_last()) busy_poll();
       if (cq.entries.empty() && wire_.receive(batch) != 0) empty_polls_ = 0;
-      if (wire_.next_deadline() <= turn->state().now) wire_.attend();
+      if (wire_.next_deadline() <= turn->state().now) attend_for_thread();
       count = sim::poll(cq, wanted, into);
       if (count != 0) busy_polling_.poll_found_something(turn->state().now);
       empty_polls_ = count == 0 ? empty_polls_ + 1 : 0;
@@ -182,6 +182,13 @@ class RealTimeProcess final : public sim::SimulatedBackend {
     }
     if (idle) sched_yield();
     return count;
+  }
+
+  /// Attending takes the tokens that would have woken the thread, which may not have run since
+  /// they came. It would then sleep through every later timer and doorbell.
+  [[gnu::noinline]] void attend_for_thread() {
+    wire_.attend();
+    if (wire_.peers() != nullptr) wire_.peers()->wake();
   }
 
   /// Peers need not ring meanwhile.

@@ -46,7 +46,7 @@ struct SrdHosts : Fixture {
   AddressHandle path{near.pd, far.qp.address()};
 };
 
-bool has_each_once(std::vector<std::uint32_t> order) {
+static bool has_each_once(std::vector<std::uint32_t> order) {
   std::ranges::sort(order);
   return std::ranges::adjacent_find(order) == order.end() && order.back() + 1 == order.size();
 }

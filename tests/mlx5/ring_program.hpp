@@ -59,9 +59,10 @@ class RingProgram {
   /// Copies a WQE into the send ring, and rings for all the blocks that it takes.
   void post_bytes(std::span<const std::byte> wqe) {
     const std::size_t ring = std::size_t{sends.sq.wqe_cnt} * MLX5_SEND_WQE_BB;
-    for (std::size_t i = 0; i < wqe.size(); ++i)
+    for (std::size_t i = 0; i < wqe.size(); ++i) {
       static_cast<std::byte*>(sends.sq.buf)[(std::size_t{produced} * MLX5_SEND_WQE_BB + i) % ring] =
           wqe[i];
+    }
     produced = static_cast<std::uint16_t>(produced + (wqe.size() + 63) / 64);
     sends.dbrec[MLX5_SND_DBR] = htobe32(produced);
   }

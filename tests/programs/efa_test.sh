@@ -20,6 +20,8 @@ if [[ -n ${2:-} ]]; then
     UCX_TLS=srd,self check 0 "" both ucx_perftest "-n 200 -w 10 -t $test"
   done
 else
+  # A run ends with a packet that may be held back, and that only the adapter's thread can then send.
+  for _ in {1..10}; do limit=20 check 0 "" both "${pingpong/60/3} -S 1048576" ""; done
   check 0 "" both "ib_send_bw -F -n 200 -s 4096 -x 0 -c SRD" ""
   # The adapter outlives the process, and says that the QP is gone.
   stream="ib_send_bw -F -D 60 -s 4096 -x 0 -c SRD"

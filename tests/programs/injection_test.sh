@@ -50,7 +50,8 @@ if [[ $how == caused ]]; then
   # UCX aborts on a failed completion.
   status=134 under retry-exceeded:after=500 "transport retry counter exceeded" ucx_perftest "-t ucp_put_bw"
   check 1 "Couldn't create QP" run --profile x722 -- ibv_ud_pingpong
-  check 0 "fired" carries 2000 --time-scale 1000 --fault drop:every=50 --fault reorder:every=31 \
+  # These end early, since nobody would repeat a last ACK once its sender has exited.
+  check 0 "fired" carries 2000 --time-scale 1000 --fault drop:every=50,count=20 --fault reorder:every=31,count=30 \
     --fault duplicate:every=17 -- pair "ibv_rc_pingpong -c -n 300" "ibv_rc_pingpong -c -n 300 127.0.0.1"
 else
   check 2 "is a real device" run "${device[@]}" --fault drop -- true

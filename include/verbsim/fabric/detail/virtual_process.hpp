@@ -24,7 +24,7 @@ class VirtualProcess final : public sim::SimulatedBackend {
         manager_(*this, network_->node(host).handshake) {}
   VirtualProcess(const VirtualProcess&) = delete;
   VirtualProcess& operator=(const VirtualProcess&) = delete;
-  ~VirtualProcess() override {
+  ~VirtualProcess() override {  // NOLINT(bugprone-exception-escape): a QP's state fits its type.
     manager_.close_all();
     close_all();
   }
