@@ -1,5 +1,5 @@
 // What a program that uses libmlx5 or GPU memory finds. The argument names the case.
-#define _GNU_SOURCE
+#define _GNU_SOURCE  // NOLINT(bugprone-reserved-identifier)
 #include <errno.h>
 #include <infiniband/mlx5dv.h>
 #include <poll.h>
@@ -12,7 +12,7 @@
 #include <verbsim/ctl.h>
 
 #define REQUIRE(holds) \
-  ((holds) ? (void)0 : (printf("line %d: not %s\n", __LINE__, #holds), exit(1)))
+  ((holds) ? (void)0 : (printf("line %d: not %s\n", __LINE__, #holds), fflush(stdout), _exit(1)))
 
 struct Rings {
   struct ibv_comp_channel* channel;
@@ -90,7 +90,7 @@ int main(int count, char** words) {
   REQUIRE(count == 2);
   struct ibv_device* device = ibv_get_device_list(NULL)[0];
   struct ibv_pd* pd = ibv_alloc_pd(ibv_open_device(device));
-  if (strcmp(words[1], "offer") == 0) puts(mlx5dv_is_supported(device) ? "offered" : "hidden");
+  if (strcmp(words[1], "offer") == 0) puts((int)mlx5dv_is_supported(device) ? "offered" : "hidden");
   if (strcmp(words[1], "event") == 0) sleeps_until_an_event(pd);
   if (strcmp(words[1], "idle") == 0) idle(pd);
   if (strcmp(words[1], "refusals") == 0) refusals(pd);
