@@ -57,9 +57,9 @@ static void sleeps_until_an_event(struct ibv_pd* pd) {
 // Prints the share of a core, in percent.
 static void idle(struct ibv_pd* pd) {
   for (int i = 0; i < 16; ++i) make_rings(pd);
-  sleep(1);
+  poll(NULL, 0, 1000);
   const clock_t before = clock();
-  sleep(3);
+  poll(NULL, 0, 3000);
   printf("%f\n", 100.0 * (double)(clock() - before) / CLOCKS_PER_SEC / 3);
 }
 
