@@ -18,6 +18,11 @@ add_executable(greeting_test c_code/greeting.c c_code/greeting_test.cpp)
 target_link_libraries(greeting_test PRIVATE verbsim::c_verbs verbsim::compiled Boost::unit_test_framework)
 add_test(NAME example.greeting_test COMMAND greeting_test)
 
+find_package(GTest REQUIRED)
+add_executable(server_test server/server_test.cpp)
+target_link_libraries(server_test PRIVATE verbsim::threads verbsim::compiled GTest::gmock_main)
+add_test(NAME example.server_test COMMAND server_test)
+
 # It loads the NCCL that it is given. tests/stacks/nccl_test.sh runs it.
 add_executable(nccl_transfer nccl/transfer.cpp)
 target_compile_features(nccl_transfer PRIVATE cxx_std_20)

@@ -12,6 +12,15 @@ add_library(verbsim_c_api OBJECT
   c_api/reply_paths.cpp
   c_api/unsupported.cpp)
 add_library(verbsim_c_archive STATIC linked/clocks.cpp linked/routing.cpp linked/waits.cpp)
+add_library(verbsim_threads_archive STATIC
+  threads/crashes.cpp
+  threads/futex_hooks.cpp
+  threads/io_hooks.cpp
+  threads/lock_hooks.cpp
+  threads/runtime.cpp
+  threads/thread.cpp
+  threads/thread_hooks.cpp
+  threads/waiting.cpp)
 add_library(verbsim_preload MODULE
   preload/ctl_entry.cpp
   preload/descriptor_hooks.cpp
@@ -36,12 +45,12 @@ add_library(verbsim_preload MODULE
   preload/umad.cpp
   preload/unknown_functions.cpp
   preload/view.cpp)
-foreach(target verbsim_c_api verbsim_c_archive verbsim_preload)
+foreach(target verbsim_c_api verbsim_c_archive verbsim_threads_archive verbsim_preload)
   target_include_directories(${target} PRIVATE . ../include
     ${VERBSIM_IBVERBS_INCLUDE_DIRS} ${VERBSIM_RDMACM_INCLUDE_DIRS})
   target_compile_features(${target} PRIVATE cxx_std_20)
   target_link_libraries(${target} PRIVATE $<BUILD_INTERFACE:fmt::fmt-header-only>)
-  # Both are loaded with their program, never later. Each message makes several calls to libc.
+  # All are loaded with their program, never later. Each message makes several calls to libc.
   target_compile_options(${target} PRIVATE -ftls-model=initial-exec -fno-plt -fno-semantic-interposition)
   set_target_properties(${target} PROPERTIES
     POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
@@ -51,7 +60,7 @@ foreach(target verbsim_c_archive verbsim_preload)
 endforeach()
 
 if(VERBSIM_SANITIZE)
-  set_target_properties(verbsim_c_archive PROPERTIES EXCLUDE_FROM_ALL ON)
+  set_target_properties(verbsim_c_archive verbsim_threads_archive PROPERTIES EXCLUDE_FROM_ALL ON)
   target_compile_definitions(verbsim_preload PRIVATE VERBSIM_SANITIZED)
 endif()
 
@@ -62,6 +71,20 @@ target_link_libraries(c_verbs INTERFACE
   "$<LINK_LIBRARY:WHOLE_ARCHIVE,verbsim::c_archive>" verbsim::cm ${CMAKE_DL_LIBS})
 add_library(verbsim::c_archive ALIAS verbsim_c_archive)
 set_target_properties(verbsim_c_archive PROPERTIES EXPORT_NAME c_archive)
+
+add_library(verbsim_threads INTERFACE)
+add_library(verbsim::threads ALIAS verbsim_threads)
+target_link_libraries(verbsim_threads INTERFACE
+  "$<LINK_LIBRARY:WHOLE_ARCHIVE,verbsim::threads_archive>" verbsim::c_verbs -pthread)
+add_library(verbsim::threads_archive ALIAS verbsim_threads_archive)
+set_target_properties(verbsim_threads PROPERTIES EXPORT_NAME threads)
+set_target_properties(verbsim_threads_archive PROPERTIES EXPORT_NAME threads_archive)
+# Kept apart from code that calls what they replace.
+set_source_files_properties(threads/futex_hooks.cpp threads/io_hooks.cpp threads/lock_hooks.cpp
+  threads/thread_hooks.cpp PROPERTIES UNITY_GROUP hooks)
+set_source_files_properties(threads/crashes.cpp threads/runtime.cpp threads/thread.cpp threads/waiting.cpp
+  PROPERTIES UNITY_GROUP runtime)
+set_target_properties(verbsim_threads_archive PROPERTIES UNITY_BUILD_MODE GROUP)
 
 # It has its own C++ library and unwinder, as the program may bring older or newer ones.
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/preload/exports.map)
@@ -96,7 +119,12 @@ set_target_properties(verbsim_cli PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 set(preload_folder ${CMAKE_INSTALL_LIBDIR}/verbsim)
 file(RELATIVE_PATH from_program ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/verbsim)
-target_include_directories(verbsim_cli PRIVATE .)
+set(completions cli/completion/verbsim.bash cli/completion/_verbsim)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${completions})
+file(READ cli/completion/verbsim.bash bash_completion)
+file(READ cli/completion/_verbsim zsh_completion)
+configure_file(cli/completion/scripts.hpp.in generated/completion_scripts.hpp @ONLY)
+target_include_directories(verbsim_cli PRIVATE . ${CMAKE_CURRENT_BINARY_DIR}/generated)
 target_compile_definitions(verbsim_cli PRIVATE
   VERBSIM_VERSION="${PROJECT_VERSION}"
   VERBSIM_PRELOAD_FOLDER="${from_program}"
@@ -108,6 +136,10 @@ add_executable(verbsim::cli ALIAS verbsim_cli)
 if(VERBSIM_INSTALL)
   install(TARGETS verbsim_cli EXPORT verbsim-targets)
   install(FILES cli/verbsim.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+  install(FILES cli/completion/verbsim.bash
+    DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME verbsim)
+  install(FILES cli/completion/_verbsim DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/site-functions)
   install(TARGETS verbsim_preload LIBRARY DESTINATION ${preload_folder})
-  install(TARGETS verbsim_compiled verbsim_c_archive c_verbs EXPORT verbsim-targets ARCHIVE DESTINATION ${preload_folder})
+  install(TARGETS verbsim_compiled verbsim_c_archive c_verbs verbsim_threads_archive verbsim_threads
+    EXPORT verbsim-targets ARCHIVE DESTINATION ${preload_folder})
 endif()

@@ -96,6 +96,17 @@ verbsim_test_program(failing_tests testing/failing_tests.cpp)
 add_test(NAME fixtures
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/testing/fixture_test.sh $<TARGET_FILE:failing_tests>)
 
+verbsim_test_program(thread_cases main.cpp threads/endings.cpp threads/primitives.cpp threads/races.cpp)
+target_link_libraries(thread_cases PRIVATE verbsim::threads)
+set_target_properties(thread_cases PROPERTIES UNITY_BUILD ON)
+add_test(NAME threads COMMAND thread_cases)
+
+find_package(GTest REQUIRED)
+add_executable(gtest_cases gtest/cases.cpp)
+target_compile_options(gtest_cases PRIVATE -O0)
+target_link_libraries(gtest_cases PRIVATE verbsim::compiled GTest::gmock_main)
+add_test(NAME gtest COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/gtest/gtest_test.sh $<TARGET_FILE:gtest_cases>)
+
 add_test(NAME programs.install
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/programs/install_test.sh
           ${PROJECT_BINARY_DIR} ${PROJECT_SOURCE_DIR} ${CMAKE_CXX_COMPILER})
@@ -129,3 +140,7 @@ target_include_directories(workloads PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 # It measures the default, header-only form.
 target_include_directories(workloads PRIVATE ${PROJECT_SOURCE_DIR}/sim)
 target_link_libraries(workloads PRIVATE verbsim)
+
+add_executable(threaded_sweep EXCLUDE_FROM_ALL bench/threaded_sweep.cpp)
+target_include_directories(threaded_sweep PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(threaded_sweep PRIVATE verbsim::threads verbsim::compiled)

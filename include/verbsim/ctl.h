@@ -1,4 +1,5 @@
-/* What `verbsim ctl` does, for a C or C++ program that runs under `verbsim exec`. Any thread may
+/** \file
+   What `verbsim ctl` does, for a C or C++ program that runs under `verbsim exec`. Any thread may
    call these. There is nothing to link. */
 #pragma once
 
@@ -21,42 +22,43 @@ static inline long long verbsim_detail_ctl(const char* operation, long long id, 
   return -1;
 }
 
-/* Puts a rule in force, written as for --fault, and returns its id once every process sees it.
+/** Puts a rule in force, written as for --fault, and returns its id once every process sees it.
    Each of these functions gives -1 or NULL if it fails. */
 static inline long long verbsim_ctl_inject(const char* rule) {
   return verbsim_detail_ctl("inject", 0, &rule);
 }
 
-/* Ends one rule, or with 0 all that were injected. Returns 0. */
+/** Ends one rule, or with 0 all that were injected. Returns 0. */
 static inline int verbsim_ctl_clear(long long id) {
   const char* text = NULL;
   return (int)verbsim_detail_ctl("clear", id, &text);
 }
 
-/* How often a rule has fired, in all processes together. */
+/** How often a rule has fired, in all processes together. */
 static inline long long verbsim_ctl_fired(long long id) {
   const char* text = NULL;
   return verbsim_detail_ctl("fired", id, &text);
 }
 
-/* What `verbsim ctl status --json` prints. It lasts until the thread's next call of these. */
+/** What `verbsim ctl status --json` prints. It lasts until the thread's next call of these. */
 static inline const char* verbsim_ctl_status(void) {
   const char* text = NULL;
   return verbsim_detail_ctl("status", 0, &text) == 0 ? text : NULL;
 }
 
-/* Has this process's adapter take a range for GPU memory, until it is unmarked. Both return 0. */
+/** Has this process's adapter take a range for GPU memory, until it is unmarked. Returns 0. */
 static inline int verbsim_ctl_mark_gpu_memory(const void* start, size_t length) {
   const char* range = (const char*)start;
   return (int)verbsim_detail_ctl("mark", (long long)length, &range);
 }
 
+/** Ends the marking that starts there. Returns 0. */
 static inline int verbsim_ctl_unmark_gpu_memory(const void* start) {
   const char* range = (const char*)start;
   return (int)verbsim_detail_ctl("unmark", 0, &range);
 }
 
-/* Why the thread's latest call failed. */
+/** Why the thread's latest call failed. */
 static inline const char* verbsim_ctl_error(void) {
   const char* text = NULL;
   verbsim_detail_ctl("error", 0, &text);

@@ -39,12 +39,16 @@ inline std::string status() {
 /// A rule that is in force for as long as this lives.
 class ScopedRule {
  public:
+  /// Injects it. Throws std::runtime_error.
   explicit ScopedRule(const std::string& rule) : id_(inject(rule)) {}
   ScopedRule(const ScopedRule&) = delete;
   ScopedRule& operator=(const ScopedRule&) = delete;
+  /// Clears it.
   ~ScopedRule() { verbsim_ctl_clear(id_); }
 
+  /// As `inject` returns it.
   [[nodiscard]] std::int64_t id() const { return id_; }
+  /// How often it has fired, in all processes together.
   [[nodiscard]] std::int64_t fired() const { return ctl::fired(id_); }
 
  private:

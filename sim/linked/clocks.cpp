@@ -20,6 +20,10 @@ VERBSIM_INTERPOSE(int, clock_gettime, clockid_t clock, timespec* reading) {
   if (result != 0 || routing == nullptr || !routing->virtual_time || counts_cpu ||
       verbsim::detail::BelowSeam::now())
     return result;
+  // A thread may be waiting for another in a loop that only reads the clock.
+  constexpr std::int64_t reads_a_turn = 64;
+  if (routing->threads && routing->clock_reads % reads_a_turn == reads_a_turn - 1)
+    routing->threads->after_clock_reads();
   // An allocator may read the clock in turn.
   const verbsim::detail::BelowSeam once;
   const Duration passed = routing->scheduler->now() + cost_of_reading * ++routing->clock_reads;

@@ -6,63 +6,18 @@
 #include <unistd.h>
 #include <verbsim/testbed/detail/c_routing.hpp>
 
+#include <algorithm>
 #include <array>
 #include <chrono>
 #include <cstddef>
 #include <utility>
+#include <vector>
 #include "c_api/interpose.hpp"
-#include "c_api/routing.hpp"
-
-namespace {
+#include "linked/waiting.hpp"
 
 using namespace verbsim;
+using namespace verbsim::linked;
 using detail::span_of;
-
-detail::Scheduler* scheduler() {
-  const detail::CRouting* routing =
-      detail::BelowSeam::now() ? nullptr : detail::CRouting::current();
-  return routing != nullptr ? routing->scheduler.get() : nullptr;
-}
-
-/// False if this thread has no testbed.
-bool pass_time(Duration span) {
-  detail::Scheduler* turns = scheduler();
-  if (turns == nullptr) return false;
-  const Duration deadline = detail::later_by(turns->now(), span);
-  do {
-    turns->block(deadline, "time to pass");
-  } while (turns->now() < deadline);
-  return true;
-}
-
-/// Repeats `look`, which must not block, until it returns something other than 0.
-template <class Look>
-int await(Duration timeout, Look look) {
-  detail::Scheduler& turns = *scheduler();
-  const Duration start = turns.now();
-  int found = look();
-  while (found == 0) {
-    turns.spin(turns.now() - start, "a descriptor");
-    found = look();
-    if (turns.now() - start >= timeout) break;
-  }
-  return found;
-}
-
-Duration milliseconds(int count) { return count < 0 ? forever : std::chrono::milliseconds{count}; }
-
-int poll_now(pollfd* files, nfds_t count) {
-  const timespec at_once{};
-  return ppoll(files, count, &at_once, nullptr);
-}
-
-void await_readable(int fd) {
-  pollfd file{fd, POLLIN, 0};
-  if (scheduler() != nullptr && c_api::is_blocking(fd))
-    await(forever, [&] { return poll_now(&file, 1); });
-}
-
-}  // namespace
 
 VERBSIM_INTERPOSE(unsigned, sleep, unsigned seconds) {
   return pass_time(std::chrono::seconds{seconds}) ? 0 : VERBSIM_NEXT(sleep)(seconds);
@@ -78,12 +33,12 @@ VERBSIM_INTERPOSE(int, nanosleep, const timespec* span, timespec* left) {
 
 VERBSIM_INTERPOSE(int, poll, pollfd* files, nfds_t count, int timeout) {
   if (scheduler() == nullptr) return VERBSIM_NEXT(poll)(files, count, timeout);
-  return await(milliseconds(timeout), [&] { return poll_now(files, count); });
+  return await_any({files, count}, milliseconds(timeout));
 }
 
 VERBSIM_INTERPOSE(int, epoll_wait, int fd, epoll_event* events, int most, int timeout) {
   if (scheduler() == nullptr) return VERBSIM_NEXT(epoll_wait)(fd, events, most, timeout);
-  return await(milliseconds(timeout),
+  return await(std::array{pollfd{fd, POLLIN, 0}}, milliseconds(timeout),
                [&] { return VERBSIM_NEXT(epoll_wait)(fd, events, most, 0); });
 }
 
@@ -93,7 +48,15 @@ VERBSIM_INTERPOSE(int, select, int count, fd_set* reads, fd_set* writes, fd_set*
   const auto copy = [](const fd_set* set) { return set != nullptr ? *set : fd_set{}; };
   const std::array asked{std::pair{reads, copy(reads)}, std::pair{writes, copy(writes)},
                          std::pair{errors, copy(errors)}};
-  return await(timeout != nullptr ? span_of({timeout->tv_sec, timeout->tv_usec * 1000}) : forever,
+  std::vector<pollfd> files;
+  for (int fd = 0; fd < std::min(count, FD_SETSIZE); ++fd) {
+    const int events = (FD_ISSET(fd, &asked[0].second) ? POLLIN : 0) |
+                       (FD_ISSET(fd, &asked[1].second) ? POLLOUT : 0) |
+                       (FD_ISSET(fd, &asked[2].second) ? POLLPRI : 0);
+    if (events != 0) files.push_back({fd, static_cast<short>(events), 0});
+  }
+  return await(files,
+               timeout != nullptr ? span_of({timeout->tv_sec, timeout->tv_usec * 1000}) : forever,
                [&] {
                  for (const auto& [set, members] : asked) {
                    if (set != nullptr) *set = members;
@@ -106,18 +69,25 @@ VERBSIM_INTERPOSE(int, select, int count, fd_set* reads, fd_set* writes, fd_set*
 // Programs exchange their QP numbers over sockets.
 
 VERBSIM_INTERPOSE(int, accept, int fd, sockaddr* address, socklen_t* length) {
-  await_readable(fd);
+  await_ready(fd, POLLIN);
+  if (scheduler() != nullptr && routing()->threads) return accept4(fd, address, length, 0);
   return VERBSIM_NEXT(accept)(fd, address, length);
 }
 
 VERBSIM_INTERPOSE(ssize_t, read, int fd, void* into, std::size_t size) {
-  if (size != 0) await_readable(fd);
+  if (size != 0) await_ready(fd, POLLIN);
   return VERBSIM_NEXT(read)(fd, into, size);
 }
 
 VERBSIM_INTERPOSE(ssize_t, recv, int fd, void* into, std::size_t size, int flags) {
-  if ((flags & MSG_DONTWAIT) == 0) await_readable(fd);
-  return VERBSIM_NEXT(recv)(fd, into, size, flags);
+  const auto receive = [&](std::size_t done, int how) {
+    if ((how & MSG_DONTWAIT) == 0) await_ready(fd, POLLIN);
+    return VERBSIM_NEXT(recv)(fd, static_cast<char*>(into) + done, size - done, how);
+  };
+  // The kernel would wait for the rest while its sender cannot run.
+  if ((flags & (MSG_WAITALL | MSG_PEEK)) != MSG_WAITALL || scheduler() == nullptr || !is_stream(fd))
+    return receive(0, flags);
+  return transfer_all(size, [&](std::size_t done) { return receive(done, flags & ~MSG_WAITALL); });
 }
 
 // _FORTIFY_SOURCE calls these instead.

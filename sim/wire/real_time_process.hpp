@@ -121,6 +121,10 @@ class RealTimeProcess final : public sim::SimulatedBackend {
     return ready;
   }
 
+  void wait_for_any(std::span<Watched> sources, Duration deadline) override {
+    poll_sources(sources, deadline - now());
+  }
+
   bool await_events(int fd, const std::function<bool()>& /*has_events*/,
                     Duration deadline) override {
     return await({fd, -1}, deadline);

@@ -1,5 +1,6 @@
 #define BOOST_TEST_MODULE failing
 #include <boost/test/unit_test.hpp>
+#include <thread>
 #include <verbsim/testing.hpp>
 
 // Users' tests that are meant to fail. fixture_test.sh reads what they print.
@@ -37,6 +38,18 @@ BOOST_AUTO_TEST_CASE(swept_assertion) {
 
 BOOST_AUTO_TEST_CASE(sweep_of_nothing) {
   BOOST_TEST(survives_sweep([](Testbed&) {}));
+}
+
+BOOST_FIXTURE_TEST_CASE(unscheduled_thread, TwoHosts) {
+  spawn(host(0), [](Device& device) {
+    const CompletionQueue cq{device, 8};
+    std::thread{[&] { static_cast<void>(cq.wait({})); }}.join();
+  });
+  run();
+}
+
+BOOST_AUTO_TEST_CASE(plain_sweep) {
+  std::cout << sweep([](Testbed&) { BOOST_TEST(false); }).text();
 }
 
 BOOST_FIXTURE_TEST_CASE(passes, TwoHosts) { BOOST_TEST(open(host(0)).port().number == 1); }

@@ -22,5 +22,7 @@ check 201 "VERBSIM_FAULTS never fired" env VERBSIM_FAULTS=drop:after=999 "$tests
 check 0 "verbsim: 1 runs with 0 faults" env VERBSIM_FAULTS=none "$tests" -t swept_assertion --log_level=message
 check 0 "" env VERBSIM_DEVICE=SIM "$tests" -t passes
 check 201 "with 0 faults" "$tests" -t sweep_of_nothing
+check 201 "and 1 had a defect" "$tests" -t plain_sweep
+check 134 "Link verbsim::threads" "$tests" -t unscheduled_thread --catch_system_errors=no
 check 1 "0" grep -c verbsim: <("$tests" -t passes 2>&1)
 finish

@@ -162,4 +162,23 @@ BOOST_FIXTURE_TEST_CASE(ranks_settle_on_a_type_that_both_have, Job) {
          {.qp_type = IBV_QPT_UD});
 }
 
+BOOST_FIXTURE_TEST_CASE(messages_survive_a_reset_of_either_adapter, Job) {
+  const Fault sender = inject(device_fatal().on(host(0)).after(5).duration(200ms));
+  const Fault receiver = inject(device_fatal().on(host(1)).after(3).duration(200ms));
+  constexpr unsigned count = 30;
+  launch({[&](Endpoint& own) {
+            for (unsigned i = 0; i < count; ++i) own.send(1, i, pattern(20'000, i));
+            own.flush();
+            BOOST_TEST(std::ranges::count(own.journal().actions, "opened the adapter again",
+                                          &Journal::Action::what) == 1);
+          },
+          [&](Endpoint& own) {
+            for (unsigned i = 0; i < count; ++i) {
+              BOOST_TEST(own.receive(0, any_tag, buffer).tag == i);
+              BOOST_TEST(std::ranges::equal(std::span{buffer}.first(20'000), pattern(20'000, i)));
+            }
+          }},
+         {.shared_receive_queue = true, .depth = 8});
+}
+
 BOOST_AUTO_TEST_SUITE_END()

@@ -5,7 +5,7 @@
 #include <span>
 #include <utility>
 #include <vector>
-#include <verbsim/cm/detail/identifier.hpp>
+#include <verbsim/cm/detail/connecting.hpp>
 #include <verbsim/verbs/queue_pair.hpp>
 
 namespace verbsim {
@@ -24,24 +24,18 @@ inline void activate_for_cm(QueuePair<Ud>& qp) {
 template <detail::Connectable Transport>
 class ConnectionRequest;
 
-/// An RC queue pair's connection through rdma_cm. Destroying it disconnects.
+/// An RC queue pair's connection through rdma_cm. Destroying it disconnects. It keeps the QP alive.
+/// One thread at a time may use it.
 class Connection {
  public:
   /// Takes `qp` from RESET or INIT to RTS. Throws ConnectionError, or Error.
   Connection(const Device& device, const QueuePair<Rc>& qp, const SocketAddress& peer,
              const ConnectOptions& options = {})
-      : Connection(std::make_unique<detail::Identifier>(device, RDMA_PS_TCP), qp) {
-    id_->reach(peer, qp.port(), options);
-    rdma_conn_param offer = id_->offer("rdma_connect", qp_.get(), options);
-    id_->ask("rdma_connect", &detail::ConnectionManager::connect, &offer);
-    private_data_ = detail::Identifier::private_data(
-        id_->expect("rdma_connect", RDMA_CM_EVENT_CONNECT_RESPONSE, options.timeout));
-    id_->check("ibv_modify_qp", detail::advance_to_rts(id_->with(qp_.get())));
-    id_->ask("rdma_establish", &detail::ConnectionManager::establish);
-  }
+      : Connection(detail::Connecting{device, qp, peer, options, true}) {}
 
   /// What the peer sent. InfiniBand and RoCE pad it with zeros.
   [[nodiscard]] std::span<const std::byte> private_data() const { return private_data_; }
+  /// The other end's address.
   [[nodiscard]] SocketAddress peer() const {
     return detail::Identifier::shown(id_->id()->route.addr.dst_addr);
   }
@@ -64,25 +58,47 @@ class Connection {
       disconnected_ = true;
       disconnect();
     }
+    // Later events would keep it ready for ever.
+    if (disconnected_) id_->drop_events();
     return disconnected_;
   }
 
+  /// Readable when `disconnected` has news. It is as Device::event_fd, and throws as that does.
+  [[nodiscard]] int fd() const { return detail::descriptor(wait_source().watched.fd); }
+
+  Connection(const Connection&) = delete;
+  Connection& operator=(const Connection&) = delete;
+  Connection(Connection&&) noexcept = default;
+  Connection& operator=(Connection&&) noexcept = default;
+  ~Connection() = default;
+
  private:
   friend class ConnectionRequest<Rc>;
+  friend class PendingConnection;
+  friend class WaitSet;
 
-  Connection(std::unique_ptr<detail::Identifier> id, const QueuePair<Rc>& qp)
-      : qp_(qp.native_, qp.native()), id_(std::move(id)) {}
+  /// It takes the steps that are left.
+  explicit Connection(detail::Connecting steps) {
+    steps.advance(forever);
+    qp_ = std::move(steps.qp);
+    id_ = std::move(steps.id);
+    private_data_ = std::move(steps.private_data);
+  }
+
+  [[nodiscard]] detail::WaitSource wait_source() const {
+    return detail::Identifier::wait_source(id_);
+  }
 
   std::shared_ptr<ibv_qp> qp_;
-  std::unique_ptr<detail::Identifier> id_;
+  std::shared_ptr<detail::Identifier> id_;
   std::vector<std::byte> private_data_;
   bool disconnected_ = false;
 };
 
 /// A UD queue pair that a listener named.
 struct FoundService {
-  QpAddress address;  ///< For an AddressHandle.
-  std::vector<std::byte> private_data;
+  QpAddress address;                    ///< For an AddressHandle.
+  std::vector<std::byte> private_data;  ///< What the listener's side sent.
 };
 
 /// Asks a `Listener<Ud>` for its QP, and takes `qp` from RESET or INIT to RTS with rdma_cm's Q_Key.

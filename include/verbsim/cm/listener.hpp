@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 #include <verbsim/cm/connection.hpp>
+#include <verbsim/cm/pending_connection.hpp>
 
 namespace verbsim {
 
@@ -19,8 +20,9 @@ class Listener;
 template <detail::Connectable Transport>
 class ConnectionRequest {
  public:
-  /// InfiniBand and RoCE pad it with zeros.
+  /// What the peer sent. InfiniBand and RoCE pad it with zeros.
   [[nodiscard]] std::span<const std::byte> private_data() const { return private_data_; }
+  /// The address that the request came from.
   [[nodiscard]] const SocketAddress& peer() const { return peer_; }
 
   /// Takes `qp` from RESET or INIT to RTS, and waits for the peer's confirmation. The peer may send
@@ -28,15 +30,15 @@ class ConnectionRequest {
   [[nodiscard]] Connection accept(const QueuePair<Rc>& qp, const ConnectOptions& options = {}) &&
     requires std::same_as<Transport, Rc>
   {
-    id_->check_port("rdma_accept", qp.port());
-    rdma_conn_param offer = id_->offer("rdma_accept", qp.native(), options);
-    offer.initiator_depth = std::min(offer.initiator_depth, most_outbound_reads_);
-    id_->check("ibv_modify_qp", detail::advance_to_rts(id_->with(qp.native()), &offer));
-    id_->ask("rdma_accept", &detail::ConnectionManager::accept, &offer);
-    id_->expect("rdma_accept", RDMA_CM_EVENT_ESTABLISHED, options.timeout);
-    Connection connection{std::move(id_), qp};
-    connection.private_data_ = private_data_;
-    return connection;
+    return Connection{answer(qp, options)};
+  }
+
+  /// As `accept`, but it returns before the peer's confirmation.
+  [[nodiscard]] PendingConnection start_accept(const QueuePair<Rc>& qp,
+                                               const ConnectOptions& options = {}) &&
+    requires std::same_as<Transport, Rc>
+  {
+    return PendingConnection{answer(qp, options)};
   }
 
   /// Names `qp` to the peer, and takes it from RESET or INIT to RTS with rdma_cm's Q_Key.
@@ -66,19 +68,24 @@ class ConnectionRequest {
     id_->concerns(peer_);
   }
 
+  detail::Connecting answer(const QueuePair<Rc>& qp, const ConnectOptions& options) {
+    return {std::move(id_), qp, options, private_data_, most_outbound_reads_};
+  }
+
   std::unique_ptr<detail::Identifier> id_;
   std::vector<std::byte> private_data_;
   SocketAddress peer_;
   std::uint8_t most_outbound_reads_;
 };
 
-/// Listens in rdma_cm's TCP port space for Rc, or its UDP port space for Ud.
+/// Listens in rdma_cm's TCP port space for Rc, or its UDP port space for Ud. Any threads may use it
+/// at once. Its calls throw Error.
 template <detail::Connectable Transport>
 class Listener {
  public:
   /// "0.0.0.0" means every address, and port 0 any free port.
   Listener(const Device& device, const SocketAddress& address, int backlog = 128)
-      : id_(std::make_unique<detail::Identifier>(device, detail::port_space<Transport>)) {
+      : id_(std::make_shared<detail::Identifier>(device, detail::port_space<Transport>)) {
     id_->concerns(address);
     sockaddr_storage native = detail::Identifier::native(address);
     id_->ask("rdma_bind_addr", &detail::ConnectionManager::bind,
@@ -87,6 +94,7 @@ class Listener {
     id_->ask("rdma_listen", &detail::ConnectionManager::listen, backlog);
   }
 
+  /// Where it listens, with the port that was chosen.
   [[nodiscard]] SocketAddress address() const {
     return detail::Identifier::shown(id_->id()->route.addr.src_addr);
   }
@@ -100,8 +108,23 @@ class Listener {
     return ConnectionRequest<Transport>{*id_, *event};
   }
 
+  /// Readable while `next` has a request. It is as Device::event_fd, and throws as that does.
+  [[nodiscard]] int fd() const { return detail::descriptor(wait_source().watched.fd); }
+
+  Listener(const Listener&) = delete;
+  Listener& operator=(const Listener&) = delete;
+  Listener(Listener&&) noexcept = default;
+  Listener& operator=(Listener&&) noexcept = default;
+  ~Listener() = default;
+
  private:
-  std::unique_ptr<detail::Identifier> id_;
+  friend class WaitSet;
+
+  [[nodiscard]] detail::WaitSource wait_source() const {
+    return detail::Identifier::wait_source(id_);
+  }
+
+  std::shared_ptr<detail::Identifier> id_;
 };
 
 }  // namespace verbsim

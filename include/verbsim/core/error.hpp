@@ -14,31 +14,35 @@ namespace verbsim {
 
 /// RLIMIT_MEMLOCK as it applies to the process, and the bytes pinned against it.
 struct Memlock {
-  std::uint64_t limit = unlimited;
-  std::uint64_t in_use = 0;
+  std::uint64_t limit = unlimited;  ///< In bytes, or `unlimited`.
+  std::uint64_t in_use = 0;         ///< In bytes.
 };
 
 /// What a program can know about a call that failed.
 struct FailedCall {
-  std::string call;
-  int code = 0;  ///< An errno value.
-  std::string device{};
-  std::string request{};  ///< What was asked for.
-  std::string limit{};    ///< What stands against it, where that is known.
-  std::string advice{};
-  Memlock memlock{};
+  std::string call;        ///< Its name, such as "ibv_reg_mr".
+  int code = 0;            ///< An errno value.
+  std::string device{};    ///< Empty if the call concerned none.
+  std::string request{};   ///< What was asked for.
+  std::string limit{};     ///< What stands against it, where that is known.
+  std::string advice{};    ///< What would help, where that is known.
+  Memlock memlock{};       ///< As it was after the call.
   std::uint64_t pins = 0;  ///< Bytes that the request would pin; 0 if none or unknown.
 };
 
 /// The one exception for failed calls.
 class Error : public std::runtime_error {
  public:
+  /// `what()` then gives the whole failure as a sentence.
   explicit Error(FailedCall failure)
       : std::runtime_error(describe(failure)),
         failure_(std::make_shared<const FailedCall>(std::move(failure))) {}
 
+  /// All that is known of the call.
   [[nodiscard]] const FailedCall& failure() const noexcept { return *failure_; }
+  /// The call's name.
   [[nodiscard]] const std::string& call() const noexcept { return failure_->call; }
+  /// Its errno value.
   [[nodiscard]] int code() const noexcept { return failure_->code; }
 
  private:

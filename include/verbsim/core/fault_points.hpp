@@ -9,6 +9,7 @@ namespace verbsim {
 /// `descriptor-exhaustion` rule may then replace its capacity. With no injector, nothing changes.
 class FaultPoints {
  public:
+  /// With no injector behind it.
   FaultPoints() = default;
   FaultPoints(const FaultPoints&) = delete;
   FaultPoints& operator=(const FaultPoints&) = delete;

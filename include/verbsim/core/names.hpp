@@ -87,23 +87,28 @@ constexpr bool concerns_a_qp(ibv_event_type type) {
 
 }  // namespace detail
 
-/// Enumerators' names without their `IBV_..._` prefix.
+/// The enumerator's name without `IBV_WC_`.
 constexpr std::string_view name(ibv_wc_status status) {
   return detail::name_at(detail::status_names, status);
 }
+/// The enumerator's name without `IBV_EVENT_`.
 constexpr std::string_view name(ibv_event_type event) {
   return detail::name_at(detail::event_names, event);
 }
+/// The enumerator's name without `IBV_QPS_`.
 constexpr std::string_view name(ibv_qp_state state) {
   return detail::name_at(detail::state_names, state);
 }
+/// The enumerator's name without `IBV_WR_`.
 constexpr std::string_view name(ibv_wr_opcode opcode) {
   return detail::name_at(detail::opcode_names, opcode);
 }
 /// Verbs has the one type IBV_QPT_DRIVER for both. Rules and endpoints tell them apart by these.
 inline constexpr auto qp_type_dc = static_cast<ibv_qp_type>(16);
+/// SRD, in the same way.
 inline constexpr auto qp_type_srd = static_cast<ibv_qp_type>(17);
 
+/// The enumerator's name without `IBV_QPT_`, or "DC" or "SRD".
 constexpr std::string_view name(ibv_qp_type type) {
   if (type == qp_type_dc) return "DC";
   if (type == qp_type_srd) return "SRD";

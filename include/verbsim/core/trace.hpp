@@ -41,9 +41,11 @@ class Trace {
 
   /// Covers every event, kept or not: equal digests mean equal runs.
   [[nodiscard]] std::uint64_t digest() const { return digest_; }
+  /// How many packets have been sent.
   [[nodiscard]] std::uint64_t packets() const { return packets_; }
 
  protected:
+  /// \cond
   /// `listener` is shown every event that has a reason.
   void listen(std::function<void(const detail::TraceEvent&)> listener) {
     listener_ = std::move(listener);
@@ -68,6 +70,7 @@ class Trace {
     if (latest_reasons_.size() == kept_events) latest_reasons_.pop_front();
     latest_reasons_.push_back({count_ - 1, std::move(event.reason)});
   }
+  /// \endcond
 
  private:
   static constexpr std::size_t kept_events = 2048;

@@ -13,11 +13,16 @@ namespace verbsim {
 /// A span of time, or a moment counted from the start of a backend's clock.
 using Duration = std::chrono::nanoseconds;
 
+/// A timeout that never ends.
 inline constexpr Duration forever = Duration::max();
+/// A limit that is never reached.
 inline constexpr std::uint64_t unlimited = std::numeric_limits<std::uint64_t>::max();
 
+/// In bytes.
 inline constexpr std::uint64_t KiB = 1024;
+/// In bytes.
 inline constexpr std::uint64_t MiB = 1024 * KiB;
+/// In bytes.
 inline constexpr std::uint64_t GiB = 1024 * MiB;
 
 /// A machine in a fabric or testbed, counted from 0.

@@ -44,7 +44,9 @@ class AdapterClient : public Owner {
   }
 
   void announce(const ReadySignal& signal, std::size_t pending) final {
-    if (has_descriptors_) signal.raise(pending > 1);
+    if (!has_descriptors_) return;
+    signal.raise(pending > 1);
+    signalled();
   }
 
   /// The queue behind a descriptor may have lost events.
@@ -61,6 +63,8 @@ class AdapterClient : public Owner {
   virtual void leave() = 0;
   /// Blocks until the next `notify` or sooner. Others may take turns during the caller's.
   virtual void await_notice(std::string_view waiting_for) = 0;
+  /// One of the process's descriptors has become readable.
+  virtual void signalled() {}
   /// For a forked child, which shares its parent's descriptors.
   void stop_signalling() { has_descriptors_ = false; }
 

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 #include <string_view>
+#include <type_traits>
 #include <unordered_map>
 #include <utility>
 #include <vector>
@@ -51,6 +52,19 @@ inline void withdraw_events(ibv_context* context, const void* object) {
   });
 }
 
+/// Frees an object that has been destroyed, or leaves it inert for its owner to keep.
+template <class Object>
+void discard(std::unique_ptr<Object> object) {
+  if (object->context == nullptr || !context_of(object->context).owner->keeps_destroyed_objects)
+    return;
+  if constexpr (requires { object->pin; }) object->pin.reset();
+  if constexpr (std::is_same_v<Object, Cq>) object->entries = {};
+  if constexpr (std::is_same_v<Object, Channel>) object->fired.truncate(0);
+  if constexpr (std::is_same_v<Object, Qp>) object->attr.qp_state = IBV_QPS_RESET;
+  Owner& owner = *context_of(object->context).owner;
+  owner.keep(std::move(object));
+}
+
 template <class Object>
 class ObjectTable {
  public:
@@ -67,7 +81,7 @@ class ObjectTable {
              std::size_t users) {
     if (users != 0) return adapter.refuse(call, {EBUSY, "other objects still use it"});
     withdraw_events(object.context, &object);
-    objects_.erase(&object);
+    discard(std::move(objects_.extract(&object).mapped()));
     return 0;
   }
 
@@ -83,7 +97,7 @@ class ObjectTable {
     return all([context](const Object& object) { return object.context == context; });
   }
   void remove_all(const ibv_context* context) {
-    for (const Object* object : of(context)) objects_.erase(object);
+    for (const Object* object : of(context)) discard(std::move(objects_.extract(object).mapped()));
   }
 
  private:

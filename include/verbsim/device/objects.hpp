@@ -6,8 +6,10 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <list>
 #include <memory>
 #include <span>
+#include <utility>
 #include <variant>
 #include <verbsim/core/detail/fast_paths.hpp>
 #include <verbsim/core/detail/own_pages.hpp>
@@ -32,9 +34,22 @@ class Owner {
   /// The queue behind a descriptor has gained an event, and now holds `pending`.
   virtual void announce(const ReadySignal& signal, std::size_t pending) = 0;
 
+  /// Under verbsim::threads a thread may call on an object that another has just destroyed. So
+  /// that the checker can report that, the memory of the latest ones is kept.
+  bool keeps_destroyed_objects = false;
+
+  void keep(std::shared_ptr<void> destroyed) {
+    constexpr std::size_t most = 256;
+    if (destroyed_.size() == most) destroyed_.pop_front();
+    destroyed_.push_back(std::move(destroyed));
+  }
+
  protected:
   Owner() = default;
   ~Owner() = default;
+
+ private:
+  std::list<std::shared_ptr<void>> destroyed_;
 };
 
 struct Context : verbs_context {

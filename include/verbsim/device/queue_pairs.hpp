@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 #include <utility>
+#include <vector>
 #include <verbsim/device/multicast.hpp>
 #include <verbsim/device/object_table.hpp>
 
@@ -95,12 +96,14 @@ class QueuePairs {
   void remove_all(const ibv_context* context) {
     for (Qp* handle : handles_.of(context)) close_handle(*handle);
     adapter_.reclaim_payloads();
-    adapter_.qps.remove_if([&](Qp& qp) {
-      if (qp.context != context) return false;
-      set_memberships(adapter_, qp, false);
-      adapter_.wire.registry->unlist_qp(qp.qp_num);
-      return true;
-    });
+    std::vector<Qp*> own;
+    for (const auto& [number, qp] : adapter_.qps) {
+      if (qp->context == context) own.push_back(qp.get());
+    }
+    for (Qp* qp : own) {
+      set_memberships(adapter_, *qp, false);
+      remove(qp->qp_num);
+    }
   }
 
   /// XRC's SRQs are numbered as QPs are, so that no two processes choose alike. 0 if there is none.
@@ -158,7 +161,7 @@ class QueuePairs {
 
   void remove(std::uint32_t number) {
     adapter_.wire.registry->unlist_qp(number);
-    adapter_.qps.remove(number);
+    discard(adapter_.qps.remove(number));
   }
 
   template <class Change>

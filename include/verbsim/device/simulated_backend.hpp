@@ -3,11 +3,13 @@
 #include <infiniband/verbs.h>
 
 #include <sys/stat.h>
+#include <algorithm>
 #include <cerrno>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <list>
+#include <memory>
 #include <optional>
 #include <string_view>
 #include <vector>
@@ -89,7 +91,11 @@ class SimulatedBackend : public Backend,
     for (const Channel* channel : adapter->resources().channels(context)) channel->signal.destroy();
     context_of(context).signal.destroy();
     adapter->resources().release_all(context);
-    contexts_.remove_if([context](const Context& open) { return &open.context == context; });
+    auto closed = std::make_shared<std::list<Context>>();
+    closed->splice(
+        closed->end(), contexts_,
+        std::ranges::find(contexts_, context, [](Context& open) { return &open.context; }));
+    if (keeps_destroyed_objects) keep(std::move(closed));
     return 0;
   }
 
@@ -361,6 +367,15 @@ class SimulatedBackend : public Backend,
     notify();
   }
 
+  /// Stops all traffic to and from the process's memory, as its threads are about to be ended.
+  void fail_all_qps() {
+    const Turn adapter{*this};
+    const auto is_own = [this](const Qp& qp) {
+      return qp.context != nullptr && context_of(qp.context).owner == this;
+    };
+    for (Qp* qp : qps_where(adapter->state(), is_own)) enter_error(adapter->state(), *qp);
+  }
+
   model::Process& process() override { return process_; }
   [[nodiscard]] bool is_emulation() const override { return false; }
   std::optional<model::QpView> find_qp(std::uint32_t number) override {
@@ -386,6 +401,16 @@ class SimulatedBackend : public Backend,
   /// For the destructor of the class that implements `enter`.
   void close_all() {
     while (!contexts_.empty()) SimulatedBackend::close_device(&contexts_.front().context);
+  }
+
+  void close_signals() {
+    const Turn adapter{*this};
+    stop_signalling();
+    for (const Context& open : contexts_) {
+      for (const Channel* channel : adapter->resources().channels(&open.context))
+        channel->signal.destroy();
+      open.signal.destroy();
+    }
   }
 
   static Readable readable(const WaitFor& what) {

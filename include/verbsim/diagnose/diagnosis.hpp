@@ -12,13 +12,14 @@
 
 namespace verbsim {
 
+/// What lies behind a program's symptoms.
 struct Diagnosis {
   /// Empty for a failure that fits no known kind.
   std::optional<Kind> kind;
   /// The symptom nearest to the cause, whatever flushes and echoes were seen before it.
   Symptom root;
   std::vector<std::string> causes;  ///< The likeliest first.
-  std::string remedy;
+  std::string remedy;               ///< What to do about it. It is empty if there is no `kind`.
 };
 
 /// Empty if nothing failed. `adapter`, from Backend::profile, settles statuses that differ by

@@ -18,18 +18,21 @@ namespace verbsim {
 /// A failed completion does not say which queue it came from, but its program may know.
 enum class Queue : std::uint8_t { unknown, send, receive };
 
+/// An error completion, as far as it tells anything.
 struct FailedCompletion {
-  ibv_wc_status status{};
-  std::uint32_t vendor_error = 0;
-  Queue queue = Queue::unknown;
+  ibv_wc_status status{};          ///< Never `IBV_WC_SUCCESS`.
+  std::uint32_t vendor_error = 0;  ///< The adapter's own code.
+  Queue queue = Queue::unknown;    ///< As the program knows it.
 };
 
 /// Something that a program saw go wrong.
 struct Symptom {
+  /// A failed call, an error completion or an asynchronous event.
   std::variant<FailedCall, FailedCompletion, ibv_event_type> what;
-  std::string where{};  ///< Of its first sighting, in the program's own words.
-  std::uint64_t times = 1;
+  std::string where{};      ///< Of its first sighting, in the program's own words.
+  std::uint64_t times = 1;  ///< How often it has been seen.
 
+  /// In one line, such as "RETRY_EXC_ERR (vendor 0x81) on a send".
   [[nodiscard]] std::string text() const {
     if (const auto* call = std::get_if<FailedCall>(&what)) return Error{*call}.what();
     const auto* completion = std::get_if<FailedCompletion>(&what);
@@ -44,14 +47,17 @@ struct Symptom {
 };
 
 /// Symptoms in the order of their first sighting. Repeats are counted, so a flood takes no room.
+/// One thread at a time may use it.
 class Evidence {
  public:
+  /// Adds a failed call. `where` is any text, such as a rank.
   void add(const Error& error, std::string where = {}) {
     add(Symptom{error.failure(), std::move(where)});
   }
+  /// Adds an asynchronous event.
   void add(ibv_event_type event, std::string where = {}) { add(Symptom{event, std::move(where)}); }
 
-  /// Successful completions are ignored, like the next.
+  /// Adds a completion, unless it is a successful one.
   void add(const ibv_wc& wc, Queue queue = Queue::unknown, std::string where = {}) {
     add_completion({wc.status, wc.vendor_err, queue}, std::move(where));
   }
@@ -63,6 +69,7 @@ class Evidence {
     add_completion({completion.status(), completion.vendor_error(), queue}, std::move(where));
   }
 
+  /// Each once, with its count.
   [[nodiscard]] const std::vector<Symptom>& symptoms() const { return symptoms_; }
 
  private:

@@ -19,10 +19,11 @@ namespace detail {
 class Switch;
 }
 
+/// What a Fabric is made of.
 struct FabricOptions {
   /// The model of each host's adapters.
   std::vector<Profile> hosts{detail::default_profile, detail::default_profile};
-  std::uint64_t seed = 1;
+  std::uint64_t seed = 1;  ///< It decides the order of actors.
   /// In virtual time. It ends runs that retry forever.
   Duration time_limit = std::chrono::hours{1};
   int adapters = 1;  ///< On each host.
@@ -31,9 +32,11 @@ struct FabricOptions {
 /// Simulated hosts in one process and one thread. The same seed gives the same run.
 class Fabric {
  public:
+  /// Throws std::invalid_argument for more hosts or ports than it can have.
   VERBSIM_DECL explicit Fabric(const FabricOptions& options = {});
   Fabric(const Fabric&) = delete;
   Fabric& operator=(const Fabric&) = delete;
+  /// Unwinds the actors that have not returned.
   VERBSIM_DECL ~Fabric();
 
   /// A new process on `host`, for code that is not an actor. The fabric runs while that code waits.
@@ -46,7 +49,9 @@ class Fabric {
   /// Until every actor has returned. Throws Stalled, or the first exception from an actor.
   VERBSIM_DECL void run() const;
 
+  /// Virtual time, from 0.
   [[nodiscard]] VERBSIM_DECL Duration now() const;
+  /// What has happened so far.
   [[nodiscard]] VERBSIM_DECL const Trace& trace() const;
 
  private:

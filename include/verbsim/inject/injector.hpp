@@ -55,6 +55,7 @@ class [[nodiscard]] Fault {
 /// processes or threads on a real device.
 class Injector {
  public:
+  /// `seed` decides the rules that fire by chance. Any threads may use the injector at once.
   VERBSIM_DECL explicit Injector(std::uint64_t seed = 1);
 
   /// `backend` as one process on `host`, with its own counters and count of pinned memory. With

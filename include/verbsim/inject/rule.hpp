@@ -79,43 +79,67 @@ class [[nodiscard]] Rule {
   using Spec = detail::RuleSpec;
 
  public:
+  /// With every key at its default. A kind's own function, such as `port_down()`, is shorter.
   explicit Rule(Kind kind) : spec_{.kind = kind} {}
 
+  /// Only on that host, or for packets only those that it sends.
   Rule on(Host host) const { return with(&Spec::host, host); }
   /// With `on`, only the path between those two hosts.
   Rule peer(Host other) const { return with(&Spec::peer, other); }
+  /// Only on the QP that has this number.
   Rule qp(std::uint32_t number) const { return with(&Spec::qp, number); }
+  /// Only for the call of that name, such as "ibv_reg_mr".
   Rule call(std::string verb) const { return with(&Spec::call, std::move(verb)); }
+  /// Only for requests or packets of that operation.
   Rule opcode(Opcode operation) const { return with(&Spec::opcode, operation); }
+  /// Only on that adapter of a host, counted from 0.
   Rule adapter(std::uint8_t index) const { return with(&Spec::adapter, index); }
+  /// Only on that port, counted from 1.
   Rule port(std::uint8_t number) const { return with(&Spec::port, number); }
+  /// Only for that entry of the GID table.
   Rule gid_index(std::uint8_t index) const { return with(&Spec::gid_index, index); }
+  /// The state that `ibv_modify_qp` refuses to go to.
   Rule state(ibv_qp_state target) const { return with(&Spec::state, target); }
 
   /// Lets this many matching operations succeed first, in each process.
   Rule after(std::uint64_t operations) const { return with(&Spec::after, operations); }
+  /// Fires on every Nth matching operation.
   Rule every(std::uint64_t nth) const { return with(&Spec::every, nth); }
   /// Fires at most this often in each process. An outage or incident has this count for the whole
   /// run.
   Rule count(std::uint64_t times) const { return with(&Spec::count, times); }
+  /// Fires on each matching operation by this chance, from 0 to 1.
   Rule probability(double chance) const { return with(&Spec::probability, chance); }
+  /// The seed for `probability`, in place of the run's.
   Rule seed(std::uint64_t value) const { return with(&Spec::seed, value); }
+  /// Counts nothing before this time of the run's clock.
   Rule from(Duration time) const { return with(&Spec::from, time); }
+  /// Counts nothing after this time, and ends an incident then.
   Rule until(Duration time) const { return with(&Spec::until, time); }
   /// It is no failure if the rule never fires.
   Rule optional() const { return with(&Spec::optional, true); }
 
+  /// The bytes, objects or descriptors that the kind allows.
   Rule limit(std::uint64_t amount) const { return with(&Spec::limit, amount); }
+  /// How long the outage, delay or incident lasts.
   Rule duration(Duration span) const { return with(&Spec::duration, span); }
   /// The message arrives, although its sender sees it fail.
   Rule delivered() const { return with(&Spec::delivered, true); }
+  /// The type of QP that is refused.
   Rule qp_type(ibv_qp_type type) const { return with(&Spec::qp_type, type); }
+  /// QPs with more SGEs are refused.
   Rule max_sge(std::uint32_t sges) const { return with(&Spec::max_sge, sges); }
+  /// QPs with more inline bytes are refused.
   Rule max_inline(std::uint32_t bytes) const { return with(&Spec::max_inline, bytes); }
+  /// Only the descriptor pool of that name.
   Rule pool(std::string name) const { return with(&Spec::pool, std::move(name)); }
+  /// The errno value that the call gives.
   Rule error(int code) const { return with(&Spec::error, code); }
+  /// The event that rdma_cm gives.
   Rule event(CmError failure) const { return with(&Spec::event, failure); }
+  /// The reason in a `REJECTED` event.
   Rule reason(std::uint8_t code) const { return with(&Spec::reason, code); }
+  /// Which of the host's packets a partition takes.
   Rule direction(Direction lost) const { return with(&Spec::direction, lost); }
 
  private:
@@ -146,10 +170,13 @@ inline const detail::RuleSpec& detail::spec_of(const Rule& rule) { return rule.s
 #define VERBSIM_SYMPTOM(id, ...)
 #include <verbsim/core/detail/kinds.inc>
 
+/// The same as `memlock().limit(bytes)`.
 inline Rule memlock(std::uint64_t bytes) { return memlock().limit(bytes); }
+/// The same as `descriptor_exhaustion().limit(descriptors)`.
 inline Rule descriptor_exhaustion(std::uint64_t descriptors) {
   return descriptor_exhaustion().limit(descriptors);
 }
+/// The same as `call_error().call(call)`.
 inline Rule call_error(std::string call) { return call_error().call(std::move(call)); }
 
 }  // namespace verbsim

@@ -19,6 +19,7 @@ inline constexpr std::size_t most_defects = 10;
 /// A test that is run many times, each time on a new testbed. It fails by throwing.
 using TestBody = std::function<void(Testbed&)>;
 
+/// What `sweep` and `search` try.
 struct ExploreOptions {
   /// Its seed is a sweep's only one, and a search's first.
   TestbedOptions testbed{};
@@ -33,21 +34,23 @@ struct ExploreOptions {
 
 /// A run that hung, threw or misused verbs.
 struct Defect {
-  std::string what;
-  std::uint64_t seed = 0;
+  std::string what;        ///< How the run ended, such as "hang, deadlock: ...".
+  std::uint64_t seed = 0;  ///< With `faults`, it replays the run.
   /// Each as `--fault` takes it. A search leaves none that the defect can do without.
   std::vector<std::string> faults;
   /// The same as a scenario file.
   std::string scenario;
 };
 
+/// What `sweep` or `search` has found.
 struct Exploration {
-  std::uint64_t runs = 0;
-  std::uint64_t faults_fired = 0;
-  std::uint64_t failed_cleanly = 0;
+  std::uint64_t runs = 0;            ///< How often the body ran.
+  std::uint64_t faults_fired = 0;    ///< In all runs together.
+  std::uint64_t failed_cleanly = 0;  ///< Runs that an Error ended, where that was allowed.
   /// A sweep stops at ten, and a search at one.
   std::vector<Defect> defects;
 
+  /// The counts, each defect with the variables that replay it, and the first one's scenario.
   [[nodiscard]] std::string text() const {
     std::string text =
         fmt::format("{} runs with {} faults; {} failed cleanly, and {} had a defect\n", runs,

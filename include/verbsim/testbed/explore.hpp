@@ -8,6 +8,11 @@
 #include <verbsim/core/detail/compilation.hpp>
 #include <verbsim/testbed/exploration.hpp>
 
+// So that a failed EXPECT is a defect, even without <verbsim/gtest.hpp>.
+#ifdef GTEST_TEST
+#include <verbsim/testbed/detail/gtest_failures.hpp>
+#endif
+
 namespace verbsim {
 
 /// Runs `body` with no fault, and then once for each failure at each of its calls, requests and

@@ -17,48 +17,53 @@ namespace verbsim {
 namespace detail {
 struct CProcess;
 class CRouting;
+class CheckedTestbed;
+struct Halting;
 class ObservedTestbed;
 class Scheduler;
 }  // namespace detail
-namespace testing {
-class Fixture;
-}
 
+/// What a Testbed is made of.
 struct TestbedOptions {
   /// "sim", or the name of a real device, on which all hosts then talk over its loopback.
   std::string device = "sim";
-  int hosts = 2;
+  int hosts = 2;  ///< From 1 up.
   /// The model to simulate, or for a real device to emulate. Empty leaves a real device as it is.
   std::optional<Profile> profile = detail::default_profile;
   /// For hosts that differ from the rest.
   std::map<Host, Profile> host_profiles{};
-  std::uint64_t seed = 1;
+  std::uint64_t seed = 1;  ///< It decides the order of actors and threads, and chance faults.
   /// By default an hour of virtual time, or five minutes on a real device.
   std::optional<Duration> time_limit{};
-  std::optional<std::uint8_t> port{};
-  std::optional<std::uint8_t> gid_index{};
-  int adapters = 1;     ///< On each simulated host. It may be 0.
-  bool check = true;    ///< Whether to look for misuse.
-  bool strict = false;  ///< Whether the checker's warnings count as misuse.
+  std::optional<std::uint8_t> port{};       ///< By default, the first active one.
+  std::optional<std::uint8_t> gid_index{};  ///< By default, the most routable GID.
+  int adapters = 1;                         ///< On each simulated host. It may be 0.
+  bool check = true;                        ///< Whether to look for misuse.
+  bool strict = false;                      ///< Whether the checker's warnings count as misuse.
 };
 
 /// Hosts, actors and an injector, on the simulator or a real device. It needs no test framework.
-/// Everything runs on the calling thread, and actors take turns inside waits and empty polls.
+/// Actors run one at a time on the thread that made the testbed, and take turns inside waits and
+/// empty polls. Other threads may use it and its objects only under verbsim::threads.
 class Testbed {
  public:
   /// Throws Error if the device is not there.
   VERBSIM_DECL explicit Testbed(TestbedOptions options = {});
   Testbed(const Testbed&) = delete;
   Testbed& operator=(const Testbed&) = delete;
+  /// Unwinds the actors that have not returned, and ends all threads.
   VERBSIM_DECL ~Testbed();
 
+  /// Whether its device is the simulator.
   [[nodiscard]] bool simulated() const { return options_.device == "sim"; }
+  /// As it was made.
   [[nodiscard]] const TestbedOptions& options() const { return options_; }
 
-  /// Throws std::out_of_range.
+  /// `Host{index}`. Throws std::out_of_range if there is no such host.
   [[nodiscard]] VERBSIM_DECL Host host(int index) const;
 
-  /// The adapter of `host`, opened by a new process with its own count of pinned memory.
+  /// The adapter of `host`, opened by a new process with its own count of pinned memory. To stay in
+  /// an actor's own process, use Device::reopen or Device::open_another.
   [[nodiscard]] VERBSIM_DECL Device open(Host host) const;
 
   /// The same, for a chosen adapter, port or GID.
@@ -82,9 +87,12 @@ class Testbed {
   /// For one actor to wait for what another puts in a shared variable.
   VERBSIM_DECL void wait_until(const std::function<bool()>& condition) const;
 
+  /// Puts a rule in force for as long as the result lives. Throws as Injector::inject does.
   VERBSIM_DECL Fault inject(const Rule& rule) const;
 
+  /// Each rule so far that has never fired and is not optional.
   [[nodiscard]] std::vector<std::string> unfired() const { return injector_.unfired(); }
+  /// Since the testbed was made. It is virtual time on the simulator.
   [[nodiscard]] VERBSIM_DECL Duration now() const;
   /// On a real device it holds only what the injector did.
   [[nodiscard]] VERBSIM_DECL const Trace& trace() const;
@@ -96,9 +104,10 @@ class Testbed {
 
  private:
   friend class detail::ObservedTestbed;
-  friend class testing::Fixture;
+  friend class detail::CheckedTestbed;
 
-  /// Ends the process of C code that is not an actor, so that its leaks show.
+  /// Ends the process of C code that is not an actor, so that its leaks show. Throws what a wait of
+  /// that code could not.
   VERBSIM_DECL void end_own_process();
 
   [[nodiscard]] detail::Injection& injection() const { return *injector_.injection_; }
@@ -107,7 +116,7 @@ class Testbed {
   VERBSIM_DECL void start_actor(Host host, bool opens, std::function<void(Device*)> body) const;
   /// `on_end` stops the process's code, for `kill` and `host-down`.
   [[nodiscard]] VERBSIM_DECL std::shared_ptr<Backend> process(
-      Host host, std::function<void()> on_end = {}) const;
+      Host host, std::function<void()> on_end = {}, detail::Halting* halting = nullptr) const;
   [[nodiscard]] VERBSIM_DECL std::optional<Device> open_unseen(
       const std::shared_ptr<Backend>& backend) const;
   [[nodiscard]] VERBSIM_DECL Device open(const std::shared_ptr<Backend>& backend) const;

@@ -4,6 +4,7 @@
 #include <string_view>
 #include <verbsim/core/detail/read_variable.hpp>
 #include <verbsim/profile/lookup.hpp>
+#include <verbsim/testbed/exploration.hpp>
 #include <verbsim/testbed/testbed.hpp>
 
 namespace verbsim::testing {
@@ -31,5 +32,9 @@ inline TestbedOptions options_from_environment() {
   });
   return options;
 }
+
+/// The default options of a sweep or search, on the device, profile and seed that the environment
+/// names.
+inline ExploreOptions explore_options() { return {.testbed = options_from_environment()}; }
 
 }  // namespace verbsim::testing

@@ -10,17 +10,19 @@
 
 namespace verbsim::testing {
 
+/// The sizes of a Side's objects.
 struct SideOptions {
-  QpCapacity capacity{};
-  int cq_entries = 256;
-  std::size_t memory = 64 * KiB;
-  bool shared_receive_queue = false;
-  std::optional<std::uint32_t> first_psn{};
+  QpCapacity capacity{};                     ///< The QP's.
+  int cq_entries = 256;                      ///< The CQ's size.
+  std::size_t memory = 64 * KiB;             ///< The region's size, in bytes.
+  bool shared_receive_queue = false;         ///< Whether the QP takes its receives from an SRQ.
+  std::optional<std::uint32_t> first_psn{};  ///< As in QpOptions.
 };
 
 /// One end of a test's connection: a QP and all that it needs, in a process of its own.
 template <class Transport>
 struct Side {
+  /// The QP is in RESET. Throws Error.
   Side(const Testbed& testbed, Host host, const SideOptions& options = {})
       : device(testbed.open(host)),
         pd(device),
@@ -34,12 +36,12 @@ struct Side {
             .srq = srq ? &*srq : nullptr,
             .first_psn = options.first_psn}) {}
 
-  Device device;
-  ProtectionDomain pd;
-  CompletionQueue cq;
-  Region<Access::all> memory;
-  std::optional<SharedReceiveQueue> srq;
-  QueuePair<Transport> qp;
+  Device device;                          ///< Opened by a process of its own.
+  ProtectionDomain pd;                    ///< That of all the others.
+  CompletionQueue cq;                     ///< For both sends and receives.
+  Region<Access::all> memory;             ///< Zeroed at first.
+  std::optional<SharedReceiveQueue> srq;  ///< Only with SideOptions::shared_receive_queue.
+  QueuePair<Transport> qp;                ///< The end of the connection.
 };
 
 /// Hosts 0 and 1, with both QPs in RTS.

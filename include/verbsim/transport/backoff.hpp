@@ -8,10 +8,11 @@
 
 namespace verbsim::transport {
 
+/// When to try again, and for how long.
 struct BackoffPolicy {
-  Duration first = std::chrono::milliseconds{1};
-  Duration longest = std::chrono::seconds{1};
-  Duration give_up_after = std::chrono::seconds{30};
+  Duration first = std::chrono::milliseconds{1};      ///< The delay after the first failure.
+  Duration longest = std::chrono::seconds{1};         ///< Delays double up to this.
+  Duration give_up_after = std::chrono::seconds{30};  ///< How long it may go on failing.
   /// That time starts over at each of the first few failures, since with a long ACK timeout a
   /// single attempt can outlast it.
   std::uint32_t least_attempts = 3;
@@ -20,6 +21,7 @@ struct BackoffPolicy {
 /// Doubling delays between attempts, within a bound. It has no clock: pass it Device::now().
 class Backoff {
  public:
+  /// With no failure so far.
   explicit Backoff(const BackoffPolicy& policy = {}) : policy_(policy) {}
 
   /// When to try again after a failure at `now`; empty if it is time to give up.
@@ -37,6 +39,7 @@ class Backoff {
     return std::min(verbsim::detail::later_by(now, delay_), deadline_);
   }
 
+  /// The next failure counts as the first.
   void succeeded() {
     failures_ = 0;
     deadline_ = forever;

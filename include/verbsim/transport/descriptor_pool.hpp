@@ -20,7 +20,8 @@ namespace detail {
 inline constexpr std::uint64_t normal_pool = 1048576;
 }  // namespace detail
 
-/// A bounded pool that grows as it is used, and a fault point for `descriptor-exhaustion`.
+/// A bounded pool that grows as it is used, and a fault point for `descriptor-exhaustion`. One
+/// thread at a time may use it.
 template <class Descriptor>
 class DescriptorPool {
  public:
@@ -55,6 +56,7 @@ class DescriptorPool {
     return descriptor;
   }
 
+  /// Takes back what `acquire` gave.
   void release(Descriptor* descriptor) {
     *descriptor = Descriptor{};
     free_.push_back(descriptor);
@@ -63,9 +65,11 @@ class DescriptorPool {
   /// Tells a fault rule that its limit took effect, as when flow control makes someone wait.
   void held_back() const { points_->pool_held_back(name_); }
 
+  /// As it was configured, or as a rule has changed it.
   [[nodiscard]] std::uint64_t capacity() const {
     return points_->pool_capacity(name_, configured_);
   }
+  /// How many have been acquired and not released.
   [[nodiscard]] std::uint64_t in_use() const { return storage_.size() - free_.size(); }
 
  private:

@@ -4,6 +4,7 @@
 
 namespace verbsim::transport {
 
+/// Whether a message is the one that is due, has been delivered before, or has come after a gap.
 enum class Arrival : std::uint8_t { next, duplicate, early };
 
 /// Lets messages numbered from 0 through once and in order.

@@ -16,15 +16,17 @@
 
 namespace verbsim::transport {
 
+/// What a receive has matched.
 struct Received {
-  Rank source = 0;
-  Tag tag = 0;
-  std::size_t size = 0;
+  Rank source = 0;       ///< The sender.
+  Tag tag = 0;           ///< As the sender gave it.
+  std::size_t size = 0;  ///< In bytes.
 };
 
 /// A posted receive. Destroying it cancels the receive. It must not outlive its endpoint.
 class [[nodiscard]] Request {
  public:
+  /// Whether Endpoint::wait would return at once.
   [[nodiscard]] bool complete() const { return descriptor_->complete(); }
 
  private:
@@ -125,6 +127,7 @@ class Endpoint {
     return {receive.source, receive.tag, receive.size};
   }
 
+  /// `post_receive` and `wait` in one.
   Received receive(Rank from, Tag tag, std::span<std::byte> buffer) {
     return wait(post_receive(from, tag, buffer));
   }
@@ -163,6 +166,7 @@ class Endpoint {
 
   /// Messages that have arrived, or begun to, with no receive posted for them.
   [[nodiscard]] std::uint64_t unexpected() const { return engine_->shared().matcher.unexpected(); }
+  /// What has gone wrong, and what was done about it.
   [[nodiscard]] const Journal& journal() const { return *journal_; }
 
  private:

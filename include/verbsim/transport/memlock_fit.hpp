@@ -12,12 +12,13 @@ namespace verbsim::transport {
 
 /// The sizes that decide how much a program pins.
 struct Footprint {
-  std::uint32_t cq_entries = 0;
-  std::uint32_t depth = 0;  ///< Of the work queues, and so the number of buffers.
-  std::uint64_t buffer_size = 0;
+  std::uint32_t cq_entries = 0;   ///< The CQ's size.
+  std::uint32_t depth = 0;        ///< Of the work queues, and so the number of buffers.
+  std::uint64_t buffer_size = 0;  ///< Of each buffer, in bytes.
   /// CQ entries that each unit of depth can fill. The CQ is kept large enough for that.
   std::uint32_t completions_per_depth = 2;
 
+  /// Compares every field.
   bool operator==(const Footprint&) const = default;
 };
 

@@ -21,11 +21,13 @@
 
 namespace verbsim::transport {
 
+/// A QP whose type is known only at run time.
 using AnyQueuePair = std::variant<QueuePair<Rc>, QueuePair<Uc>, QueuePair<Ud>>;
 
+/// What `negotiate_queue_pair` has settled on.
 struct Negotiated {
-  AnyQueuePair qp;
-  ibv_qp_type type;
+  AnyQueuePair qp;   ///< In RESET.
+  ibv_qp_type type;  ///< That of `qp`.
   /// What to ask for next time. The adapter may have granted more.
   QpCapacity accepted;
 };

@@ -10,16 +10,18 @@ namespace verbsim::transport {
 
 /// What one end can take. Plain data: exchange it when connecting.
 struct SizeLimits {
-  std::uint64_t receive_buffer = 0;
-  std::uint32_t max_message = 0;
-  std::uint32_t mtu = 0;
+  std::uint64_t receive_buffer = 0;  ///< The size of its receives, in bytes.
+  std::uint32_t max_message = 0;     ///< From Port::max_message.
+  std::uint32_t mtu = 0;             ///< From Port::mtu.
 };
 
+/// What both ends can work with.
 struct AgreedSizes {
   std::uint64_t largest_send = 0;  ///< To the other end, in one work request.
   std::uint32_t path_mtu = 0;      ///< The same from both sides.
 };
 
+/// With `datagrams`, a message must also fit in one packet.
 constexpr AgreedSizes agree(const SizeLimits& own, const SizeLimits& other,
                             bool datagrams = false) {
   const std::uint32_t mtu = std::min(own.mtu, other.mtu);

@@ -17,23 +17,25 @@ inline constexpr std::uint32_t grh_size = 40;
 
 /// Where a datagram goes. Its address handle must live until the send completes.
 struct Destination {
-  ibv_ah* path;
-  std::uint32_t qp_number;
-  std::uint32_t qkey;
+  ibv_ah* path;             ///< From AddressHandle::native.
+  std::uint32_t qp_number;  ///< The peer's QP.
+  std::uint32_t qkey;       ///< That QP's Q_Key.
 };
 
 /// The path to a port, and by default to one UD queue pair there.
 class AddressHandle : public detail::Handle<ibv_ah> {
  public:
-  /// `from` is the port of the QPs that will use it, if that is not the device's own.
+  /// `from` is the port of the QPs that will use it, if that is not the device's own. Throws Error.
   AddressHandle(const ProtectionDomain& pd, const QpAddress& peer,
                 const std::optional<Port>& from = {})
       : AddressHandle(pd, peer, from, false) {}
+  /// The path to every member of a group. Throws Error.
   AddressHandle(const ProtectionDomain& pd, const MulticastGroup& group)
       : AddressHandle(pd,
                       {.gid = group.gid, .lid = group.lid, .number = 0xffffff, .qkey = group.qkey},
                       std::nullopt, true) {}
 
+  /// For SendTo. It is valid while this handle lives.
   [[nodiscard]] Destination destination() const& { return {native(), qp_number_, qkey_}; }
   void destination() const&& = delete;
 

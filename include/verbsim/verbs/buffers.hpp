@@ -12,7 +12,7 @@ namespace verbsim {
 
 /// Unregistered bytes that are copied as the request is posted, up to the QP's inline capacity.
 struct Inline {
-  std::span<const std::byte> bytes;
+  std::span<const std::byte> bytes;  ///< They may be reused as soon as `post` returns.
 };
 
 namespace detail {
@@ -53,12 +53,17 @@ concept ListOf = std::convertible_to<const List&, std::span<const Element>>;
 /// What a request reads: nothing, a slice, an array of slices or inline bytes.
 class Gather : private detail::SgeList {
  public:
+  /// No bytes.
   Gather() = default;
+  /// One slice, which is copied.
   template <class Byte>
   Gather(BasicSlice<Byte> slice) : SgeList(slice.native()) {}
+  /// An array, vector or span of slices. It must live until the request is posted.
   Gather(const detail::ListOf<Slice> auto& slices) : SgeList(std::span<const Slice>{slices}) {}
+  /// The same for read-only slices.
   Gather(const detail::ListOf<ConstSlice> auto& slices)
       : SgeList(std::span<const ConstSlice>{slices}) {}
+  /// Bytes that need no region.
   Gather(Inline data)
       : SgeList(ibv_sge{reinterpret_cast<std::uintptr_t>(data.bytes.data()),
                         static_cast<std::uint32_t>(data.bytes.size()), 0}),
@@ -73,8 +78,11 @@ class Gather : private detail::SgeList {
 /// What a request writes: nothing, a writable slice or an array of them.
 class Scatter : private detail::SgeList {
  public:
+  /// No room, as for the receive that a write with an immediate consumes.
   Scatter() = default;
+  /// One slice, which is copied.
   Scatter(Slice slice) : SgeList(slice.native()) {}
+  /// An array, vector or span of slices. It must live until the request is posted.
   Scatter(const detail::ListOf<Slice> auto& slices) : SgeList(std::span<const Slice>{slices}) {}
 
  private:

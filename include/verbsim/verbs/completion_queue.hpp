@@ -12,9 +12,11 @@
 
 namespace verbsim {
 
-/// Lets a thread sleep until an armed CQ has a completion.
+/// Lets a thread sleep until an armed CQ has a completion. Any threads may use it at once. Each
+/// event goes to one of them.
 class CompletionChannel : public detail::Handle<ibv_comp_channel> {
  public:
+  /// Give it to the constructor of any number of CQs. Throws Error.
   explicit CompletionChannel(const Device& device) : Handle(device.context_) {
     ibv_comp_channel* channel = backend().create_comp_channel(device.native());
     if (channel == nullptr) throw context().failed("ibv_create_comp_channel", errno).plain();
@@ -23,18 +25,31 @@ class CompletionChannel : public detail::Handle<ibv_comp_channel> {
 
   /// The `native()` of the CQ that fired, or null after `timeout`. The event is acknowledged.
   ibv_cq* wait(Duration timeout = forever) const {
-    const Duration deadline = detail::later_by(backend().now(), timeout);
+    // Another thread may destroy this object meanwhile, and the checker is to report that.
+    Backend& process = backend();
+    ibv_comp_channel* channel = native();
+    const Duration deadline = detail::later_by(process.now(), timeout);
     do {
-      if (!backend().wait({.channel = native()}, deadline).channel) continue;
+      if (!process.wait({.channel = channel}, deadline).channel) continue;
       ibv_cq* cq = nullptr;
       void* unused = nullptr;
-      const int code = backend().get_cq_event(native(), &cq, &unused);
+      const int code = process.get_cq_event(channel, &cq, &unused);
       if (code == EAGAIN) continue;
       if (code != 0) throw context().failed("ibv_get_cq_event", code).plain();
-      backend().ack_cq_events(cq, 1);
+      process.ack_cq_events(cq, 1);
       return cq;
-    } while (backend().now() < deadline);
+    } while (process.now() < deadline);
     return nullptr;
+  }
+
+  /// Readable while `wait` has an event. It is as Device::event_fd, and throws as that does.
+  [[nodiscard]] int fd() const { return detail::descriptor(native()->fd); }
+
+ private:
+  friend class WaitSet;
+
+  [[nodiscard]] detail::WaitSource wait_source() const {
+    return {share(this), &backend(), {.fd = native()->fd, .channel = native()}};
   }
 };
 
@@ -43,12 +58,17 @@ struct [[nodiscard]] Polled : std::span<const Completion> {
   bool failed = false;  ///< The CQ itself is broken.
 };
 
+/// A completion queue. Any threads may poll and arm it at once, and each completion goes to one of
+/// them.
 class CompletionQueue : public detail::Handle<ibv_cq> {
  public:
-  CompletionQueue(const Device& device, int entries, const CompletionChannel* channel = nullptr)
+  /// With a `channel`, which it keeps alive, `arm` asks for an event there. `vector` chooses the
+  /// interrupt, and must be below Device::completion_vectors. Throws Error.
+  CompletionQueue(const Device& device, int entries, const CompletionChannel* channel = nullptr,
+                  int vector = 0)
       : Handle(device.context_) {
     ibv_cq* cq = backend().create_cq(device.native(), entries, nullptr,
-                                     channel != nullptr ? channel->native() : nullptr, 0);
+                                     channel != nullptr ? channel->native() : nullptr, vector);
     if (cq == nullptr) throw context().failed("ibv_create_cq", errno).cq(entries);
     own<&Backend::destroy_cq>(cq, share(channel));
   }
@@ -72,12 +92,17 @@ class CompletionQueue : public detail::Handle<ibv_cq> {
 
   /// Polls until there is a completion or `timeout` has passed. Throws if the CQ is broken.
   [[nodiscard]] std::optional<Completion> wait(Duration timeout = forever) const {
-    const Duration deadline = detail::later_by(backend().now(), timeout);
-    for (Completion completion;; backend().wait({.completion = native()}, deadline)) {
-      const Polled polled = poll({&completion, 1});
-      if (polled.failed) throw context().failed("ibv_poll_cq", EIO).plain();
-      if (!polled.empty()) return completion;
-      if (backend().now() >= deadline) return std::nullopt;
+    // As in CompletionChannel::wait.
+    Backend& process = backend();
+    ibv_cq* cq = native();
+    const Duration deadline = detail::later_by(process.now(), timeout);
+    for (Completion completion;; process.wait({.completion = cq}, deadline)) {
+      const int count = ibv_poll_cq(cq, 1, reinterpret_cast<ibv_wc*>(&completion));
+      if (count < 0)
+        throw Error{
+            {.call = "ibv_poll_cq", .code = EIO, .device = std::data(cq->context->device->name)}};
+      if (count > 0) return completion;
+      if (process.now() >= deadline) return std::nullopt;
     }
   }
 

@@ -30,8 +30,8 @@ inline void set_dc_address(ibv_qp_ex* qp, const SendExtension& to) {
 
 /// Where a DC request goes: an AddressHandle's destination for a DcTarget, and that target's key.
 struct DcDestination {
-  Destination target;
-  std::uint64_t access_key = 0;
+  Destination target;            ///< From an AddressHandle for the target's `address()`.
+  std::uint64_t access_key = 0;  ///< As the target was given it.
 };
 
 /// Takes requests from any number of initiators. It is ready as soon as it is made.
@@ -45,6 +45,7 @@ class DcTarget : private detail::DriverQueuePair {
     activate({.remote_access = remote_access});
   }
 
+  /// Its `address()`, `native()`, `number()` and `state()` are as QueuePair's.
   using DriverQueuePair::address;
   using DriverQueuePair::native;
   using DriverQueuePair::number;
@@ -54,6 +55,7 @@ class DcTarget : private detail::DriverQueuePair {
 /// Sends reliably and in order, to a target that each request names. It starts in RESET.
 class DcInitiator : private detail::DriverQueuePair {
  public:
+  /// It keeps `pd` and `cq` alive. Throws Error, also if the adapter has no DC.
   DcInitiator(const ProtectionDomain& pd, const CompletionQueue& cq, const QpOptions& options = {})
       : DriverQueuePair(pd, cq, options, {detail::Transport::dci, 0, detail::create_dc_qp}) {}
 

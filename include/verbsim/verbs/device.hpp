@@ -34,18 +34,20 @@ inline std::vector<std::string> device_names(Backend& backend) {
 
 /// An asynchronous event, already acknowledged.
 struct AsyncEvent {
-  ibv_event_type type{};
+  ibv_event_type type{};         ///< `name(type)` gives it as text.
   std::uint32_t qp_number = 0;   ///< 0 unless the event concerns a queue pair.
   std::uint8_t port = 0;         ///< 0 unless it concerns a port.
   const void* object = nullptr;  ///< The `native()` of its QP, CQ or SRQ; only for comparing.
 };
 
-/// An open adapter and one of its ports.
+/// An open adapter and one of its ports. Any threads may use it at once. It is move-only, and the
+/// context stays open until all objects that were made from it are gone too.
 class Device {
  public:
-  /// One of this machine's own adapters.
+  /// One of this machine's own adapters. Throws Error if none fits `options`.
   explicit Device(const DeviceOptions& options = {}) : Device(system_backend(), options) {}
 
+  /// One of `backend`'s adapters, such as a simulated one. Throws Error if none fits `options`.
   explicit Device(const std::shared_ptr<Backend>& backend, const DeviceOptions& options = {}) {
     std::optional<Error> first_failure;
     for (ibv_device* device : backend->devices()) {
@@ -75,11 +77,34 @@ class Device {
   Device& operator=(Device&&) noexcept = default;
   ~Device() = default;
 
+  /// Such as "mlx5_0".
   [[nodiscard]] std::string_view name() const { return std::data(native()->device->name); }
+  /// What `ibv_query_device` said when the device was opened.
   [[nodiscard]] const ibv_device_attr& limits() const { return context_->limits; }
+  /// The port and GID that were chosen at opening. QPs use them unless told otherwise.
   [[nodiscard]] const Port& port() const { return context_->port; }
+  /// The process that opened it, for the calls that the wrapper lacks.
   [[nodiscard]] Backend& backend() const { return *context_->backend; }
+  /// For the methods of `backend()`.
   [[nodiscard]] ibv_context* native() const noexcept { return context_->native.get(); }
+
+  /// The same adapter in a new context, with the port and GID chosen again as they were at first.
+  /// After `DEVICE_FATAL` only that works, and this throws Error until the adapter is back. Objects
+  /// of the old context stay with it, so make them anew.
+  [[nodiscard]] Device reopen() const { return open_another(context_->options); }
+
+  /// Another adapter or port, in the same process. Throws Error.
+  [[nodiscard]] Device open_another(const DeviceOptions& options) const {
+    return Device{context_->backend, options};
+  }
+
+  /// A CQ's `vector` must be below this.
+  [[nodiscard]] int completion_vectors() const { return native()->num_comp_vectors; }
+
+  /// Readable while `next_event` has an event, for the caller's own epoll loop. Do not read or
+  /// close it. On a simulated Testbed it throws std::logic_error, unless the program links
+  /// verbsim::threads or verbsim::c_verbs.
+  [[nodiscard]] int event_fd() const { return detail::descriptor(native()->async_fd); }
 
   /// With on-demand paging and timestamps, among others.
   [[nodiscard]] ibv_device_attr_ex extended_limits() const {
@@ -118,22 +143,26 @@ class Device {
 
   /// Use these instead of the system's clock, and waits cost nothing on the simulator.
   [[nodiscard]] Duration now() const { return backend().now(); }
+  /// Sleeps by that clock. Other actors run meanwhile.
   void sleep_for(Duration span) const { backend().sleep_for(span); }
 
   /// The next event, if one comes within `timeout`.
   std::optional<AsyncEvent> next_event(Duration timeout = {}) const {
-    const Duration deadline = detail::later_by(now(), timeout);
+    // Another thread may destroy this object meanwhile, and the checker is to report that.
+    Backend& process = backend();
+    ibv_context* context = native();
+    const Duration deadline = detail::later_by(process.now(), timeout);
     do {
-      if (!backend().wait({.event = native()}, deadline).event) continue;
+      if (!process.wait({.event = context}, deadline).event) continue;
       ibv_async_event event{};
-      const int code = backend().get_async_event(native(), &event);
+      const int code = process.get_async_event(context, &event);
       if (code == EAGAIN) continue;
       if (code != 0) throw context_->failed("ibv_get_async_event", code).plain();
       // Read it first: once it is acknowledged, another thread may destroy the object.
       const AsyncEvent result = unpack(event);
-      backend().ack_async_event(&event);
+      process.ack_async_event(&event);
       return result;
-    } while (now() < deadline);
+    } while (process.now() < deadline);
     return std::nullopt;
   }
 
@@ -142,7 +171,12 @@ class Device {
   friend class ProtectionDomain;
   friend class CompletionChannel;
   friend class CompletionQueue;
+  friend class WaitSet;
   friend class XrcDomain;
+
+  [[nodiscard]] detail::WaitSource wait_source() const {
+    return {context_, &backend(), {.fd = native()->async_fd, .event = native()}};
+  }
 
   static std::shared_ptr<const detail::Context> open(const std::shared_ptr<Backend>& backend,
                                                      ibv_device* device,
@@ -154,6 +188,7 @@ class Device {
     }
     auto context = std::make_shared<detail::Context>();
     context->backend = backend;
+    context->options = {std::data(device->name), options.port, options.gid_index};
     context->native.reset(native, [backend](ibv_context* old) { backend->close_device(old); });
     if (const int code = backend->query_device(native, &context->limits)) {
       throw context->failed("ibv_query_device", code).plain();

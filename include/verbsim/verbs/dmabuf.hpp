@@ -35,6 +35,7 @@ class DmabufRegion : public detail::Handle<ibv_mr> {
     own<&Backend::dereg_mr>(mr, share(&pd));
   }
 
+  /// In bytes.
   [[nodiscard]] std::size_t size() const { return native()->length; }
 
   /// It is for requests, and its `bytes` are not the program's to read. Throws std::out_of_range.
@@ -44,6 +45,7 @@ class DmabufRegion : public detail::Handle<ibv_mr> {
     return BasicSlice<Byte>{{iova_ + offset, static_cast<std::uint32_t>(length), native()->lkey}};
   }
 
+  /// What a peer needs to reach it. Only a region with remote access has this.
   [[nodiscard]] RemoteSlice remote() const&
     requires((flags & ~unsigned{IBV_ACCESS_LOCAL_WRITE} & static_cast<unsigned>(Access::all)) != 0)
   {
@@ -69,6 +71,7 @@ class GpuRange {
   }
   GpuRange(const GpuRange&) = delete;
   GpuRange& operator=(const GpuRange&) = delete;
+  /// The range is ordinary memory again.
   ~GpuRange() { detail::GpuRanges::instance().unmark(start_); }
 
  private:

@@ -14,21 +14,22 @@ namespace verbsim {
 
 /// What a window lets a peer reach. It must lie within its region.
 struct Binding {
-  std::size_t offset = 0;
-  std::size_t length = 0;  ///< 0 unbinds a type 1 window.
-  Access access = Access::all;
-  std::uint64_t id = 0;
-  bool signalled = true;
-  bool fenced = false;
+  std::size_t offset = 0;       ///< From the start of the region.
+  std::size_t length = 0;       ///< 0 unbinds a type 1 window.
+  Access access = Access::all;  ///< What the peer may do there.
+  std::uint64_t id = 0;         ///< It comes back in the completion.
+  bool signalled = true;        ///< Whether success gives a completion.
+  bool fenced = false;          ///< Whether it waits for the reads and atomics before it.
 };
 
-/// Remote access that is given and taken back by work requests, with no system call.
-/// Type 1 serves every QP of its PD, and is simply bound again. Type 2 serves the QP that bound it,
-/// and must first be ended by Invalidate, or by the peer's SendInvalidate.
+/// Remote access that is given and taken back by work requests, with no system call. Type 1 serves
+/// every QP of its PD, and is simply bound again. Type 2 serves the QP that bound it, and must
+/// first be ended by Invalidate, or by the peer's SendInvalidate. One thread at a time may bind it.
 template <int Type>
   requires(Type == 1 || Type == 2)
 class MemoryWindow : public detail::Handle<ibv_mw> {
  public:
+  /// It starts unbound. Throws Error, also if the adapter lacks this type.
   explicit MemoryWindow(const ProtectionDomain& pd) : Handle(pd) {
     ibv_mw* mw = backend().alloc_mw(pd.native(), static_cast<ibv_mw_type>(Type));
     if (mw == nullptr)

@@ -10,6 +10,7 @@ namespace verbsim {
 /// group.
 class [[nodiscard]] GroupMembership : private detail::Handle<void> {
  public:
+  /// Attaches the QP. Throws Error.
   GroupMembership(const QueuePair<Ud>& qp, const MulticastGroup& group) : Handle(qp) {
     const auto gid = std::bit_cast<ibv_gid>(group.gid);
     if (const int code = backend().attach_mcast(qp.native(), &gid, group.lid))

@@ -20,18 +20,21 @@
 
 namespace verbsim {
 
+/// The sizes of a QP's queues. The adapter may round them up.
 struct QpCapacity {
-  std::uint32_t sends = 16;
-  std::uint32_t receives = 16;
-  std::uint32_t send_sges = 1;
-  std::uint32_t receive_sges = 1;
-  std::uint32_t inline_bytes = 0;
+  std::uint32_t sends = 16;        ///< Requests that may be outstanding in the send queue.
+  std::uint32_t receives = 16;     ///< The same for the receive queue. An SRQ replaces it.
+  std::uint32_t send_sges = 1;     ///< The most slices in one send request.
+  std::uint32_t receive_sges = 1;  ///< The most slices in one receive.
+  std::uint32_t inline_bytes = 0;  ///< The longest Inline data.
 
+  /// Compares every field.
   bool operator==(const QpCapacity&) const = default;
 };
 
+/// What may be chosen as a QP is made. The QP keeps the CQ and the SRQ alive.
 struct QpOptions {
-  QpCapacity capacity{};
+  QpCapacity capacity{};  ///< What to ask the adapter for.
   /// Where receives complete, if not with the sends.
   const CompletionQueue* receive_cq = nullptr;
   /// Receives then come from here, and are posted here.
@@ -97,14 +100,20 @@ inline void apply_modification(const Context& context, ibv_qp* qp, std::string_v
 
 }  // namespace detail
 
-/// A queue pair. It starts in RESET.
+/// A queue pair, which starts in RESET. Any threads may call its const methods at once, `post`
+/// among them. `modify`, `connect` and `activate` may run beside `post`, but not beside each other
+/// or `address`. They throw Error.
 template <detail::OneOf<Rc, Uc, Ud, XrcSend, XrcReceive> Transport>
 class QueuePair : public detail::Handle<ibv_qp> {
  public:
+  /// The attributes of the step from RESET to INIT.
   using Init = Transport::Init;
+  /// Those of the step from INIT to RTR.
   using ReadyToReceive = Transport::ReadyToReceive;
+  /// Those of the step from RTR to RTS.
   using ReadyToSend = Transport::ReadyToSend;
 
+  /// Its requests complete on `cq`. It keeps `pd` and `cq` alive. Throws Error.
   QueuePair(const ProtectionDomain& pd, const CompletionQueue& cq, const QpOptions& options = {})
     requires(!std::same_as<Transport, XrcReceive>)
       : Handle(pd), port_(options.port.value_or(context().port)) {
@@ -139,11 +148,14 @@ class QueuePair : public detail::Handle<ibv_qp> {
     choose_psn({});
   }
 
+  /// As completions and events name it.
   [[nodiscard]] std::uint32_t number() const { return native()->qp_num; }
+  /// The port and GID that it uses.
   [[nodiscard]] const Port& port() const { return port_; }
   /// What the adapter granted.
   [[nodiscard]] const QpCapacity& capacity() const { return capacity_; }
 
+  /// What the peer needs for its `connect` or AddressHandle.
   [[nodiscard]] QpAddress address() const {
     return {port_.gid, port_.lid,  static_cast<std::uint16_t>(port_.mtu),
             number(),  first_psn_, qkey_};
@@ -152,19 +164,26 @@ class QueuePair : public detail::Handle<ibv_qp> {
   /// Asks the adapter, since errors change the state without the program's doing.
   [[nodiscard]] ibv_qp_state state() const { return detail::query_state(context(), native()); }
 
+  /// From RESET to INIT, after which receives may be posted.
   void modify(const Init& step) {
     apply(detail::encode(step, port_));
     if constexpr (std::same_as<Transport, Ud>) qkey_ = step.qkey;
   }
+  /// From INIT to RTR.
   void modify(const ReadyToReceive& step) { apply(detail::encode(step, port_)); }
+  /// From RTR to RTS, after which sends may be posted.
   void modify(const ReadyToSend& step) { apply(detail::encode(step, port_)); }
+  /// From RTS to SQD.
   void modify(Drain step) {
     detail::Modification change{IBV_QPS_SQD, IBV_QP_EN_SQD_ASYNC_NOTIFY};
     change.attr.en_sqd_async_notify = step.notify ? 1 : 0;
     apply(change);
   }
+  /// From SQD or SQE to RTS.
   void modify(Resume /*step*/) { apply(detail::Modification{IBV_QPS_RTS}); }
+  /// To ERR, which flushes its requests.
   void modify(ToError /*step*/) { apply(detail::Modification{IBV_QPS_ERR}); }
+  /// To RESET, after which it can be connected again.
   void modify(ToReset /*step*/) { apply(detail::Modification{IBV_QPS_RESET}); }
 
   /// From RESET or INIT to RTS, with the default of every attribute not given.
@@ -173,18 +192,21 @@ class QueuePair : public detail::Handle<ibv_qp> {
   {
     reach_rts(ReadyToReceive{.peer = peer}, sending);
   }
+  /// Takes a UD QP from RESET or INIT to RTS.
   void activate()
     requires std::same_as<Transport, Ud>
   {
     reach_rts(ReadyToReceive{}, ReadyToSend{});
   }
 
-  /// Several requests go as one batch, with one doorbell.
+  /// Posts requests to the send queue, as one batch with one doorbell. It neither throws nor
+  /// allocates.
   template <detail::CarriedBy<Transport> First, detail::CarriedBy<Transport>... More>
   [[gnu::always_inline]] Posted post(const First& first, const More&... more) const {
     return detail::post_each(native(), first, more...);
   }
 
+  /// Posts receives in the same way.
   template <std::same_as<Receive>... More>
     requires detail::ReceivedBy<Receive, Transport>
   [[gnu::always_inline]] Posted post(const Receive& first, const More&... more) const {

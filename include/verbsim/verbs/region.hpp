@@ -18,19 +18,26 @@
 
 namespace verbsim {
 
+/// What may be done to a region's memory. Join them with `|`. Local reads are always allowed.
 enum class Access : unsigned {  // NOLINT(performance-enum-size): as wide as the flags of verbs.
-  none = 0,
+  none = 0,                     ///< Local reads only.
+  /// Receives, reads and atomics may put their results there.
   local_write = IBV_ACCESS_LOCAL_WRITE,
-  remote_read = IBV_ACCESS_REMOTE_READ,
+  remote_read = IBV_ACCESS_REMOTE_READ,  ///< A peer may read it.
   // Verbs refuses these two without local write, so they include it.
   remote_write = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_LOCAL_WRITE,
-  remote_atomic = IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_LOCAL_WRITE,
-  all = remote_read | remote_write | remote_atomic,
-  windows = IBV_ACCESS_MW_BIND,  ///< A MemoryWindow may be bound to it.
+  remote_atomic =
+      IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_LOCAL_WRITE,  ///< A peer may use atomics on it.
+  all = remote_read | remote_write | remote_atomic,       ///< Every local and remote access.
+  windows = IBV_ACCESS_MW_BIND,                           ///< A MemoryWindow may be bound to it.
   /// Its pages are not pinned, and do not count against RLIMIT_MEMLOCK.
   on_demand = IBV_ACCESS_ON_DEMAND,
+  /// The adapter may write its bytes in any order, so only a completion says that they are there.
+  /// An adapter that lacks this ignores it.
+  relaxed_ordering = IBV_ACCESS_RELAXED_ORDERING,
 };
 
+/// Both sets of permissions.
 constexpr Access operator|(Access left, Access right) {
   return static_cast<Access>(static_cast<unsigned>(left) | static_cast<unsigned>(right));
 }
@@ -42,7 +49,8 @@ struct RegionParents {
 };
 }  // namespace detail
 
-/// Registered memory. Its permissions are in its type, and decide which slices it gives.
+/// Registered memory. Its permissions are in its type, and decide which slices it gives. Any
+/// threads may call its const methods at once. The constructors and `reregister` throw Error.
 template <Access Allowed = Access::local_write>
 class Region : public detail::Handle<ibv_mr> {
   static constexpr auto flags = static_cast<unsigned>(Allowed);
@@ -71,7 +79,9 @@ class Region : public detail::Handle<ibv_mr> {
           nullptr);  // NOLINT(*-const-cast)
   }
 
+  /// In bytes.
   [[nodiscard]] std::size_t size() const { return native()->length; }
+  /// Its memory, for the program to read and write.
   [[nodiscard]] std::span<Byte> bytes() const& {
     return {static_cast<Byte*>(native()->addr), size()};
   }
@@ -83,8 +93,10 @@ class Region : public detail::Handle<ibv_mr> {
     return BasicSlice<Byte>{
         {address() + offset, static_cast<std::uint32_t>(length), native()->lkey}};
   }
+  /// All of it. Throws std::out_of_range if that is over 4 GiB.
   [[nodiscard]] BasicSlice<Byte> slice() const& { return slice(0, size()); }
 
+  /// What a peer needs to reach it. Only a region with remote access has this.
   [[nodiscard]] RemoteSlice remote() const&
     requires shared
   {
@@ -99,6 +111,7 @@ class Region : public detail::Handle<ibv_mr> {
            memory.size(), 0);  // NOLINT(*-const-cast)
     kept_->pages.reset();
   }
+  /// Moves it to another PD.
   void reregister(const ProtectionDomain& pd) {
     change(IBV_REREG_MR_CHANGE_PD, pd.native(), nullptr, 0, 0);
     kept_->pd = share(&pd);

@@ -16,8 +16,10 @@
 
 namespace verbsim {
 
+/// Receives for any number of QPs, which name it in QpOptions::srq. Any threads may use it at once.
 class SharedReceiveQueue : public detail::Handle<ibv_srq> {
  public:
+  /// For `depth` receives of up to `sges` slices each. Throws Error.
   SharedReceiveQueue(const ProtectionDomain& pd, std::uint32_t depth, std::uint32_t sges = 1)
       : Handle(pd) {
     ibv_srq_init_attr init{.srq_context = nullptr, .attr = {depth, sges, 0}};
@@ -52,10 +54,12 @@ class SharedReceiveQueue : public detail::Handle<ibv_srq> {
   /// At least what was asked for.
   [[nodiscard]] std::uint32_t depth() const { return depth_; }
 
+  /// Posts receives as one batch. It neither throws nor allocates.
   template <std::same_as<Receive>... More>
   Posted post(const Receive& first, const More&... more) const {
     return detail::post_each(native(), first, more...);
   }
+  /// The same, for a batch whose size is known only at run time.
   Posted post(std::span<const Receive> batch) const { return detail::post_all(native(), batch); }
 
   /// Asks for one SRQ_LIMIT_REACHED event when fewer than `limit` receives are left.

@@ -29,22 +29,28 @@ inline void check_bounds(std::uint64_t offset, std::uint64_t length, std::uint64
 template <class Byte>
 class BasicSlice {
  public:
+  /// An empty slice.
   BasicSlice() = default;
   /// For memory registered by other means. Nothing checks the key until the adapter does.
   explicit BasicSlice(const ibv_sge& native) : native_(native) {}
 
+  /// A Slice converts to a ConstSlice.
   template <class Other>
     requires(std::is_const_v<Byte> && !std::is_const_v<Other>)
   BasicSlice(BasicSlice<Other> other) : native_(other.native()) {}  // NOLINT(*-explicit-*)
 
+  /// In bytes.
   [[nodiscard]] std::uint32_t size() const { return native_.length; }
+  /// Its first byte.
   [[nodiscard]] Byte* data() const {
     return reinterpret_cast<Byte*>(native_.addr);  // NOLINT(performance-no-int-to-ptr)
   }
+  /// Its memory, for the program to use.
   [[nodiscard]] std::span<Byte> bytes() const { return {data(), size()}; }
+  /// Its address, length and lkey.
   [[nodiscard]] const ibv_sge& native() const { return native_; }
 
-  /// Throws std::out_of_range.
+  /// A part of it. Throws std::out_of_range.
   [[nodiscard]] BasicSlice slice(std::size_t offset, std::size_t length) const {
     detail::check_bounds(offset, length, size());
     return BasicSlice{{native_.addr + offset, static_cast<std::uint32_t>(length), native_.lkey}};
@@ -64,11 +70,12 @@ static_assert(sizeof(Slice) == sizeof(ibv_sge) && std::is_standard_layout_v<Slic
 
 /// Part of a peer's region. Plain data: send it over any channel.
 struct RemoteSlice {
-  std::uint64_t address = 0;
+  std::uint64_t address = 0;  ///< Of its first byte, as the peer's adapter knows it.
+  /// In bytes. Only `slice` checks it, and the adapter goes by the region.
   std::uint64_t size = 0;
-  std::uint32_t key = 0;
+  std::uint32_t key = 0;  ///< The rkey.
 
-  /// Throws std::out_of_range.
+  /// A part of it. Throws std::out_of_range.
   [[nodiscard]] RemoteSlice slice(std::uint64_t offset, std::uint64_t length) const {
     detail::check_bounds(offset, length, size);
     return {address + offset, length, key};

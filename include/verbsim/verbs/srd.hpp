@@ -30,6 +30,7 @@ inline void set_srd_address(ibv_qp_ex* qp, const SendExtension& to) {
 /// signalled, and the target of a read or write needs an AddressHandle for the sender.
 class SrdQueuePair : private detail::DriverQueuePair {
  public:
+  /// It keeps `pd` and `cq` alive. Throws Error, also if the adapter has no SRD.
   SrdQueuePair(const ProtectionDomain& pd, const CompletionQueue& cq, const QpOptions& options = {})
       : DriverQueuePair(pd, cq, options, {detail::Transport::srd, 0, detail::create_srd_qp}) {}
 

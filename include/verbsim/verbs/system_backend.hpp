@@ -9,6 +9,9 @@
 #include <cerrno>
 #include <chrono>
 #include <memory>
+#include <mutex>
+#include <span>
+#include <utility>
 #include <vector>
 #include <verbsim/core/backend.hpp>
 #include <verbsim/core/detail/below_seam.hpp>
@@ -21,11 +24,16 @@ namespace detail {
 class SystemBackend : public Backend {
  public:
   std::vector<ibv_device*> devices() override {
+    // An adapter that has been reset comes back as another device.
+    const std::scoped_lock lock{lists_mutex_};
+    List list{call_library(ibv_get_device_list, nullptr),
+              [](ibv_device** old) { call_library(ibv_free_device_list, old); }};
     std::vector<ibv_device*> found;
-    for (ibv_device** entry = list_.get(); entry != nullptr && *entry != nullptr; ++entry) {
+    for (ibv_device** entry = list.get(); entry != nullptr && *entry != nullptr; ++entry) {
       found.push_back(*entry);
     }
-    return found;
+    if (found != latest_) lists_.push_back(std::move(list));
+    return latest_ = found;
   }
   ibv_context* open_device(ibv_device* device) override {
     return call_library(ibv_open_device, device);
@@ -187,6 +195,10 @@ class SystemBackend : public Backend {
     return readable(what, {});
   }
 
+  void wait_for_any(std::span<Watched> sources, Duration deadline) override {
+    poll_sources(sources, deadline - now());
+  }
+
   Memlock memlock() override { return process_memlock(); }
 
   const Profile* profile(ibv_context* context) override {
@@ -200,16 +212,18 @@ class SystemBackend : public Backend {
                                  {what.channel != nullptr ? what.channel->fd : -1, POLLIN, 0},
                                  {what.file, POLLIN, 0}}};
     const timespec limit = to_timespec(timeout);
-    ppoll(files.data(), files.size(), &limit, nullptr);
+    call_library(ppoll, files.data(), files.size(), &limit, nullptr);
     return {.event = files[0].revents != 0,
             .channel = files[1].revents != 0,
             .file = files[2].revents != 0};
   }
 
  private:
-  std::unique_ptr<ibv_device*, void (*)(ibv_device**)> list_{
-      call_library(ibv_get_device_list, nullptr),
-      [](ibv_device** list) { call_library(ibv_free_device_list, list); }};
+  using List = std::unique_ptr<ibv_device*, void (*)(ibv_device**)>;
+
+  std::mutex lists_mutex_;
+  std::vector<List> lists_;  // They keep every device alive that a caller has been given.
+  std::vector<ibv_device*> latest_;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 

@@ -8,8 +8,9 @@
 
 namespace verbsim {
 
+/// A completion, and when it happened.
 struct TimedCompletion {
-  Completion completion;
+  Completion completion;  ///< As `poll` would have given it.
   /// By the adapter's clock, whose rate is `hca_core_clock` in `Device::extended_limits()`.
   std::uint64_t ticks = 0;
 };
@@ -17,12 +18,14 @@ struct TimedCompletion {
 /// A CQ that can also say when each request completed.
 class TimedCompletionQueue : public CompletionQueue {
  public:
+  /// It takes what CompletionQueue does. Throws Error, also if the adapter has no timestamps.
   TimedCompletionQueue(const Device& device, int entries,
-                       const CompletionChannel* channel = nullptr)
+                       const CompletionChannel* channel = nullptr, int vector = 0)
       : CompletionQueue(device) {
     ibv_cq_init_attr_ex init{};
     init.cqe = static_cast<std::uint32_t>(entries);
     init.channel = channel != nullptr ? channel->native() : nullptr;
+    init.comp_vector = static_cast<std::uint32_t>(vector);
     // mlx4 puts the timestamp where the sender's LID and SL would be.
     init.wc_flags = IBV_WC_EX_WITH_BYTE_LEN | IBV_WC_EX_WITH_IMM | IBV_WC_EX_WITH_QP_NUM |
                     IBV_WC_EX_WITH_SRC_QP | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP;

@@ -21,66 +21,81 @@ struct Retries {
 
 /// Reliable connection.
 struct Rc {
-  static constexpr ibv_qp_type type = IBV_QPT_RC;
+  static constexpr ibv_qp_type type = IBV_QPT_RC;  ///< As verbs names it.
 
+  /// For the step from RESET to INIT.
   struct Init {
-    Access remote_access = Access::all;
-    std::uint16_t partition = 0;  ///< An index into the P_Key table.
+    Access remote_access = Access::all;  ///< What the peer may do through this QP.
+    std::uint16_t partition = 0;         ///< An index into the P_Key table.
   };
+  /// For the step from INIT to RTR.
   struct ReadyToReceive {
-    QpAddress peer;
-    std::uint32_t path_mtu = 0;  ///< In bytes; 0 takes the smaller of the two ports' MTUs.
-    std::uint8_t inbound_reads = 4;
-    std::uint8_t rnr_timer = 12;  ///< The code of the delay asked of senders; 12 is 0.64 ms.
+    QpAddress peer;                  ///< From the peer's QueuePair::address.
+    std::uint32_t path_mtu = 0;      ///< In bytes; 0 takes the smaller of the two ports' MTUs.
+    std::uint8_t inbound_reads = 4;  ///< The peer's reads and atomics that may be in flight.
+    std::uint8_t rnr_timer = 12;     ///< The code of the delay asked of senders; 12 is 0.64 ms.
   };
+  /// For the step from RTR to RTS.
   struct ReadyToSend {
-    Retries retries{};
-    std::uint8_t outbound_reads = 4;
+    Retries retries{};                ///< How long a request is tried.
+    std::uint8_t outbound_reads = 4;  ///< At most the peer's `inbound_reads`.
   };
 };
 
 /// Unreliable connection.
 struct Uc {
-  static constexpr ibv_qp_type type = IBV_QPT_UC;
+  static constexpr ibv_qp_type type = IBV_QPT_UC;  ///< As verbs names it.
 
+  /// For the step from RESET to INIT.
   struct Init {
-    Access remote_access = Access::remote_write;
-    std::uint16_t partition = 0;
+    Access remote_access = Access::remote_write;  ///< What the peer may do through this QP.
+    std::uint16_t partition = 0;                  ///< An index into the P_Key table.
   };
+  /// For the step from INIT to RTR.
   struct ReadyToReceive {
-    QpAddress peer;
-    std::uint32_t path_mtu = 0;
+    QpAddress peer;              ///< From the peer's QueuePair::address.
+    std::uint32_t path_mtu = 0;  ///< In bytes; 0 takes the smaller of the two ports' MTUs.
   };
+  /// The step from RTR to RTS has no attributes.
   struct ReadyToSend {};
 };
 
 /// Unreliable datagram.
 struct Ud {
-  static constexpr ibv_qp_type type = IBV_QPT_UD;
+  static constexpr ibv_qp_type type = IBV_QPT_UD;  ///< As verbs names it.
 
+  /// For the step from RESET to INIT.
   struct Init {
-    std::uint32_t qkey = 0x11111111;
-    std::uint16_t partition = 0;
+    std::uint32_t qkey = 0x11111111;  ///< Datagrams with another Q_Key are dropped.
+    std::uint16_t partition = 0;      ///< An index into the P_Key table.
   };
+  /// The step from INIT to RTR has no attributes.
   struct ReadyToReceive {};
+  /// Nor has the step from RTR to RTS.
   struct ReadyToSend {};
 };
 
 /// The sending end of an extended reliable connection.
 struct XrcSend {
-  static constexpr ibv_qp_type type = IBV_QPT_XRC_SEND;
+  static constexpr ibv_qp_type type = IBV_QPT_XRC_SEND;  ///< As verbs names it.
+  /// For the step from RESET to INIT.
   struct Init {
-    std::uint16_t partition = 0;
+    std::uint16_t partition = 0;  ///< An index into the P_Key table.
   };
+  /// For the step from INIT to RTR.
   using ReadyToReceive = Uc::ReadyToReceive;
+  /// For the step from RTR to RTS.
   using ReadyToSend = Rc::ReadyToSend;
 };
 
 /// Its receiving end, which has no queues of its own.
 struct XrcReceive {
-  static constexpr ibv_qp_type type = IBV_QPT_XRC_RECV;
+  static constexpr ibv_qp_type type = IBV_QPT_XRC_RECV;  ///< As verbs names it.
+  /// For the step from RESET to INIT.
   using Init = Rc::Init;
+  /// For the step from INIT to RTR.
   using ReadyToReceive = Rc::ReadyToReceive;
+  /// The step from RTR to RTS has no attributes.
   struct ReadyToSend {};
 };
 

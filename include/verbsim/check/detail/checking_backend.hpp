@@ -38,6 +38,11 @@ class CheckingBackend final : public ForwardingBackend {
   /// Whether another thread could yet acknowledge an event.
   std::function<bool()> has_other_threads = [] { return false; };
 
+  /// For a device that keeps the memory of destroyed objects.
+  void watch_for_late_calls() { inventory_.sees_late_calls = true; }
+
+  void note_threads_ended() { inventory_.forget_uses(); }
+
   /// Some region has lost pages in this range.
   void note_unmapped(std::uint64_t start, std::uint64_t end) {
     const Lock lock{*mutex_};
@@ -63,6 +68,11 @@ class CheckingBackend final : public ForwardingBackend {
   }
   int close_device(ibv_context* context) override {
     const Lock lock{*mutex_};
+    if (inventory_.is_in_use(context)) {
+      inventory_.report({Misuse::destroyed_in_use,
+                         fmt::format("{} was closed while another thread waited for its events. {}",
+                                     std::data(context->device->name), Inventory::stop_first)});
+    }
     regions(context).check_losses();
     requests(context).conclude();
     inventory_.report_leaks(context, "its device was closed");
@@ -226,6 +236,7 @@ class CheckingBackend final : public ForwardingBackend {
   }
   int modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int mask) override {
     const Lock lock{*mutex_};
+    inventory_.is_late(qp, "ibv_modify_qp");
     const int code = inner().modify_qp(qp, attr, mask);
     if (code != 0) return code;
     requests(qp->context).modified(qp->qp_num, *attr, mask);
@@ -249,6 +260,7 @@ class CheckingBackend final : public ForwardingBackend {
   }
 
   int get_cq_event(ibv_comp_channel* channel, ibv_cq** cq, void** cq_context) override {
+    if (inventory_.sees_late_calls) inventory_.is_late(channel, "ibv_get_cq_event");
     if (const int code = inner().get_cq_event(channel, cq, cq_context)) return code;
     const Lock lock{*mutex_};
     owed_.read(*cq);
@@ -256,6 +268,7 @@ class CheckingBackend final : public ForwardingBackend {
   }
   void ack_cq_events(ibv_cq* cq, unsigned count) override {
     const Lock lock{*mutex_};
+    inventory_.is_late(cq, "ibv_ack_cq_events");
     owed_.acknowledged(cq, count);
     inner().ack_cq_events(cq, count);
   }
@@ -269,6 +282,14 @@ class CheckingBackend final : public ForwardingBackend {
     const Lock lock{*mutex_};
     owed_.acknowledged(*event);
     inner().ack_async_event(event);
+  }
+
+  Readable wait(const WaitFor& what, Duration deadline) override {
+    if (inventory_.sees_late_calls) inventory_.is_late(what.channel, "a wait");
+    const Inventory::Use events{inventory_, *mutex_, what.event};
+    const Inventory::Use channel{inventory_, *mutex_, what.channel};
+    const Inventory::Use cq{inventory_, *mutex_, what.completion};
+    return inner().wait(what, deadline);
   }
 
  private:

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cerrno>
 #include <cstddef>
 #include <functional>
 #include <mutex>
@@ -28,6 +29,7 @@ class ContextWatch {
         requests(inventory, regions, [&backend](ibv_qp* qp) { return is_live(backend, qp); }),
         read_depths(inventory, backend),
         refusals(inventory),
+        inventory_(inventory),
         context_(context),
         device_(context->ops),
         mutex_(mutex) {
@@ -71,6 +73,10 @@ class ContextWatch {
   template <auto Operation, class Queue, class Wr>
   static int post(Queue* queue, Wr* list, Wr** bad) {
     ContextWatch& self = of(queue->context);
+    if (self.inventory_.sees_late_calls && self.inventory_.is_late(queue, "a post")) {
+      if (bad != nullptr) *bad = list;
+      return EINVAL;
+    }
     return self.watch(queue, list, [&]() -> std::pair<int, const Wr*> {
       const int code = (self.device_.*Operation)(queue, list, bad);
       const bool whole =
@@ -108,9 +114,14 @@ class ContextWatch {
 
   static int poll(ibv_cq* cq, int wanted, ibv_wc* into) {
     ContextWatch& self = of(cq->context);
+    Inventory& inventory = self.inventory_;
+    if (inventory.sees_late_calls) inventory.is_late(cq, "ibv_poll_cq");
+    const Inventory::Use use{inventory, self.mutex_, cq};
     const int count = self.device_.poll_cq(cq, wanted, into);
-    if (count < 0 || (count == 0 && !self.refusals.is_watching())) return count;
-    const Lock lock{self.mutex_};
+    if (count < 0) return count;
+    const Lock lock{use.mutex()};
+    // Another thread may have destroyed the CQ meanwhile, or closed its context.
+    if (count == 0 && (inventory.serial_of(cq) == 0 || !self.refusals.is_watching())) return 0;
     for (const ibv_wc& wc : std::span{into, static_cast<std::size_t>(count)}) {
       self.requests.polled(cq, wc);
       self.read_depths.polled(wc);
@@ -119,6 +130,7 @@ class ContextWatch {
     return count;
   }
 
+  Inventory& inventory_;
   ibv_context* context_;
   ibv_context_ops device_;
   ThreadGuard& mutex_;

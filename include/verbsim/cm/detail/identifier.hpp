@@ -60,6 +60,20 @@ class Identifier {
     return {*context_->backend, *manager_, id_, qp};
   }
 
+  [[nodiscard]] Duration now() const { return context_->backend->now(); }
+
+  static WaitSource wait_source(const std::shared_ptr<Identifier>& own) {
+    return {own,
+            own->context_->backend.get(),
+            {.fd = own->channel_->fd, .cm = own->channel_},
+            &own->deadline};
+  }
+
+  /// When the step that is under way times out.
+  Duration deadline = forever;
+  /// Whether its calls may sleep through the delay of an injected failure.
+  bool blocks = true;
+
   static sockaddr_storage native(const SocketAddress& address) {
     const IpAddress parsed = IpAddress::parse(address.ip, address.port);
     if (parsed.family == AF_UNSPEC) {
@@ -85,8 +99,7 @@ class Identifier {
   /// Calls one of the manager's methods on this id, unless a rule answers for it.
   template <class Method, class... Arguments>
   void ask(const char* call, Method method, Arguments... arguments) const {
-    check_rules(call);
-    check(call, (manager_.get()->*method)(id_, arguments...));
+    if (!check_rules(call)) check(call, (manager_.get()->*method)(id_, arguments...));
   }
 
   /// rdma_cm chooses the device by the address, and it must be the one that the QP is on.
@@ -110,12 +123,11 @@ class Identifier {
 
   [[nodiscard]] std::optional<CmEvent> next_event(Duration timeout) const {
     Backend& backend = *context_->backend;
-    const Duration deadline = later_by(backend.now(), timeout);
+    const Duration until = later_by(backend.now(), timeout);
     CmEvent event;
     int code = take_event(event);
-    for (bool waited = false; code == EAGAIN && (!waited || backend.now() < deadline);
-         waited = true) {
-      manager_->wait(channel_, deadline);
+    for (bool waited = false; code == EAGAIN && (!waited || backend.now() < until); waited = true) {
+      manager_->wait(channel_, until);
       code = take_event(event);
     }
     if (code == EAGAIN) return std::nullopt;
@@ -123,22 +135,31 @@ class Identifier {
     return event;
   }
 
-  /// Any other event is `call`'s failure.
-  CmEvent expect(const char* call, rdma_cm_event_type wanted, Duration timeout) const {
-    const auto event = next_event(timeout);
+  /// Any other event, or none for `timeout`, is `call`'s failure.
+  CmEvent expected(const char* call, rdma_cm_event_type wanted, const std::optional<CmEvent>& event,
+                   Duration timeout) const {
     if (!event)
       throw Error{failure(call, ETIMEDOUT, "nothing came of it for " + duration_text(timeout))};
     if (event->native.event != wanted) throw unwanted(call, *event);
     return *event;
   }
 
-  /// Resolves the address and the route, from that port.
-  void reach(const SocketAddress& peer, const Port& port, const ConnectOptions& options) {
+  CmEvent expect(const char* call, rdma_cm_event_type wanted, Duration timeout) const {
+    return expected(call, wanted, next_event(timeout), timeout);
+  }
+
+  void drop_events() const {
+    for (CmEvent event; take_event(event) == 0;) {
+    }
+  }
+
+  /// From that port. An event follows.
+  void resolve_address(const SocketAddress& peer, const Port& port) {
     concerns(peer);
     sockaddr_storage destination = native(peer);
     const IpAddress own = source_for(port, IpAddress::parse(peer.ip, peer.port));
     sockaddr_storage source = own.native();
-    check_rules("rdma_resolve_addr");
+    if (check_rules("rdma_resolve_addr")) return;
     const int code = manager_->resolve_address(
         id_, own.family != AF_UNSPEC ? reinterpret_cast<sockaddr*>(&source) : nullptr,
         reinterpret_cast<sockaddr*>(&destination), resolving_ms);
@@ -150,9 +171,18 @@ class Identifier {
                             {}};
     }
     check("rdma_resolve_addr", code);
-    expect("rdma_resolve_addr", RDMA_CM_EVENT_ADDR_RESOLVED, options.timeout);
+  }
+
+  void resolve_route(const Port& port) const {
     check_port("rdma_resolve_addr", port);
     ask("rdma_resolve_route", &ConnectionManager::resolve_route, resolving_ms);
+  }
+
+  /// Both of those, with their events.
+  void reach(const SocketAddress& peer, const Port& port, const ConnectOptions& options) {
+    resolve_address(peer, port);
+    expect("rdma_resolve_addr", RDMA_CM_EVENT_ADDR_RESOLVED, options.timeout);
+    resolve_route(port);
     expect("rdma_resolve_route", RDMA_CM_EVENT_ROUTE_RESOLVED, options.timeout);
   }
 
@@ -220,12 +250,17 @@ class Identifier {
             got.event, got.status, private_data(event)};
   }
 
-  void check_rules(const char* call) const {
+  /// True if an injected event will come in place of the call's own.
+  bool check_rules(const char* call) const {
     CallHooks* points = context_->backend->call_hooks();
-    if (points == nullptr) return;
+    if (points == nullptr) return false;
     check(call, points->refusal(call));
     const auto injected_failure = points->cm_failure(call, std::chrono::milliseconds{resolving_ms});
-    if (!injected_failure) return;
+    if (!injected_failure) return false;
+    if (!blocks && context_->backend->connection_manager() != nullptr) {
+      manager_->fail(id_, *injected_failure);
+      return true;
+    }
     context_->backend->sleep_for(injected_failure->delay);
     throw unwanted(call, {{id_,
                            nullptr,

@@ -23,9 +23,10 @@ class SimulatedManager final : public ConnectionManager {
   SimulatedManager(SimulatedBackend& backend, Handshake& handshake)
       : backend_(backend), handshake_(handshake) {}
 
-  /// As at a process's exit.
+  /// As at a process's exit. Whatever still holds an id or a channel may only destroy it.
   void close_all() {
     while (!channels_.empty()) destroy_channel(&channels_.front());
+    closed_ = true;
   }
 
   int create_channel(rdma_event_channel** channel) override {
@@ -37,6 +38,7 @@ class SimulatedManager final : public ConnectionManager {
   }
 
   void destroy_channel(rdma_event_channel* channel) override {
+    if (closed_) return;
     const Turn turn{backend_};
     handshake_.destroy_all(channel);
     as<CmChannel>(channel).signal.destroy();
@@ -71,6 +73,7 @@ class SimulatedManager final : public ConnectionManager {
   }
 
   void destroy_id(rdma_cm_id* id) override {
+    if (closed_) return;
     const Turn turn{backend_};
     rdma_event_channel* channel = id->channel;
     handshake_.destroy(as<CmId>(id));
@@ -184,6 +187,7 @@ class SimulatedManager final : public ConnectionManager {
   SimulatedBackend& backend_;
   Handshake& handshake_;
   std::list<CmChannel> channels_;
+  bool closed_ = false;
 };
 
 }  // namespace verbsim::detail::sim

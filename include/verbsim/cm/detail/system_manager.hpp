@@ -31,7 +31,7 @@ class SystemManager final : public ConnectionManager {
   int take_event(rdma_event_channel* channel, CmEvent& event) override {
     pollfd file{channel->fd, POLLIN, 0};
     const timespec at_once{};
-    if (ppoll(&file, 1, &at_once, nullptr) <= 0) return EAGAIN;
+    if (call_library(ppoll, &file, nfds_t{1}, &at_once, nullptr) <= 0) return EAGAIN;
     rdma_cm_event* taken = nullptr;
     if (const int code = call(rdma_get_cm_event, channel, &taken)) return code;
     event = {*taken};

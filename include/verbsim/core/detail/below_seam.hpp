@@ -4,6 +4,7 @@ namespace verbsim::detail {
 
 /// Marks a call that is meant for the real library. Where verbsim defines the `ibv_*` and `rdma_*`
 /// symbols itself, they pass such a call on, and with it all that the library calls in turn.
+/// Nor does verbsim::threads schedule the locks and waits of such a call.
 class BelowSeam {
  public:
   BelowSeam() { ++depth; }

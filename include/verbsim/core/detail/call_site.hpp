@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <utility>
 
 namespace verbsim::detail {
 
@@ -22,6 +23,7 @@ class CallSite {
 
   /// Null outside any C call.
   static const void* now() { return latest; }
+  static void swap_with(const void*& other) { std::swap(latest, other); }
 
   /// Stands for what rdma_cm makes for itself, and keeps until the process ends.
   static constexpr char rdma_cm = 0;

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <shared_mutex>
 #include <unordered_map>
+#include <verbsim/core/detail/below_seam.hpp>
 
 namespace verbsim::detail {
 
@@ -16,12 +17,14 @@ template <class Value>
 class ContextTable {
  public:
   static void set(const ibv_context* context, Value value) {
+    const BelowSeam unscheduled;
     const std::unique_lock lock{shared().mutex};
     shared().values[context] = value;
     ++changes;
   }
 
   static void erase(const ibv_context* context) {
+    const BelowSeam unscheduled;
     const std::unique_lock lock{shared().mutex};
     shared().values.erase(context);
     ++changes;
@@ -31,6 +34,7 @@ class ContextTable {
   static Value find(const ibv_context* context) {
     thread_local Latest latest;
     if (latest.context == context && latest.changes == changes) return latest.value;
+    const BelowSeam unscheduled;
     const std::shared_lock lock{shared().mutex};
     const auto found = shared().values.find(context);
     latest = {context, changes, found != shared().values.end() ? found->second : Value{}};

@@ -148,6 +148,9 @@ class ForwardingBackend : public Backend {
   Readable wait(const WaitFor& what, Duration deadline) override {
     return inner_->wait(what, deadline);
   }
+  void wait_for_any(std::span<Watched> sources, Duration deadline) override {
+    inner_->wait_for_any(sources, deadline);
+  }
   void wake() override { inner_->wake(); }
   void yield() override { inner_->yield(); }
   Memlock memlock() override { return inner_->memlock(); }

@@ -4,6 +4,7 @@
 #include <iterator>
 #include <map>
 #include <mutex>
+#include <verbsim/core/detail/below_seam.hpp>
 
 namespace verbsim::detail {
 
@@ -21,6 +22,7 @@ class GpuRanges {
 
   /// False if the range is empty, wraps around or overlaps one that is marked.
   bool mark(std::uint64_t start, std::uint64_t length) {
+    const BelowSeam unscheduled;
     const std::scoped_lock lock{mutex_};
     if (start + length <= start || touches(start, length)) return false;
     ends_.emplace(start, start + length);
@@ -29,11 +31,13 @@ class GpuRanges {
 
   /// False if no range starts there.
   bool unmark(std::uint64_t start) {
+    const BelowSeam unscheduled;
     const std::scoped_lock lock{mutex_};
     return ends_.erase(start) != 0;
   }
 
   bool overlap(std::uint64_t start, std::uint64_t length) {
+    const BelowSeam unscheduled;
     const std::scoped_lock lock{mutex_};
     return touches(start, length);
   }

@@ -4,7 +4,9 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <verbsim/core/detail/driver_qp.hpp>
+#include <verbsim/core/detail/watched.hpp>
 #include <verbsim/core/fault_points.hpp>
 
 namespace verbsim::detail {
@@ -29,6 +31,8 @@ class LayerHooks : public FaultPoints {
   /// The `max_dest_rd_atomic` of the QP's peer. Only the simulator knows, once the peer has
   /// answered.
   virtual std::optional<std::uint8_t> peers_read_depth(ibv_qp* /*qp*/) { return std::nullopt; }
+  /// Marks the sources that are ready, and waits until `deadline` if none is. It may return early.
+  virtual void wait_for_any(std::span<Watched> sources, Duration deadline) = 0;
   /// Ends the present or next wait for a completion, for news that comes by another route.
   virtual void wake() {}
   /// A poll found nothing. Backends whose processes take turns let another one run.

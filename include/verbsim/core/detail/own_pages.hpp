@@ -1,5 +1,7 @@
 #pragma once
 
+#include <utility>
+
 namespace verbsim::detail {
 
 /// Marks the registration of pages that stay mapped for as long as their region lives. The misuse
@@ -12,6 +14,7 @@ class OwnPages {
   ~OwnPages() { marked = false; }
 
   static bool now() { return marked; }
+  static void swap_with(bool& other) { std::swap(marked, other); }
 
  private:
   static inline thread_local bool marked = false;

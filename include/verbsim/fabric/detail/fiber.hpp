@@ -6,7 +6,10 @@
 #include <cstddef>
 #include <functional>
 #include <utility>
+#include <verbsim/core/detail/call_site.hpp>
+#include <verbsim/core/detail/own_pages.hpp>
 #include <verbsim/fabric/detail/continuation.hpp>
+#include <verbsim/fabric/detail/resumable.hpp>
 #include <verbsim/fabric/detail/stack.hpp>
 
 // Weak, so that they are null unless their sanitizer is in the program.
@@ -24,8 +27,8 @@ extern "C" {
 
 namespace verbsim::detail {
 
-/// A function on a stack of its own, which runs only between `resume` and its next `suspend`.
-class Fiber {
+/// A function on a stack of its own.
+class Fiber final : public Resumable {
  public:
   /// `body` must not throw.
   explicit Fiber(std::function<void()> body) : body_(std::move(body)) {
@@ -33,7 +36,7 @@ class Fiber {
   }
   Fiber(const Fiber&) = delete;
   Fiber& operator=(const Fiber&) = delete;
-  ~Fiber() {
+  ~Fiber() override {
     if (own_thread_ != nullptr) __tsan_destroy_fiber(own_thread_);
     // Frames that never returned would leave their red zones to the memory's next owner.
     const auto in_use = stack_.bytes().last(finished_ ? FiberStack::guard_size : FiberStack::size);
@@ -41,9 +44,9 @@ class Fiber {
       __asan_unpoison_memory_region(in_use.data(), in_use.size());
   }
 
-  [[nodiscard]] bool finished() const { return finished_; }
+  [[nodiscard]] bool finished() const override { return finished_; }
 
-  void resume() {
+  void resume() override {
     resuming = this;
     swap_thread_state();
     void* fake_stack = nullptr;
@@ -57,7 +60,7 @@ class Fiber {
     swap_thread_state();
   }
 
-  void suspend() {
+  void suspend() override {
     void* fake_stack = nullptr;
     leave(finished_ ? nullptr : &fake_stack, outside_stack_, outside_size_);
     if (own_thread_ != nullptr) __tsan_switch_to_fiber(outside_thread_, 0);
@@ -80,10 +83,12 @@ class Fiber {
     self.suspend();
   }
 
-  /// Fibers may wait inside catch blocks, so each needs its own exceptions, and its own errno.
+  /// Fibers may wait inside catch blocks, and inside verbs calls, so each needs its own of these.
   void swap_thread_state() {
     std::swap(exceptions_, *reinterpret_cast<ExceptionState*>(abi::__cxa_get_globals()));
     std::swap(errno_, errno);
+    CallSite::swap_with(call_site_);
+    OwnPages::swap_with(own_pages_);
   }
 
   static void leave(void** fake_stack, const void* to, std::size_t size) {
@@ -109,6 +114,8 @@ class Fiber {
   void* outside_thread_ = nullptr;
   ExceptionState exceptions_;
   int errno_ = 0;
+  const void* call_site_ = nullptr;
+  bool own_pages_ = false;
   bool finished_ = false;
 };
 

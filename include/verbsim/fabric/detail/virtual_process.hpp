@@ -1,8 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <span>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -59,6 +61,23 @@ class VirtualProcess final : public sim::SimulatedBackend {
     return readable(what);
   }
 
+  void wait_for_any(std::span<Watched> sources, Duration deadline) override {
+    if (mark_ready(sources)) return;
+    if (deadline <= now()) {
+      yield();
+    } else {
+      const Waiting waiting{*this, nullptr};
+      scheduler_.block(deadline, "a source of its WaitSet");
+    }
+    mark_ready(sources);
+  }
+
+  /// For a process whose code has been cut off, and may never destroy what it made.
+  void release_descriptors() {
+    manager_.close_all();
+    close_signals();
+  }
+
   void wake() override {
     woken_ = true;
     notify();
@@ -77,22 +96,30 @@ class VirtualProcess final : public sim::SimulatedBackend {
   /// Lists the running actor as a waiter. With no condition, any notice wakes it.
   struct Waiting {
     Waiting(VirtualProcess& owner, const WaitFor* condition)
-        : process(owner), actor(owner.scheduler_.current()), what(condition) {
-      process.waiters_.push_back(this);
+        : process(owner), actor(&owner.scheduler_.current()) {
+      owner.scheduler_.check_thread();
+      process.waiters_.emplace_back(actor, condition);
     }
     Waiting(const Waiting&) = delete;
     Waiting& operator=(const Waiting&) = delete;
-    ~Waiting() { std::erase(process.waiters_, this); }
+    ~Waiting() {
+      std::erase_if(process.waiters_, [this](const Waiter& one) { return one.first == actor; });
+    }
 
     VirtualProcess& process;
-    Scheduler::Actor& actor;
-    const WaitFor* what;
+    Actor* actor;
   };
+  // By value, as a thread that is ended leaves its entry behind.
+  using Waiter = std::pair<Actor*, const WaitFor*>;
 
-  sim::Adapter& enter() override { return network_->node(host_).adapter; }
+  sim::Adapter& enter() override {
+    scheduler_.check_thread();
+    return network_->node(host_).adapter;
+  }
   void leave() override { network_->watch_timers(host_); }
 
   int poll(sim::Cq& cq, int wanted, ibv_wc* into) override {
+    scheduler_.check_thread();
     if (cq.entries.empty()) yield();
     return sim::poll(cq, wanted, into);
   }
@@ -111,11 +138,21 @@ class VirtualProcess final : public sim::SimulatedBackend {
   [[gnu::noinline]] void wake_waiters() {
     // Completions that come close together are then handled in one turn.
     constexpr Duration wake_latency{1000};
-    for (const Waiting* waiting : waiters_) {
-      if (waiting->what == nullptr || satisfied(*waiting->what)) {
-        scheduler_.wake(waiting->actor, now() + wake_latency);
-      }
+    for (const auto& [actor, what] : waiters_) {
+      if (!actor->cancelled && (what == nullptr || satisfied(*what)))
+        scheduler_.wake(*actor, now() + wake_latency);
     }
+  }
+
+  void signalled() override { scheduler_.descriptors_changed(); }
+
+  static bool mark_ready(std::span<Watched> sources) {
+    for (Watched& source : sources) {
+      const Readable found = readable({.event = source.event, .channel = source.channel});
+      source.ready = found.event || found.channel ||
+                     (source.cm != nullptr && !sim::as<sim::CmChannel>(source.cm).events.empty());
+    }
+    return std::ranges::any_of(sources, &Watched::ready);
   }
 
   [[nodiscard]] bool satisfied(const WaitFor& what) const {
@@ -135,7 +172,7 @@ class VirtualProcess final : public sim::SimulatedBackend {
   Scheduler& scheduler_;
   int host_;
   sim::SimulatedManager manager_;
-  std::vector<const Waiting*> waiters_;
+  std::vector<Waiter> waiters_;
   std::uint64_t empty_polls_ = 0;
   Duration idle_since_{};
   bool woken_ = false;

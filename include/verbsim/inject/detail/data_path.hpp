@@ -3,6 +3,7 @@
 #include <infiniband/verbs.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <cstddef>
 #include <cstdint>
 #include <mutex>
@@ -13,6 +14,7 @@
 #include <verbsim/core/detail/context_table.hpp>
 #include <verbsim/core/detail/extended_posting.hpp>
 #include <verbsim/core/detail/fast_paths.hpp>
+#include <verbsim/core/detail/preemption.hpp>
 #include <verbsim/core/detail/ring_access.hpp>
 #include <verbsim/inject/detail/injection.hpp>
 #include <verbsim/inject/detail/one_at_a_time.hpp>
@@ -44,14 +46,23 @@ class DataPath {
   /// threads when a rule comes, so there it stands in from the start.
   void follow_rules() {
     if (intercepting_) return;
-    if (caller_.device.is_emulation() || !uses_fast_paths || has_work()) intercept();
+    if (caller_.device.is_emulation() || !uses_fast_paths || Preemption::hook != nullptr ||
+        has_work()) {
+      intercept();
+    }
   }
 
  private:
   using Lock = std::scoped_lock<ThreadGuard>;
 
-  static DataPath& of(const ibv_context* context) {
-    return *ContextTable<DataPath*>::find(context);
+  /// Another thread may run before and after the call, and may even close the context.
+  template <class Call>
+  static int with_path(const ibv_context* context, int if_closed, Call call) {
+    Preemption::point();
+    const DataPath* path = ContextTable<DataPath*>::find(context);
+    const int result = path != nullptr ? call(*path) : if_closed;
+    Preemption::point();
+    return result;
   }
 
   [[nodiscard]] bool has_work() const {
@@ -67,23 +78,28 @@ class DataPath {
     ContextTable<DataPath*>::set(context_, this);
     ibv_context_ops& ops = *ops_;
     ops.post_recv = [](ibv_qp* qp, ibv_recv_wr* list, ibv_recv_wr** bad) {
-      const DataPath& path = of(qp->context);
-      return path.post_receives(qp, qp->qp_num, path.device_.post_recv, list, bad);
+      return with_path(qp->context, EBADF, [&](const DataPath& path) {
+        return path.post_receives(qp, qp->qp_num, path.device_.post_recv, list, bad);
+      });
     };
     ops.post_srq_recv = [](ibv_srq* srq, ibv_recv_wr* list, ibv_recv_wr** bad) {
-      const DataPath& path = of(srq->context);
-      return path.post_receives(srq, 0, path.device_.post_srq_recv, list, bad);
+      return with_path(srq->context, EBADF, [&](const DataPath& path) {
+        return path.post_receives(srq, 0, path.device_.post_srq_recv, list, bad);
+      });
     };
     ops.poll_cq = [](ibv_cq* cq, int wanted, ibv_wc* into) {
-      return of(cq->context).poll(cq, wanted, into);
+      return with_path(cq->context, -EBADF,
+                       [&](const DataPath& path) { return path.poll(cq, wanted, into); });
     };
     ops.post_send = [](ibv_qp* qp, ibv_send_wr* list, ibv_send_wr** bad) {
-      return of(qp->context).post_sends(qp, list, bad);
+      return with_path(qp->context, EBADF,
+                       [&](const DataPath& path) { return path.post_sends(qp, list, bad); });
     };
     ops.req_notify_cq = [](ibv_cq* cq, int solicited_only) {
-      const DataPath& path = of(cq->context);
-      const int code = path.refusal("ibv_req_notify_cq");
-      return code != 0 ? code : path.device_.req_notify_cq(cq, solicited_only);
+      return with_path(cq->context, EBADF, [&](const DataPath& path) {
+        const int code = path.refusal("ibv_req_notify_cq");
+        return code != 0 ? code : path.device_.req_notify_cq(cq, solicited_only);
+      });
     };
   }
 

@@ -15,6 +15,7 @@
 #include <utility>
 #include <verbsim/core/detail/context_table.hpp>
 #include <verbsim/core/detail/forwarding_backend.hpp>
+#include <verbsim/core/detail/preemption.hpp>
 #include <verbsim/inject/detail/data_path.hpp>
 #include <verbsim/inject/detail/injection.hpp>
 #include <verbsim/model/live_objects.hpp>
@@ -246,6 +247,15 @@ class InjectingBackend final : public ForwardingBackend, private CallHooks {
     return pass("ibv_get_async_event", nullptr, &Backend::get_async_event, context, event);
   }
 
+  void ack_cq_events(ibv_cq* cq, unsigned count) override {
+    Preemption::point();
+    inner().ack_cq_events(cq, count);
+  }
+  void ack_async_event(ibv_async_event* event) override {
+    Preemption::point();
+    inner().ack_async_event(event);
+  }
+
   Memlock memlock() override {
     const Lock lock{mutex_};
     Memlock seen = inner().memlock();
@@ -326,6 +336,7 @@ class InjectingBackend final : public ForwardingBackend, private CallHooks {
 
   /// `context` is null for a call that works on a dead one.
   int refusal(std::string_view call, const ibv_context* context) const {
+    Preemption::point();
     const Lock lock{mutex_};
     if (context == nullptr || !caller_.context(context).dead()) {
       return rules_.effects().empty() ? 0

@@ -129,11 +129,12 @@ inline constexpr auto rule_keys = std::to_array<RuleKey>({
 });
 // clang-format on
 
+inline constexpr std::string_view common_keys =
+    "host process after every count probability seed from until optional";
+
 /// The key's default, which may be empty. There is none if the kind does not take the key.
 inline std::optional<std::string_view> default_of(Kind kind, std::string_view key) {
-  constexpr std::string_view common =
-      "host process after every count probability seed from until optional";
-  for (std::string_view keys : {common, row_of(kind).keys}) {
+  for (std::string_view keys : {common_keys, row_of(kind).keys}) {
     while (!keys.empty()) {
       std::string_view entry = take_until(keys, ' ');
       if (take_until(entry, '=') == key) return entry;

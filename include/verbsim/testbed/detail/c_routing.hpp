@@ -8,6 +8,7 @@
 #include <utility>
 #include <verbsim/core/detail/c_process.hpp>
 #include <verbsim/fabric/detail/scheduler.hpp>
+#include <verbsim/testbed/detail/threads.hpp>
 
 namespace verbsim::detail {
 
@@ -17,31 +18,36 @@ class CRouting {
   /// Set before main by that library.
   static inline bool linked = false;
 
+  /// Set before main by verbsim::threads.
+  static inline std::unique_ptr<Threads> (*make_threads)(CRouting&, std::uint64_t seed) = nullptr;
+
   /// Gives the running actor a process for as long as it lives.
   class Scope {
    public:
-    Scope(CRouting& routing, CProcess process)
-        : routing_(routing), actor_(&routing.scheduler->current()) {
-      routing_.processes_.emplace(actor_, std::move(process));
+    Scope(CRouting& routing, CProcess process, Halting halting) : routing_(routing) {
+      routing_.processes_.emplace(&routing.scheduler->current(), std::move(process));
+      if (routing_.threads) routing_.threads->begin_process(std::move(halting));
     }
     Scope(const Scope&) = delete;
     Scope& operator=(const Scope&) = delete;
-    ~Scope() { routing_.processes_.erase(actor_); }
+    ~Scope() { routing_.end_process(); }
 
    private:
     CRouting& routing_;
-    const Scheduler::Actor* actor_;
   };
 
   /// `open` makes the process of code that is not an actor.
-  CRouting(std::shared_ptr<Scheduler> turns, bool simulated, std::function<CProcess()> open)
+  CRouting(std::shared_ptr<Scheduler> turns, std::uint64_t seed, std::function<CProcess()> open)
       : scheduler(std::move(turns)),
-        virtual_time(simulated),
+        virtual_time(!scheduler->is_real_time()),
         open_(std::move(open)),
-        outer_(std::exchange(latest, this)) {}
+        outer_(std::exchange(latest, this)) {
+    if (make_threads != nullptr) threads = make_threads(*this, seed);
+  }
   CRouting(const CRouting&) = delete;
   CRouting& operator=(const CRouting&) = delete;
   ~CRouting() {
+    threads.reset();
     CRouting** link = &latest;
     while (*link != nullptr && *link != this) link = &(*link)->outer_;
     if (*link != nullptr) *link = outer_;
@@ -50,10 +56,21 @@ class CRouting {
   /// Null if this thread has no testbed.
   static CRouting* current() { return latest; }
 
+  /// For a thread that the testbed schedules. Null is for its end.
+  static void adopt(CRouting* routing) { latest = routing; }
+
   CProcess& process() {
-    const auto found = processes_.find(&scheduler->current());
+    const Actor* actor = &scheduler->current().main_thread();
+    const auto found = processes_.find(actor);
     if (found != processes_.end()) return found->second;
-    return processes_.emplace(&scheduler->current(), open_()).first->second;
+    return processes_.emplace(actor, open_()).first->second;
+  }
+
+  /// The running actor's.
+  void end_process() {
+    if (threads) threads->end_threads();
+    processes_.erase(&scheduler->current());
+    if (threads) threads->end_process();
   }
 
   std::shared_ptr<Scheduler> scheduler;
@@ -61,13 +78,15 @@ class CRouting {
   /// What each clock would have read at virtual time 0.
   std::map<int, Duration> clock_origins;
   std::int64_t clock_reads = 0;
+  /// Null without verbsim::threads.
+  std::unique_ptr<Threads> threads;
 
  private:
   static inline thread_local CRouting* latest = nullptr;
 
   std::function<CProcess()> open_;
   CRouting* outer_;
-  std::unordered_map<const Scheduler::Actor*, CProcess> processes_;
+  std::unordered_map<const Actor*, CProcess> processes_;
 };
 
 }  // namespace verbsim::detail

@@ -15,6 +15,7 @@
 #include <utility>
 #include <vector>
 #include <verbsim/inject/rules/failures.hpp>
+#include <verbsim/testbed/detail/failed_assertions.hpp>
 #include <verbsim/testbed/detail/observed_testbed.hpp>
 #include <verbsim/testbed/detail/schedule_file.hpp>
 #include <verbsim/testbed/detail/verdict.hpp>
@@ -111,8 +112,24 @@ class Runner {
   }
 
   void perform(ObservedTestbed& testbed, bool must_finish, Run& run) const {
+    const FailedAssertions assertions;
+    judge(testbed, must_finish, run);
+    if (const auto place = assertions.first()) {
+      run.failed_cleanly = false;
+      run.defect = {Verdict::crash, fmt::format("exception, an assertion failed{}{}",
+                                                place->empty() ? "" : " at ", *place)};
+    }
+  }
+
+  void judge(ObservedTestbed& testbed, bool must_finish, Run& run) const {
     try {
-      body_(testbed);
+      try {
+        body_(testbed);
+      } catch (...) {
+        // A failure that a join could not throw came first.
+        testbed.end_own_process();
+        throw;
+      }
       testbed.end_own_process();
       if (testbed.misuse().empty()) return;
       const MisuseReport& first = testbed.misuse().front();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <memory>
+#include <span>
 #include <utility>
 #include <verbsim/fabric/detail/scheduler.hpp>
 #include <verbsim/verbs/system_backend.hpp>
@@ -27,6 +28,15 @@ class TakingTurns final : public SystemBackend {
       scheduler_->block(std::max(now(), std::min(deadline, now() + 200us)), "an event");
     }
     return readable(what, {});
+  }
+
+  void wait_for_any(std::span<Watched> sources, Duration deadline) override {
+    using namespace std::chrono_literals;
+    SystemBackend::wait_for_any(sources, {});
+    if (std::ranges::any_of(sources, &Watched::ready)) return;
+    scheduler_->block(std::max(now(), std::min(deadline, now() + 200us)),
+                      "a source of its WaitSet");
+    SystemBackend::wait_for_any(sources, {});
   }
 
   void yield() override { scheduler_->block(now(), "a completion"); }

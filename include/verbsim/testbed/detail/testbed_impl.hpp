@@ -33,12 +33,20 @@ VERBSIM_DECL Testbed::Testbed(TestbedOptions options)
         nullptr, options_.seed, options_.time_limit.value_or(std::chrono::minutes{5}));
     static_cast<void>(open(Host{}));
   }
+  scheduler_->claim();
+  // Actors and their threads run one at a time, and change places with this held.
+  if (simulated() || detail::CRouting::make_threads != nullptr)
+    injection().mutex.has_threads = false;
   if (!detail::CRouting::linked) return;
   routing_ = std::make_unique<detail::CRouting>(
-      scheduler_, simulated(), [this] { return c_process(process(Host{}), Host{}); });
+      scheduler_, options_.seed, [this] { return c_process(process(Host{}), Host{}); });
 }
 
-VERBSIM_DECL Testbed::~Testbed() { scheduler_->cancel_all(); }
+// NOLINTNEXTLINE(bugprone-exception-escape): a failure that nobody has heard of ends the program.
+VERBSIM_DECL Testbed::~Testbed() {
+  scheduler_->cancel_all();
+  if (std::uncaught_exceptions() == 0) scheduler_->rethrow_deferred();
+}
 
 VERBSIM_DECL void Testbed::start_fabric() {
   FabricOptions fabric{
@@ -49,7 +57,6 @@ VERBSIM_DECL void Testbed::start_fabric() {
   scheduler_ = {network, &network->scheduler()};
   injector_.injection_ = std::make_shared<detail::Injection>(network->cluster(), network->trace());
   injector_.sees_packets_ = true;
-  injection().mutex.has_threads = false;
   network->forwarding().set_filter(std::make_shared<detail::PacketRules>(injector_.injection_));
 }
 
@@ -81,15 +88,17 @@ VERBSIM_DECL void Testbed::start_actor(Host host, bool opens,
   detail::check_host(host, options_.hosts);
   auto actor = [this, host, opens, body = std::move(body)] {
     // The process's objects may outlive the actor, which then has nothing to stop.
-    const std::shared_ptr<detail::Scheduler::Actor> self{&scheduler_->current(), [](auto*) {}};
-    const std::shared_ptr<Backend> backend = process(host, [this, running = std::weak_ptr{self}] {
+    const std::shared_ptr<detail::Actor> self{&scheduler_->current(), [](auto*) {}};
+    detail::Halting halting;
+    const auto stop = [this, running = std::weak_ptr{self}] {
       if (const auto victim = running.lock()) scheduler_->cancel(*victim);
-    });
+    };
+    const std::shared_ptr<Backend> backend = process(host, stop, &halting);
     std::optional<Device> device;
     if (opens) device = open_unseen(backend);
     if (self->cancelled) return;
     std::optional<detail::CRouting::Scope> scope;
-    if (routing_) scope.emplace(*routing_, c_process(backend, host));
+    if (routing_) scope.emplace(*routing_, c_process(backend, host), std::move(halting));
     body(device ? &*device : nullptr);
   };
   scheduler_->spawn(fmt::format("an actor on host {}", detail::index_of(host)), std::move(actor));
@@ -141,10 +150,16 @@ VERBSIM_DECL Fault Testbed::inject(const Rule& rule) const {
 
 VERBSIM_DECL Duration Testbed::now() const { return scheduler_->now(); }
 VERBSIM_DECL const Trace& Testbed::trace() const { return *injection().trace; }
-VERBSIM_DECL void Testbed::end_own_process() { routing_.reset(); }
 
-VERBSIM_DECL std::shared_ptr<Backend> Testbed::process(Host host,
-                                                       std::function<void()> on_end) const {
+VERBSIM_DECL void Testbed::end_own_process() {
+  if (!routing_) return;
+  scheduler_->cancel_all();
+  routing_.reset();
+  scheduler_->rethrow_deferred();
+}
+
+VERBSIM_DECL std::shared_ptr<Backend> Testbed::process(Host host, std::function<void()> on_end,
+                                                       detail::Halting* halting) const {
   detail::check_host(host, options_.hosts);
   const auto ended = std::make_shared<bool>();
   detail::StackOptions stack{.host = host};
@@ -162,18 +177,28 @@ VERBSIM_DECL std::shared_ptr<Backend> Testbed::process(Host host,
               {report.kind, fmt::format("on host {}, {}", detail::index_of(host), report.text)});
     };
   }
+  const bool has_threads = detail::CRouting::make_threads != nullptr;
   std::shared_ptr<Backend> device;
+  detail::VirtualProcess* adapter = nullptr;
   if (fabric_) {
     // C code polls descriptors, and the wrapper has no use for them.
-    auto adapter = std::make_shared<detail::VirtualProcess>(
-        fabric_->network_, detail::index_of(host), detail::CRouting::linked);
-    stack.simulated = adapter.get();
-    device = std::move(adapter);
+    auto own = std::make_shared<detail::VirtualProcess>(fabric_->network_, detail::index_of(host),
+                                                        detail::CRouting::linked);
+    own->keeps_destroyed_objects = has_threads;
+    stack.simulated = adapter = own.get();
+    device = std::move(own);
   } else {
     device = std::make_shared<detail::TakingTurns>(scheduler_);
     stack.profile = profile_of(host);
   }
-  return detail::build_stack(injector_.injection_, std::move(device), std::move(stack)).top;
+  const auto [top, checker] =
+      detail::build_stack(injector_.injection_, std::move(device), std::move(stack));
+  if (checker && has_threads) {
+    if (adapter != nullptr) checker->watch_for_late_calls();
+    checker->has_other_threads = [turns = scheduler_] { return turns->current().has_threads(); };
+  }
+  if (halting != nullptr) *halting = {adapter, checker.get()};
+  return top;
 }
 
 VERBSIM_DECL detail::CProcess Testbed::c_process(std::shared_ptr<Backend> backend,

@@ -83,6 +83,9 @@ class Connection {
     shared_.fatal = shared_.fatal.value_or(*failure_);
   }
 
+  /// Its QP has died with the adapter, and owes no completions.
+  void forget_link() { link_.reset(); }
+
   /// Data got through, so earlier failures are forgiven.
   void worked() {
     backoff_.succeeded();

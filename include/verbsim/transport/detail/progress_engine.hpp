@@ -8,6 +8,7 @@
 #include <chrono>
 #include <cstring>
 #include <deque>
+#include <memory>
 #include <numeric>
 #include <string_view>
 #include <unordered_map>
@@ -22,7 +23,7 @@ class ProgressEngine {
  public:
   ProgressEngine(const Device& device, SideChannel& channel, const EndpointOptions& options,
                  Journal& journal)
-      : device_(device), shared_(device, channel, options, journal), queues_(*shared_.queues) {
+      : device_(&device), shared_(device, channel, options, journal), queues_(*shared_.queues) {
     fill_srq();
     for (std::size_t index = 0; index < options.peers.size(); ++index) {
       peers_.emplace_back(shared_, index);
@@ -101,7 +102,7 @@ class ProgressEngine {
     do {
       const bool event =
           shared_.backend
-              .wait({.event = device_.native(), .completion = queues_.cq.native()}, deadline)
+              .wait({.event = device_->native(), .completion = queues_.cq.native()}, deadline)
               .event;
       const Polled polled = queues_.cq.poll(batch_);
       for (const Completion& completion : polled) {
@@ -109,7 +110,7 @@ class ProgressEngine {
         if (!completion.ok() && !closed_by_choice(completion.qp_number()))
           evidence.add(completion, receive ? Queue::receive : Queue::send, shared_.where);
       }
-      if (const auto next = event && polled.empty() ? device_.next_event() : std::nullopt) {
+      if (const auto next = event && polled.empty() ? device_->next_event() : std::nullopt) {
         if (!closed_by_choice(next->qp_number)) evidence.add(next->type, shared_.where);
       }
     } while (shared_.backend.now() < deadline);
@@ -139,14 +140,14 @@ class ProgressEngine {
 
   void await(Duration deadline) {
     if (!shared_.backend
-             .wait({.event = device_.native(), .completion = queues_.cq.native()}, deadline)
+             .wait({.event = device_->native(), .completion = queues_.cq.native()}, deadline)
              .event)
       return;
     // Completions first: they came before the event that follows from them.
     do {
       poll();
     } while (backlog_ && !shared_.fatal);
-    if (const auto event = device_.next_event()) take(*event);
+    if (const auto event = device_->next_event()) take(*event);
   }
 
   void take(const AsyncEvent& event) {
@@ -156,13 +157,51 @@ class ProgressEngine {
     if (event.type == IBV_EVENT_CQ_ERR && event.object == queues_.cq.native()) overran();
     if (event.type == IBV_EVENT_PORT_ERR || event.type == IBV_EVENT_GID_CHANGE)
       reconsider_path(event);
-    if (event.type == IBV_EVENT_DEVICE_FATAL) {
-      shared_.fatal = shared_.error(EIO, fmt::format("lost its adapter {}", device_.name()),
-                                    "Open the device again, and make a new endpoint.");
-    }
+    if (event.type == IBV_EVENT_DEVICE_FATAL) lost_adapter();
     if (peer == nullptr) return;
     if (event.type == IBV_EVENT_QP_LAST_WQE_REACHED) peer->connection().link().last_wqe_reached();
     peer->connection().broke(fmt::format("its QP raised {}", name(event.type)));
+  }
+
+  /// Nothing else can move until the adapter is back, so this waits for it.
+  void lost_adapter() {
+    const std::string what = fmt::format("lost its adapter {}", device_->name());
+    if (!shared_.options.recovery.reconnect) {
+      shared_.fatal = shared_.error(EIO, what, "Open the device again, and make a new endpoint.");
+      return;
+    }
+    break_all("it " + what);
+    for (Peer& peer : peers_) peer.connection().forget_link();
+    shared_.peer_of_qp.clear();
+    for (Backoff backoff{shared_.options.backoff}; !reopen_device();) {
+      const auto retry_at = backoff.failed(device_->now());
+      if (retry_at) {
+        device_->sleep_for(*retry_at - device_->now());
+        continue;
+      }
+      shared_.fatal = shared_.error(
+          EIO,
+          fmt::format("{}, which was not back after {}", what,
+                      verbsim::detail::duration_text(device_->now() - backoff.failing_since())));
+      // There may be no buffers now.
+      for (Peer& peer : peers_) peer.connection().end(*shared_.fatal);
+      return;
+    }
+    fill_srq();
+    shared_.journal.did("opened the adapter again");
+  }
+
+  bool reopen_device() {
+    try {
+      auto fresh = std::make_unique<Device>(device_->reopen());
+      queues_.move_to(*fresh);
+      shared_.paths.move_to(*fresh);
+      device_ = (reopened_ = std::move(fresh)).get();
+      return true;
+    } catch (const Error& refusal) {
+      shared_.journal.evidence.add(refusal, shared_.where);
+      return false;
+    }
   }
 
   void overran() {
@@ -172,7 +211,7 @@ class ProgressEngine {
       return;
     }
     break_all("it " + what);
-    queues_.replace_cq(device_);
+    queues_.replace_cq(*device_);
     fill_srq();
     shared_.journal.did("replaced the CQ that overran");
   }
@@ -213,7 +252,7 @@ class ProgressEngine {
       const RequestId id = RequestId::unpack(completion.id());
       if (queues_.srq && id.use == RequestId::Use::receive) free_srq_slots_.push_back(id.slot);
     }
-    replenish_srq();
+    if (!shared_.fatal) replenish_srq();
   }
 
   void fill_srq() {
@@ -266,7 +305,8 @@ class ProgressEngine {
     }
   }
 
-  const Device& device_;
+  const Device* device_;
+  std::unique_ptr<Device> reopened_;
   SharedState shared_;
   Queues& queues_;
   std::deque<Peer> peers_;

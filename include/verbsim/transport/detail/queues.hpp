@@ -4,9 +4,11 @@
 #include <infiniband/verbs.h>
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <utility>
 #include <vector>
 #include <verbsim/transport/detail/protocol.hpp>
 #include <verbsim/transport/memlock_fit.hpp>
@@ -69,6 +71,22 @@ class Queues {
     if (srq) srq.emplace(pd, static_cast<std::uint32_t>(receive_count));
   }
 
+  /// On another context, once no QP is left. The frames that await their acknowledgement move too.
+  /// After a failure there are no buffers until a later call succeeds.
+  void move_to(const Device& device) {
+    // The old ones go first, since both may not fit in memlock.
+    if (region_)
+      saved_frames_.assign(region_->bytes().data(), region_->bytes().data() + receives_start());
+    region_.reset();
+    srq.reset();
+    cq = CompletionQueue{device, 1};
+    pd = ProtectionDomain{device};
+    cq = CompletionQueue{device, cq_entries_};
+    if (qp_options.srq != nullptr) srq.emplace(pd, static_cast<std::uint32_t>(receive_count));
+    region_.emplace(pd, receives_start() + receive_count * receive_stride());
+    std::ranges::copy(std::exchange(saved_frames_, {}), region_->bytes().data());
+  }
+
   Queues(const Device& device, const EndpointOptions& options, const Footprint& sizes,
          Journal& journal)
       : pd(device),
@@ -77,7 +95,8 @@ class Queues {
         depth(sizes.depth),
         send_size(std::min(options.message_size, sizes.buffer_size)),
         receive_size(std::min(options.receive_size, sizes.buffer_size)),
-        peers_(options.peers.size()) {
+        peers_(options.peers.size()),
+        cq_entries_(static_cast<int>(sizes.cq_entries)) {
     if (options.shared_receive_queue || qp_type == qp_type_dc) make_srq(device, options, journal);
     qp_options = {
         .capacity = {depth + 1, 2 * depth, options.sges, options.sges, options.inline_bytes},
@@ -205,6 +224,8 @@ class Queues {
   }
 
   std::uint64_t peers_;
+  int cq_entries_;
+  std::vector<std::byte> saved_frames_;
 };
 
 }  // namespace verbsim::transport::detail

@@ -9,11 +9,9 @@
 #include <verbsim/verbs/detail/failure.hpp>
 #include <verbsim/verbs/port.hpp>
 
-namespace verbsim {
-class Connection;
-}
-
 namespace verbsim::detail {
+
+class Connecting;
 
 /// An open device, shared by everything made from it.
 struct Context {
@@ -21,6 +19,7 @@ struct Context {
   std::shared_ptr<ibv_context> native;
   ibv_device_attr limits{};
   Port port{};
+  DeviceOptions options{};  // Those that would open it again.
 
   [[nodiscard]] FailureReport failed(const char* call, int code) const {
     return {*backend, native.get(), call, code};
@@ -75,7 +74,7 @@ class Handle {
  private:
   template <class>
   friend class Handle;
-  friend class verbsim::Connection;
+  friend class Connecting;
 
   std::shared_ptr<const Context> context_;
   std::shared_ptr<void> native_;
