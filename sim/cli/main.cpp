@@ -8,12 +8,14 @@
 #include <verbsim/core/detail/parse.hpp>
 
 #include <algorithm>
+#include <memory>
 #include <span>
 #include <vector>
 #include "cli/ctl_command.hpp"
 #include "cli/exec_command.hpp"
 #include "cli/explain_command.hpp"
 #include "cli/explore_command.hpp"
+#include "cli/help.hpp"
 #include "cli/profile_command.hpp"
 #include "cli/run_command.hpp"
 #include "exec/launchers.hpp"
@@ -69,6 +71,8 @@ void add_run(CLI::App& app, cli::RunArguments& arguments) {
   run.add_option("--junit", arguments.junit, "Also write a JUnit report")->type_name("FILE");
   add_recording(run, arguments);
   run.add_flag("--trace", arguments.trace, "Include the last 2048 events of each run");
+  run.add_flag("--verbose", arguments.verbose,
+               "Print each scenario in full; with several, only failures are by default");
   run.footer(
       "Exit status: 0 as expected, 1 an expectation failed or a fault never fired, 2 bad input.\n\n"
       "Examples:\n"
@@ -76,9 +80,17 @@ void add_run(CLI::App& app, cli::RunArguments& arguments) {
       "  verbsim run --device rxe0 --junit report.xml scenarios/memlock.toml");
 }
 
+/// The parser does not know of the command, which is what it leaves over.
+class WithCommand final : public CLI::Formatter {
+  std::string make_usage(const CLI::App* /*app*/, std::string name) const override {
+    return fmt::format("Usage: {} [OPTIONS] -- COMMAND [ARGUMENT...]\n", name);
+  }
+};
+
 void add_exec_options(CLI::App& exec, exec::Arguments& arguments) {
   // All from the first word that is no option of ours is the command, left exactly as it is.
   exec.prefix_command();
+  exec.formatter(std::make_shared<WithCommand>());
   add_device(exec, arguments.device);
   exec.add_option("--profile", arguments.profile,
                   "The adapter model to simulate, or for a real device to emulate")
@@ -131,7 +143,7 @@ CLI::App& add_exec(CLI::App& app, exec::Arguments& arguments) {
       "Exit status: the command's. If that was 0: 125 if a fault never fired or there was too\n"
       "little traffic, or 1 if --check found misuse. 2 for bad input.\n\n" +
       kinds_of_fault() +
-      "\nExamples:\n"
+      "`verbsim faults` lists their keys.\n\nExamples:\n"
       "  verbsim exec -- ibv_devinfo\n"
       "  verbsim exec --time-scale 100 --fault retry-exceeded:process=1,after=500 -- mpirun -np 2 "
       "./app");
@@ -222,7 +234,7 @@ struct ProfileArguments {
 };
 
 /// Its subcommands run as they are parsed.
-CLI::App& add_profile(CLI::App& app, ProfileArguments& arguments) {
+void add_profile(CLI::App& app, ProfileArguments& arguments) {
   CLI::App& profile = *app.add_subcommand("profile", "List, show and import adapter models");
   profile.require_subcommand(1);
   profile.add_subcommand("list", "List the built-in profiles")
@@ -249,7 +261,6 @@ CLI::App& add_profile(CLI::App& app, ProfileArguments& arguments) {
       "  verbsim profile show connectx-5\n"
       "  verbsim profile import devinfo.txt >theirs.profile.toml\n"
       "  verbsim exec --profile theirs.profile.toml -- ibv_devinfo -v");
-  return profile;
 }
 
 /// `before` is what the parser left over, and `after` what followed "--".
@@ -266,7 +277,7 @@ int dispatch(int argc, char** argv) {
   app.require_subcommand(0, 1);
   app.set_version_flag("--version", "verbsim " VERBSIM_VERSION);
   app.footer(
-      "Each subcommand has a --help of its own.\n\n"
+      "`verbsim help SUBCOMMAND` describes each one.\n\n"
       "Examples:\n"
       "  verbsim run scenarios/\n"
       "  verbsim exec -- ibv_devinfo");
@@ -281,7 +292,9 @@ int dispatch(int argc, char** argv) {
   cli::ExplainArguments explain_arguments;
   const CLI::App& explain = add_explain(app, explain_arguments);
   ProfileArguments profile_arguments;
-  const CLI::App& profile = add_profile(app, profile_arguments);
+  add_profile(app, profile_arguments);
+  cli::HelpArguments help_arguments;
+  cli::add_help(app, help_arguments);
   const std::span words{argv, static_cast<std::size_t>(argc)};
   const bool has_command =
       argc > 1 && (words[1] == exec.get_name() || words[1] == explore.get_name());
@@ -296,16 +309,14 @@ int dispatch(int argc, char** argv) {
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
-    const auto chosen = app.get_subcommands();
-    io::complain(fmt::format("{} (see verbsim {}--help)", error.what(),
-                             chosen.empty() ? "" : chosen.front()->get_name() + ' '));
+    io::complain(cli::complaint(app, error));
     return io::exit_bad_input;
   }
-  if (profile.parsed()) return io::exit_as_expected;
   if (ctl.parsed()) return cli::control_fabric(ctl_arguments);
   if (explain.parsed()) return cli::explain(explain_arguments);
   if (explore.parsed()) return cli::explore(explore_arguments);
-  return exec.parsed() ? cli::execute(exec_arguments) : cli::run(arguments);
+  if (exec.parsed()) return cli::execute(exec_arguments);
+  return app.got_subcommand("run") ? cli::run(arguments) : io::exit_as_expected;
 }
 
 }  // namespace

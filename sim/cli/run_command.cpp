@@ -70,8 +70,7 @@ std::vector<std::string> inputs_of(const std::vector<detail::Scenario>& scenario
   return inputs;
 }
 
-std::string with_coloured_status(const detail::ScenarioResult& result) {
-  std::string text = detail::TextReport{result}.text();
+std::string with_coloured_status(const detail::ScenarioResult& result, std::string text) {
   if (isatty(STDOUT_FILENO) == 0 || !exec::variable("NO_COLOR").empty() ||
       exec::variable("TERM") == "dumb")
     return text;
@@ -125,11 +124,19 @@ int run(const RunArguments& arguments) {
                                                                   arguments.seed, recording);
                                    }};
 
+  constexpr std::size_t widest_name = 56;
+  const std::size_t name_width =
+      std::min(std::ranges::max(files, {}, &std::string::size).size(), widest_name);
   std::vector<detail::ScenarioResult> results;
   for (const detail::Scenario& scenario : *scenarios) {
     const detail::ScenarioResult& result =
         results.emplace_back(detail::run_scenario(scenario, options));
-    if (!arguments.json) io::print(with_coloured_status(result) + '\n');
+    const bool in_full = files.size() == 1 || arguments.verbose || arguments.trace ||
+                         result.status == detail::Status::failed;
+    if (!arguments.json) {
+      io::print(with_coloured_status(result, in_full ? detail::TextReport{result}.text() + '\n'
+                                                     : detail::line_text(result, name_width)));
+    }
     std::vector<record::Heading> headings;
     std::ranges::transform(result.runs, std::back_inserter(headings),
                            [&](const detail::RunResult& one) { return heading_for(result, one); });

@@ -18,6 +18,7 @@ struct RunArguments {
   std::optional<std::string> html;
   bool json = false;
   bool trace = false;
+  bool verbose = false;
 };
 
 /// Returns the exit status. Throws on bad input other than a bad scenario.

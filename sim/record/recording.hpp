@@ -14,6 +14,7 @@
 #include "record/diagram.hpp"
 #include "record/page.hpp"
 #include "record/pcap_writer.hpp"
+#include "record/qp_lanes.hpp"
 #include "record/spool.hpp"
 
 namespace verbsim::record {
@@ -71,7 +72,8 @@ class Recording final : public detail::Tap {
                         return run.owners.at(target);
                       }};
     const std::string anchor = fmt::format("error-{}", ++runs_);
-    const Diagram diagram{std::move(run.timeline).finish(), lanes, anchor};
+    std::vector<Timeline::Item> items = std::move(run.timeline).finish();
+    const Diagram diagram{items, with_qp_lanes(items, lanes), anchor};
     unheaded_.emplace_back(diagram.html(), diagram.shows_an_error() ? anchor : "");
   }
 

@@ -32,6 +32,7 @@ struct Row {
   bool repeated = false;
   bool lost = false;
   Weight weight = Weight::healthy;
+  std::uint32_t target_qp = 0;
 };
 
 /// Rows that are only counted, but for the first few.
@@ -63,6 +64,7 @@ class Timeline {
     if (event.type != Traced::fault) place_leaving();
     Row row{event, lane, target, packet != nullptr && packet->retransmitted};
     row.weight = weigh(row, packet);
+    if (packet != nullptr) row.target_qp = packet->destination_qp;
     explain(row, packet);
     if (packet != nullptr) {
       leaving_ = std::move(row);

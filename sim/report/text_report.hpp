@@ -4,11 +4,13 @@
 
 #include <algorithm>
 #include <array>
+#include <cstddef>
 #include <cstdint>
 #include <range/v3/view/take.hpp>
 #include <string>
 #include <string_view>
 #include <utility>
+#include <variant>
 #include <vector>
 #include <verbsim/core/detail/printable.hpp>
 #include <verbsim/core/detail/take_until.hpp>
@@ -51,15 +53,39 @@ inline std::string result_text(const RunResult& run) {
                      all ? ", once and in order" : "");
 }
 
+inline std::string_view status_label(Status status) {
+  constexpr auto labels = std::to_array<std::string_view>({"PASS", "FAIL", "SKIP"});
+  return labels.at(static_cast<std::size_t>(status));
+}
+
+/// The root symptom of the first run that had one, in a few words.
+inline std::string signature_of(const ScenarioResult& result) {
+  for (const RunResult& run : result.runs) {
+    if (!run.seen.diagnosis) continue;
+    const Symptom& root = run.seen.diagnosis->root;
+    const auto* call = std::get_if<FailedCall>(&root.what);
+    return call != nullptr ? fmt::format("{}: {}", call->call, errno_name(call->code))
+                           : root.text();
+  }
+  if (result.runs.empty()) return result.obstacle;
+  return result.runs.front().kind == RunKind::command ? result_text(result.runs.front())
+                                                      : "no error was seen";
+}
+
+/// One scenario among many.
+inline std::string line_text(const ScenarioResult& result, std::size_t name_width) {
+  return fmt::format("{}  {:<{}}  {}\n", status_label(result.status),
+                     printable(result.scenario->file), name_width, printable(signature_of(result)));
+}
+
 /// One scenario's result, for people.
 class TextReport {
  public:
   explicit TextReport(const ScenarioResult& result) {
-    constexpr auto labels = std::to_array<std::string_view>({"PASS", "FAIL", "SKIP"});
     const Scenario& scenario = *result.scenario;
-    text_ = fmt::format(
-        "{}  {}\n      {} ({}, seed {})\n", labels.at(static_cast<std::size_t>(result.status)),
-        printable(scenario.title), printable(scenario.file), scenario.profile.name, result.seed);
+    text_ = fmt::format("{}  {}\n      {} ({}, seed {})\n", status_label(result.status),
+                        printable(scenario.title), printable(scenario.file), scenario.profile.name,
+                        result.seed);
     if (!result.obstacle.empty()) text_ += fmt::format("  {}\n", printable(result.obstacle));
     for (const RunResult& run : result.runs) add_run(run, &run == &result.runs.front());
   }

@@ -8,7 +8,7 @@ around() {
   "$verbsim" run "$scratch/c.toml"
 }
 
-check 0 "diagnosis  retry-exceeded" "$verbsim" run "$here/../../examples/regressions"
+check 0 "diagnosis  retry-exceeded" "$verbsim" run --verbose "$here/../../examples/regressions"
 check 0 "exit: 0" around 'run = ["test", "-e", "c.toml"]'
 check 0 "exit: 0" around $'run = ["echo", "a;$b"]\n[expect]\noutput = "a;$b"'
 check 1 "exit: expected 0, observed 3" around 'run = "echo last words; exit 3"'

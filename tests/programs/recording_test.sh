@@ -55,6 +55,12 @@ for text in "host 1</b>" "injects retry-exceeded<i>" "<i>dropped: a retry-exceed
   check 0 "$text" cat shown
 done
 
+# One process has a lane for each QP.
+VERBSIM_DEVICE=mlx5_0 VERBSIM_PROFILE=native check 0 "" run --html alone.html -- \
+  "$2" --run_test=event_loop/one_thread_connects_to_itself_and_hears_every_source
+check 0 'class="arrow ' cat alone.html
+check 0 "2" grep -c '>QP 0x[0-9a-f]*</b>' <(sed 's|</b>|&\n|g' alone.html)
+
 cat >long.toml <<'END'
 format = 1
 title = "</title><script>document.title = 'ran'</script><img src=x> & so on"
