@@ -50,6 +50,11 @@ project(fast CXX)
 find_package(verbsim REQUIRED)
 add_executable(hello ${source}/examples/hello.cpp)
 target_link_libraries(hello verbsim::compiled)
+if(TARGET verbsim::threads)
+  add_executable(threaded_sweep ${source}/tests/bench/threaded_sweep.cpp)
+  target_include_directories(threaded_sweep PRIVATE ${source}/tests)
+  target_link_libraries(threaded_sweep verbsim::threads verbsim::compiled)
+endif()
 CMAKE
 check 0 "" cmake -S "$source" -B headers -DVERBSIM_BUILD_CLI=OFF
 check 0 "" cmake --install headers --prefix "$scratch/only-headers"
@@ -59,6 +64,7 @@ for folder in prefix only-headers; do
   check 0 "" "fast/$folder/hello" sim
 done
 check 0 "" test ! -e fast/prefix/libverbsim_compiled.a
+check 0 "" fast/prefix/threaded_sweep
 
 # FetchContent, with none of the libraries that only the command and our tests need.
 mkdir repository user

@@ -77,7 +77,8 @@ done
 
 groff -man -ww -Tascii -P-cbou "$root/sim/cli/verbsim.1" >man.txt 2>warnings
 check 0 "" diff warnings /dev/null
-for command in "" run exec ctl "ctl inject" "ctl clear" "ctl status" explore explain profile "profile list" "profile show" "profile import"; do
+for command in "" run exec ctl "ctl inject" "ctl clear" "ctl status" explore explain faults help completion \
+  profile "profile list" "profile show" "profile import"; do
   # shellcheck disable=SC2086  # It may be two words.
   check 0 "Examples:" "$verbsim" $command --help
   mapfile -t flags < <(sed -nE 's/^  (-.,)?(--[a-z-]+).*/\2/p' output)
