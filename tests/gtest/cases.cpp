@@ -75,6 +75,11 @@ TEST_F(Failing, AbandonedSend) {
 
 TEST(FailingSweeps, Predicate) { EXPECT_TRUE(survives_sweep(expect_the_write)); }
 
+TEST(FailingSweeps, UnderOneSeed) {
+  const auto body = [](Testbed& testbed) { EXPECT_NE(testbed.options().seed, 3); };
+  EXPECT_THAT(body, SurvivesSearch({.seeds = 5, .most_faults = 0}));
+}
+
 TEST(FailingSweeps, PlainSweep) {
   std::cout << sweep(expect_the_write, {.kinds = {Kind::retry_exceeded}}).text();
 }

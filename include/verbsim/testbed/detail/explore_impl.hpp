@@ -41,7 +41,7 @@ inline std::optional<Schedule> schedule_from_environment() {
 VERBSIM_DECL TestExploration
 explore_or_replay(Strategy strategy, TestBody body, ExploreOptions options,
                   const std::function<void(const std::string&)>& before_run) {
-  const std::uint64_t first_seed = options.testbed.seed;
+  std::uint64_t first_seed = options.testbed.seed;
   Runner runner{std::move(body), std::move(options)};
   runner.before_run = [&](std::uint64_t seed, const Schedule& schedule) {
     std::string rules;
@@ -52,6 +52,8 @@ explore_or_replay(Strategy strategy, TestBody body, ExploreOptions options,
   const std::optional<Schedule> replayed = schedule_from_environment();
   if (!replayed)
     return {strategy == Strategy::sweep ? sweep_with(runner) : search_with(runner), {}};
+  // The test's own options may not have come from the environment.
+  read_variable("VERBSIM_SEED", [&](std::string_view text) { first_seed = parse_count(text); });
   if (auto defect = runner.run(first_seed, *replayed).defect)
     runner.report(std::move(defect->text), first_seed, *replayed);
   return {runner.score, std::ranges::count(*replayed, false, &RuleSpec::optional)};

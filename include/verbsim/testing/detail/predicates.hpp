@@ -25,11 +25,18 @@ inline Judgement judged(bool holds, std::string_view expected, std::string_view 
   return {holds, fmt::format("expected {}, observed {}", expected, observed)};
 }
 
-inline std::string text_of(const Completion& completion) {
+inline bool has_length(ibv_wc_opcode opcode) {
+  return (opcode & IBV_WC_RECV) != 0 || opcode == IBV_WC_RDMA_READ || opcode == IBV_WC_COMP_SWAP ||
+         opcode == IBV_WC_FETCH_ADD;
+}
+
+inline std::string text_of(const Completion& completion, bool length_matters = false) {
+  const std::string text =
+      fmt::format("{} for request {}", name(completion.status()), completion.id());
   const auto success = completion.success();
-  return fmt::format("{} for request {} ({})", name(completion.status()), completion.id(),
-                     success ? fmt::format("{} bytes", success->bytes)
-                             : fmt::format("vendor {:#x}", completion.vendor_error()));
+  if (!success) return fmt::format("{} (vendor {:#x})", text, completion.vendor_error());
+  if (has_length(success->opcode)) return fmt::format("{} ({} bytes)", text, success->bytes);
+  return length_matters ? text + " (whose length verbs leaves undefined)" : text;
 }
 
 inline std::string text_of(const testing::Expected& expected) {
@@ -53,7 +60,7 @@ inline Judgement completes(const CompletionQueue& cq, const testing::Expected& e
                        (!expected.immediate || expected.immediate == success.immediate);
   return judged(
       matches, text_of(expected),
-      text_of(*completion) +
+      text_of(*completion, expected.bytes.has_value()) +
           (success.immediate ? fmt::format(" with immediate {}", *success.immediate) : ""));
 }
 
