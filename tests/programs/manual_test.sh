@@ -72,7 +72,7 @@ leads_somewhere() {
 for page in "${pages[@]}"; do
   while read -r link; do
     check 0 "" leads_somewhere "$page" "$link"
-  done < <(sed 's/`[^`]*`//g' "$page" | grep -oE '\]\([^):]+\)' | tr -d ']()')
+  done < <(sed '/^```/,/^```/d; s/`[^`]*`//g' "$page" | grep -oE '\]\([^):]+\)' | tr -d ']()')
 done
 
 groff -man -ww -Tascii -P-cbou "$root/sim/cli/verbsim.1" >man.txt 2>warnings

@@ -1,6 +1,6 @@
 #!/bin/bash
 # --pcap as tshark reads it, and --html as Chromium shows it.
-# The arguments are verbsim, verbsim_tests and the folder of scenarios.
+# The arguments are verbsim, verbsim_tests, the folder of scenarios and the example hello.
 # shellcheck source=tests/programs/exec.sh
 source "$(dirname "$0")/exec.sh"
 cd "$scratch" || exit
@@ -56,8 +56,7 @@ for text in "host 1</b>" "injects retry-exceeded<i>" "<i>dropped: a retry-exceed
 done
 
 # One process has a lane for each QP.
-VERBSIM_DEVICE=mlx5_0 VERBSIM_PROFILE=native check 0 "" run --html alone.html -- \
-  "$2" --run_test=event_loop/one_thread_connects_to_itself_and_hears_every_source
+check 0 "" run --html alone.html -- "$4" mlx5_0
 check 0 'class="arrow ' cat alone.html
 check 0 "2" grep -c '>QP 0x[0-9a-f]*</b>' <(sed 's|</b>|&\n|g' alone.html)
 

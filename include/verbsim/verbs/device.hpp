@@ -103,7 +103,8 @@ class Device {
 
   /// Readable while `next_event` has an event, for the caller's own epoll loop. Do not read or
   /// close it. On a simulated Testbed it throws std::logic_error, unless the program links
-  /// verbsim::threads or verbsim::c_verbs.
+  /// verbsim::threads or verbsim::c_verbs. On a Testbed's real device, inject faults before you
+  /// ask for it, or it will not show their events.
   [[nodiscard]] int event_fd() const { return detail::descriptor(native()->async_fd); }
 
   /// With on-demand paging and timestamps, among others.
@@ -175,7 +176,7 @@ class Device {
   friend class XrcDomain;
 
   [[nodiscard]] detail::WaitSource wait_source() const {
-    return {context_, &backend(), {.fd = native()->async_fd, .event = native()}};
+    return {context_, &backend(), {.event = native()}};
   }
 
   static std::shared_ptr<const detail::Context> open(const std::shared_ptr<Backend>& backend,

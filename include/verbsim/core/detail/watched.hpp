@@ -40,7 +40,11 @@ struct WaitSource {
 
 inline void poll_sources(std::span<Watched> sources, Duration timeout) {
   std::vector<pollfd> files(sources.size());
-  for (std::size_t i = 0; i < files.size(); ++i) files[i] = {sources[i].fd, POLLIN, 0};
+  for (std::size_t i = 0; i < files.size(); ++i) {
+    // Injecting a fault on a real device replaces a context's descriptor.
+    const Watched& source = sources[i];
+    files[i] = {source.event != nullptr ? source.event->async_fd : source.fd, POLLIN, 0};
+  }
   const timespec limit = to_timespec(timeout > Duration{} ? timeout : Duration{});
   call_library(ppoll, files.data(), files.size(), &limit, nullptr);
   for (std::size_t i = 0; i < files.size(); ++i) sources[i].ready = files[i].revents != 0;
