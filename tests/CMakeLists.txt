@@ -96,7 +96,7 @@ verbsim_test_program(failing_tests testing/failing_tests.cpp)
 add_test(NAME fixtures
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/testing/fixture_test.sh $<TARGET_FILE:failing_tests>)
 
-verbsim_test_program(thread_cases main.cpp threads/endings.cpp threads/primitives.cpp threads/races.cpp)
+verbsim_test_program(thread_cases main.cpp threads/descriptors.cpp threads/endings.cpp threads/primitives.cpp threads/races.cpp)
 target_link_libraries(thread_cases PRIVATE verbsim::threads)
 set_target_properties(thread_cases PROPERTIES UNITY_BUILD ON)
 add_test(NAME threads COMMAND thread_cases)

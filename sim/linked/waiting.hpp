@@ -6,6 +6,7 @@
 #include <verbsim/testbed/detail/c_routing.hpp>
 
 #include <array>
+#include <cerrno>
 #include <chrono>
 #include <cstddef>
 #include <span>
@@ -26,9 +27,9 @@ inline bool pass_time(Duration span) {
   detail::Scheduler* turns = scheduler();
   if (turns == nullptr) return false;
   const Duration deadline = detail::later_by(turns->now(), span);
-  do {
-    turns->block(deadline, "time to pass");
-  } while (turns->now() < deadline);
+  // A loop of sleeps of no length must not stop the clock.
+  if (span <= Duration{}) turns->spin({}, "another thread, in a loop");
+  while (turns->now() < deadline) turns->block(deadline, "time to pass");
   return true;
 }
 
@@ -65,16 +66,30 @@ inline int await_any(std::span<pollfd> files, Duration timeout) {
   });
 }
 
-/// Returns at once if a call on the descriptor would not block anyway.
-inline void await_ready(int fd, short events) {
-  if (scheduler() == nullptr) return;
+/// SO_RCVTIMEO or SO_SNDTIMEO.
+inline Duration timeout_of(int fd, short events) {
+  timeval limit{};
+  socklen_t size = sizeof limit;
+  getsockopt(fd, SOL_SOCKET, events == POLLIN ? SO_RCVTIMEO : SO_SNDTIMEO, &limit, &size);
+  const Duration span = detail::span_of({limit.tv_sec, limit.tv_usec * 1000});
+  return span == Duration{} ? forever : span;
+}
+
+/// Makes a call on the descriptor once it would not block. `flags` are those of recv or send.
+template <class Call>
+auto when_ready(int fd, short events, int flags, Call call) -> decltype(call()) {
+  if (scheduler() == nullptr) return call();
+  const int code = errno;
   std::array files{pollfd{fd, events, 0}};
-  if (c_api::is_blocking(fd)) {
-    await_any(files, forever);
-  } else if (routing()->threads) {
+  if ((flags & MSG_DONTWAIT) != 0 || !c_api::is_blocking(fd)) {
     // A thread may be retrying this call until another has written.
-    await_any(files, {});
+    if (routing()->threads) await_any(files, {});
+  } else if (await_any(files, timeout_of(fd, events)) == 0) {
+    errno = EAGAIN;
+    return -1;
   }
+  errno = code;
+  return call();
 }
 
 inline bool is_stream(int socket) {
@@ -93,6 +108,18 @@ ssize_t transfer_all(std::size_t size, Transfer transfer) {
     done += static_cast<std::size_t>(count);
   } while (done < size);
   return static_cast<ssize_t>(done);
+}
+
+/// Calls `receive(bytes_done, flags)`. With MSG_WAITALL, the kernel would wait for the rest while
+/// its sender cannot run.
+template <class Receive>
+ssize_t receive_in_pieces(int fd, std::size_t size, int flags, Receive receive) {
+  const auto once = [&](std::size_t done, int how) {
+    return when_ready(fd, POLLIN, how, [&] { return receive(done, how); });
+  };
+  if ((flags & (MSG_WAITALL | MSG_PEEK)) != MSG_WAITALL || scheduler() == nullptr || !is_stream(fd))
+    return once(0, flags);
+  return transfer_all(size, [&](std::size_t done) { return once(done, flags & ~MSG_WAITALL); });
 }
 
 }  // namespace verbsim::linked

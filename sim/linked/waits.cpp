@@ -69,25 +69,21 @@ VERBSIM_INTERPOSE(int, select, int count, fd_set* reads, fd_set* writes, fd_set*
 // Programs exchange their QP numbers over sockets.
 
 VERBSIM_INTERPOSE(int, accept, int fd, sockaddr* address, socklen_t* length) {
-  await_ready(fd, POLLIN);
-  if (scheduler() != nullptr && routing()->threads) return accept4(fd, address, length, 0);
-  return VERBSIM_NEXT(accept)(fd, address, length);
+  return when_ready(fd, POLLIN, 0, [&] {
+    return scheduler() != nullptr && routing()->threads ? accept4(fd, address, length, 0)
+                                                        : VERBSIM_NEXT(accept)(fd, address, length);
+  });
 }
 
 VERBSIM_INTERPOSE(ssize_t, read, int fd, void* into, std::size_t size) {
-  if (size != 0) await_ready(fd, POLLIN);
-  return VERBSIM_NEXT(read)(fd, into, size);
+  const auto call = [&] { return VERBSIM_NEXT(read)(fd, into, size); };
+  return size == 0 ? call() : when_ready(fd, POLLIN, 0, call);
 }
 
 VERBSIM_INTERPOSE(ssize_t, recv, int fd, void* into, std::size_t size, int flags) {
-  const auto receive = [&](std::size_t done, int how) {
-    if ((how & MSG_DONTWAIT) == 0) await_ready(fd, POLLIN);
+  return receive_in_pieces(fd, size, flags, [&](std::size_t done, int how) {
     return VERBSIM_NEXT(recv)(fd, static_cast<char*>(into) + done, size - done, how);
-  };
-  // The kernel would wait for the rest while its sender cannot run.
-  if ((flags & (MSG_WAITALL | MSG_PEEK)) != MSG_WAITALL || scheduler() == nullptr || !is_stream(fd))
-    return receive(0, flags);
-  return transfer_all(size, [&](std::size_t done) { return receive(done, flags & ~MSG_WAITALL); });
+  });
 }
 
 // _FORTIFY_SOURCE calls these instead.

@@ -29,6 +29,8 @@ std::string reason_for_terminating() {
   } catch (...) {
     return ", on an exception";
   }
+  if (std::uncaught_exceptions() != 0)
+    return ", as an exception was leaving it. A std::thread that has not been joined causes that";
   return ". One cause of that is a std::thread that is destroyed without having been joined";
 }
 

@@ -29,6 +29,10 @@ class Descriptors {
     files_.erase(files_.begin() + first, files_.begin() + first + count);
   }
 
+  [[nodiscard]] bool is_watched(int fd) const {
+    return fd >= 0 && std::ranges::count(files_, fd, &pollfd::fd) != 0;
+  }
+
   /// False if none was ready within `real_time`.
   bool wake_watchers(detail::Scheduler& scheduler, Duration real_time) {
     if (files_.empty()) return false;

@@ -22,6 +22,11 @@ namespace {
   detail::Preemption::hook = [] {
     if (Runtime* runtime = Runtime::current()) runtime->preempt();
   };
+  detail::Preemption::is_polled = [](int fd) {
+    const detail::CRouting* routing = detail::CRouting::current();
+    return routing != nullptr && routing->threads &&
+           static_cast<Runtime&>(*routing->threads).descriptors().is_watched(fd);
+  };
 }
 
 }  // namespace

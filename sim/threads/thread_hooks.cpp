@@ -2,6 +2,7 @@
 #include <pthread.h>
 
 #include <cerrno>
+#include <csignal>
 #include <ctime>
 
 #include "linked/waiting.hpp"
@@ -10,6 +11,28 @@
 
 using namespace verbsim;
 using threads::Runtime;
+
+namespace {
+
+/// A thread that blocks every signal must still be caught when it spins.
+int change_mask(int (*real)(int, const sigset_t*, sigset_t*), int how, const sigset_t* signals,
+                sigset_t* before) {
+  if (Runtime::current() == nullptr || signals == nullptr || how == SIG_UNBLOCK)
+    return real(how, signals, before);
+  sigset_t others = *signals;
+  sigdelset(&others, threads::SpinTimer::signal_number);
+  return real(how, &others, before);
+}
+
+}  // namespace
+
+VERBSIM_INTERPOSE(int, pthread_sigmask, int how, const sigset_t* signals, sigset_t* before) {
+  return change_mask(VERBSIM_REAL(pthread_sigmask), how, signals, before);
+}
+
+VERBSIM_INTERPOSE(int, sigprocmask, int how, const sigset_t* signals, sigset_t* before) {
+  return change_mask(VERBSIM_REAL(sigprocmask), how, signals, before);
+}
 
 VERBSIM_INTERPOSE(int, pthread_create, pthread_t* id, const pthread_attr_t* attr,
                   void* (*routine)(void*), void* argument) {

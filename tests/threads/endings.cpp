@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <csignal>
 #include <filesystem>
 #include <future>
 #include <mutex>
@@ -42,6 +43,13 @@ BOOST_AUTO_TEST_CASE(a_thread_that_spins_on_memory_is_reported) {
   setenv("VERBSIM_SPIN_LIMIT", "200ms", 1);  // NOLINT(concurrency-mt-unsafe)
   std::atomic<bool> flag = false;
   const auto spin = [&] {
+    // Worker threads often leave all signals to another.
+    sigset_t all{};
+    sigset_t before{};
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &before);
+    sigaddset(&before, SIGVTALRM);
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
     while (!flag) {
     }
   };

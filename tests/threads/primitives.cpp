@@ -231,4 +231,13 @@ BOOST_FIXTURE_TEST_CASE(the_test_itself_may_start_a_thread, TwoHosts) {
   BOOST_TEST(must(polled.get()).id() == 3U);
 }
 
+BOOST_AUTO_TEST_CASE(a_loop_of_sleeps_of_no_length_lets_time_pass) {
+  under_each_seed([](Device& device) {
+    std::atomic<bool> flag = false;
+    const std::jthread setter{[&] { std::this_thread::sleep_for(10ms), flag = true; }};
+    while (!flag) usleep(0);
+    BOOST_TEST((device.now() >= 10ms));
+  });
+}
+
 BOOST_AUTO_TEST_SUITE_END()

@@ -1,4 +1,6 @@
 // Planted races. Each has a mended twin, which the same search must pass.
+#include <poll.h>
+
 #include <atomic>
 #include <condition_variable>
 #include <mutex>
@@ -131,6 +133,19 @@ BOOST_AUTO_TEST_CASE(teardown_destroys_a_cq_that_plain_verbs_code_still_polls) {
     stop = true;
     if (mended) progress.join();
     ibv_destroy_cq(cq);
+    if (!mended) progress.join();
+  };
+  is_found_and_mended(code, "destroyed-in-use");
+}
+
+BOOST_AUTO_TEST_CASE(teardown_destroys_a_channel_whose_descriptor_is_still_polled) {
+  const auto code = [](Device& device, bool mended) {
+    ibv_comp_channel* channel = ibv_create_comp_channel(device.native());
+    pollfd file{channel->fd, POLLIN, 0};
+    std::thread progress{[&] { poll(&file, 1, 100); }};
+    device.sleep_for(10ms);
+    if (mended) progress.join();
+    ibv_destroy_comp_channel(channel);
     if (!mended) progress.join();
   };
   is_found_and_mended(code, "destroyed-in-use");

@@ -17,6 +17,7 @@
 #include <verbsim/check/detail/context_watch.hpp>
 #include <verbsim/check/detail/owed_events.hpp>
 #include <verbsim/core/detail/forwarding_backend.hpp>
+#include <verbsim/core/detail/preemption.hpp>
 #include <verbsim/core/names.hpp>
 
 namespace verbsim::detail {
@@ -68,7 +69,7 @@ class CheckingBackend final : public ForwardingBackend {
   }
   int close_device(ibv_context* context) override {
     const Lock lock{*mutex_};
-    if (inventory_.is_in_use(context)) {
+    if (inventory_.is_in_use(context) || is_polled(context, &ibv_context::async_fd)) {
       inventory_.report({Misuse::destroyed_in_use,
                          fmt::format("{} was closed while another thread waited for its events. {}",
                                      std::data(context->device->name), Inventory::stop_first)});
@@ -112,6 +113,8 @@ class CheckingBackend final : public ForwardingBackend {
                    "ibv_create_comp_channel");
   }
   int destroy_comp_channel(ibv_comp_channel* channel) override {
+    const Inventory::Use poll{inventory_, *mutex_,
+                              is_polled(channel, &ibv_comp_channel::fd) ? channel : nullptr};
     return destroy(channel, &Backend::destroy_comp_channel);
   }
 
@@ -296,6 +299,11 @@ class CheckingBackend final : public ForwardingBackend {
   using Lock = ContextWatch::Lock;
 
   static std::string label_of(const ibv_mr& mr) { return fmt::format("region {:#x}", mr.lkey); }
+
+  template <class Object>
+  static bool is_polled(const Object* object, int Object::* fd) {
+    return Preemption::is_polled != nullptr && Preemption::is_polled(object->*fd);
+  }
 
   RegionWatch& regions(ibv_context* context) { return watches_.at(context).regions; }
   RequestWatch& requests(ibv_context* context) { return watches_.at(context).requests; }
