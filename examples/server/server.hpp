@@ -121,8 +121,8 @@ class Service {
       const std::uint32_t number = client.qp.number();
       waits_.add(*client.pending, number);
       clients_.emplace(number, std::move(client));
-    } catch (
-        const verbsim::Error&) {  // NOLINT(bugprone-empty-catch): the request has been rejected.
+    } catch (const verbsim::Error&) {  // NOLINT(bugprone-empty-catch)
+      // The request has been rejected.
     }
   }
 

@@ -23,9 +23,10 @@ inline std::vector<std::string> rules_starting(std::string_view word) {
     if (colon == std::string_view::npos) found.emplace_back(row.name);
     if (colon == std::string_view::npos || row.name != word.substr(0, colon)) continue;
     for (const detail::RuleKey& key : detail::rule_keys) {
-      if (detail::default_of(row.kind, key.name))
+      if (detail::default_of(row.kind, key.name)) {
         found.push_back(
             fmt::format("{}{}=", word.substr(0, word.find_last_of(":,") + 1), key.name));
+      }
     }
   }
   return found;

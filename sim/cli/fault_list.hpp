@@ -13,9 +13,10 @@ namespace verbsim::cli {
 /// Every kind, or only the one that is named. Throws std::invalid_argument.
 inline std::string fault_list(const std::optional<std::string>& only) {
   const std::size_t wanted = only ? detail::choose("kind", *only, detail::kind_names) : 0;
-  if (const auto kind = static_cast<Kind>(wanted); only && !detail::is_injectable(kind))
+  if (const auto kind = static_cast<Kind>(wanted); only && !detail::is_injectable(kind)) {
     throw std::invalid_argument(
         fmt::format("{} is only diagnosed, and cannot be injected", name(kind)));
+  }
   std::string text;
   for (const detail::KindRow& row : detail::kind_table) {
     if (!detail::is_injectable(row.kind) || (only && row.kind != static_cast<Kind>(wanted)))

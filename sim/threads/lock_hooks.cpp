@@ -14,13 +14,13 @@ using threads::Runtime;
 
 // `LockCalls` needs these before they are defined.
 extern "C" {
-int own_pthread_mutex_trylock(void*) __asm__("pthread_mutex_trylock");
-int own_pthread_mutex_unlock(void*) __asm__("pthread_mutex_unlock");
-int own_pthread_rwlock_tryrdlock(void*) __asm__("pthread_rwlock_tryrdlock");
-int own_pthread_rwlock_trywrlock(void*) __asm__("pthread_rwlock_trywrlock");
-int own_pthread_rwlock_unlock(void*) __asm__("pthread_rwlock_unlock");
-int own_pthread_spin_trylock(void*) __asm__("pthread_spin_trylock");
-int own_pthread_spin_unlock(void*) __asm__("pthread_spin_unlock");
+int own_pthread_mutex_trylock(void* object) __asm__("pthread_mutex_trylock");
+int own_pthread_mutex_unlock(void* object) __asm__("pthread_mutex_unlock");
+int own_pthread_rwlock_tryrdlock(void* object) __asm__("pthread_rwlock_tryrdlock");
+int own_pthread_rwlock_trywrlock(void* object) __asm__("pthread_rwlock_trywrlock");
+int own_pthread_rwlock_unlock(void* object) __asm__("pthread_rwlock_unlock");
+int own_pthread_spin_trylock(void* object) __asm__("pthread_spin_trylock");
+int own_pthread_spin_unlock(void* object) __asm__("pthread_spin_unlock");
 }
 
 namespace {

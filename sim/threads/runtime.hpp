@@ -130,7 +130,7 @@ class Runtime final : public detail::Threads {
   void pause_outside(Duration deadline, std::string_view what, bool spinning, Exits exits);
   [[noreturn]] void stop(Exits exits);
   [[noreturn]] void abandon();
-  void halt(Process& process);
+  static void halt(Process& process);
   void forget_waits();
   void release_locks(bool unlock);
   bool is_dying();

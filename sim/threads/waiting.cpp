@@ -51,7 +51,7 @@ void Runtime::preempt(Exits exits) {
     end_threads();
   } else if (self.cancelled) {
     stop(exits);
-  } else if (++busy_calls_ > many_calls && busy_calls_ % 16 == 0) {
+  } else if (++busy_calls_; busy_calls_ > many_calls && busy_calls_ % 16 == 0) {
     // It may be locking and unlocking until another thread sets a flag.
     pause(scheduler_.end_of_spin({}), "another thread, in a loop that never blocks", true, exits);
   } else if (const auto stall = policy_.stall()) {

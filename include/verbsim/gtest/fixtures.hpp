@@ -35,7 +35,7 @@ class Fixture : public ::testing::Test, public detail::CheckedTestbed {
   }
 
   /// For a test that makes this mistake on purpose.
-  void tolerate(Misuse kind) { CheckedTestbed::tolerate(kind); }
+  void tolerate(Misuse kind) { excuse(kind); }
 };
 
 /// `Count` hosts on the device that the environment names.

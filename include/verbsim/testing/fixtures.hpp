@@ -27,7 +27,7 @@ class Fixture : public detail::CheckedTestbed {
   }
 
   /// For a test that makes this mistake on purpose.
-  void tolerate(Misuse kind) { CheckedTestbed::tolerate(kind); }
+  void tolerate(Misuse kind) { excuse(kind); }
 
  private:
   static long unexpected_failures() {

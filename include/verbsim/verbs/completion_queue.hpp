@@ -98,9 +98,10 @@ class CompletionQueue : public detail::Handle<ibv_cq> {
     const Duration deadline = detail::later_by(process.now(), timeout);
     for (Completion completion;; process.wait({.completion = cq}, deadline)) {
       const int count = ibv_poll_cq(cq, 1, reinterpret_cast<ibv_wc*>(&completion));
-      if (count < 0)
+      if (count < 0) {
         throw Error{
             {.call = "ibv_poll_cq", .code = EIO, .device = std::data(cq->context->device->name)}};
+      }
       if (count > 0) return completion;
       if (process.now() >= deadline) return std::nullopt;
     }

@@ -275,7 +275,7 @@ class Scheduler {
   /// Lists of waiters may still point to one that was not unwound to its end.
   void remove(std::list<Actor>::iterator actor) {
     --(actor->leader != nullptr ? actor->leader->threads : leaders_);
-    const bool whole = actor->code->finished() && !(actor->cancelled && actor->leader != nullptr);
+    const bool whole = actor->code->finished() && (!actor->cancelled || actor->leader == nullptr);
     if (is_over(*actor)) actor->code.reset();
     if (whole) {
       actors_.erase(actor);

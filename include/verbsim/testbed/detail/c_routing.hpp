@@ -26,7 +26,7 @@ class CRouting {
    public:
     Scope(CRouting& routing, CProcess process, Halting halting) : routing_(routing) {
       routing_.processes_.emplace(&routing.scheduler->current(), std::move(process));
-      if (routing_.threads) routing_.threads->begin_process(std::move(halting));
+      if (routing_.threads) routing_.threads->begin_process(halting);
     }
     Scope(const Scope&) = delete;
     Scope& operator=(const Scope&) = delete;

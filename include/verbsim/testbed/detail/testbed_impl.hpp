@@ -98,7 +98,7 @@ VERBSIM_DECL void Testbed::start_actor(Host host, bool opens,
     if (opens) device = open_unseen(backend);
     if (self->cancelled) return;
     std::optional<detail::CRouting::Scope> scope;
-    if (routing_) scope.emplace(*routing_, c_process(backend, host), std::move(halting));
+    if (routing_) scope.emplace(*routing_, c_process(backend, host), halting);
     body(device ? &*device : nullptr);
   };
   scheduler_->spawn(fmt::format("an actor on host {}", detail::index_of(host)), std::move(actor));

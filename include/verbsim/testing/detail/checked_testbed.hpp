@@ -28,7 +28,7 @@ class CheckedTestbed : public Testbed {
     return options;
   }
 
-  void tolerate(Misuse kind) { tolerated_.insert(kind); }
+  void excuse(Misuse kind) { tolerated_.insert(kind); }
 
   /// The reasons to fail a test. One that was `cut_short` has no rules or objects to answer for.
   std::vector<std::string> conclude(bool cut_short) {
