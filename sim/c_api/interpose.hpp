@@ -8,7 +8,8 @@
   extern "C" result own_##name(__VA_ARGS__) __asm__(#name); \
   extern "C" result own_##name(__VA_ARGS__)
 
-#define VERBSIM_NEXT(name) verbsim::c_api::next<own_##name>(#name)
+#define VERBSIM_NEXT(name) \
+  verbsim::c_api::next<own_##name, verbsim::c_api::library_of(#name) != nullptr>(#name)
 
 namespace verbsim::c_api {
 

@@ -33,14 +33,16 @@ inline void* find_in_rdma_core(const char* name) {
   return nullptr;
 }
 
-/// The definition that `Self`, which is called `name`, stands in front of.
-template <auto Self>
+/// The definition that `Self`, which is called `name`, stands in front of. Hooks of the C library
+/// run before a sanitizer has started, and so must not call `library_of`, which it instruments.
+template <auto Self, bool MayBeRdmaCores = true>
 auto next(const char* name) {
   static constinit std::atomic<void*> found = nullptr;
   void* symbol = found.load(std::memory_order_relaxed);
   if (symbol == nullptr) {
     const int code = errno;
-    symbol = library_of(name) != nullptr ? find_in_rdma_core(name) : dlsym(RTLD_NEXT, name);
+    symbol = MayBeRdmaCores && library_of(name) != nullptr ? find_in_rdma_core(name)
+                                                           : dlsym(RTLD_NEXT, name);
     found.store(symbol, std::memory_order_relaxed);
     errno = code;
   }
