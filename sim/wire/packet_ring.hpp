@@ -78,7 +78,10 @@ class PacketRing {
     if (skipped != 0) publish(wrap_mark, skipped);
     write_record(packet, condition, slot() + stamp_size);
     publish(0, size);
-    for (const std::uint64_t lines : {1U, 2U, 3U}) claim(slot() + lines * line);
+    const std::byte* next = slot();
+    claim(next + line);
+    claim(next + 2 * line);
+    claim(next + 3 * line);
     return true;
   }
 

@@ -112,8 +112,8 @@ class SharedWire final : private sim::Carrier, private Egress {
   }
 
   [[nodiscard]] Duration next_deadline() const {
-    return std::min(
-        {node_.next_deadline(), trim_at_, fabric().due(), put_off_until_, held_.next_time()});
+    return earliest(node_.next_deadline(), trim_at_, fabric().due(), put_off_until_,
+                    held_.next_time());
   }
 
   /// Whether the next deadline must be kept to well within a millisecond.
@@ -184,8 +184,8 @@ class SharedWire final : private sim::Carrier, private Egress {
   }
 
   [[nodiscard]] Duration next_put_off_work() const {
-    return std::min({shaper_.next_try(), node_.adapter.next_deferral(), early_.next_time(),
-                     gateway_.next_try()});
+    return earliest(shaper_.next_try(), node_.adapter.next_deferral(), early_.next_time(),
+                    gateway_.next_try());
   }
 
   /// A peer that sees this process late with that work then waits, as for one that does not read.

@@ -41,6 +41,13 @@ constexpr Duration later_by(Duration start, Duration span) {
   return span >= forever - start ? forever : start + span;
 }
 
+/// `std::min` of a list goes through memory, and every verbs call looks for the next deadline.
+template <class... Rest>
+constexpr Duration earliest(Duration first, Rest... rest) {
+  ((first = rest < first ? rest : first), ...);
+  return first;
+}
+
 constexpr timespec to_timespec(Duration span) {
   return {span.count() / 1'000'000'000, span.count() % 1'000'000'000};
 }

@@ -57,7 +57,7 @@ class Adapter {
   /// Call before anything else whenever time has passed.
   void set_time(Duration now) { state_.now = now; }
   [[nodiscard]] Duration next_deadline() const {
-    return std::min({next_timer(), next_deferral(), model_deadline_});
+    return earliest(next_timer(), next_deferral(), model_deadline_);
   }
   [[nodiscard]] Duration next_deferral() const {
     return state_.deferrals.empty() ? forever : state_.deferrals.top().first;

@@ -60,6 +60,12 @@ class ExtendedPosting {
 
   /// A batch belongs to the thread that started it, which may have one open on each of several QPs.
   static Batch& batch(ibv_qp_ex* qp) {
+    static thread_local Batch* latest = nullptr;
+    if (latest == nullptr || latest->qp != qp) latest = &find_batch(qp);
+    return *latest;
+  }
+
+  [[gnu::noinline]] static Batch& find_batch(ibv_qp_ex* qp) {
     static thread_local std::vector<Batch> batches;
     auto found = std::ranges::find(batches, qp, &Batch::qp);
     if (found == batches.end()) found = std::ranges::find(batches, nullptr, &Batch::qp);
@@ -157,8 +163,7 @@ class ExtendedPosting {
     qp.wr_set_sge_list = set_sges;
     qp.wr_set_sge = [](ibv_qp_ex* self, std::uint32_t key, std::uint64_t address,
                        std::uint32_t length) {
-      const ibv_sge sge{address, length, key};
-      set_sges(self, 1, &sge);
+      *make_room(last(self), 1) = {address, length, key};
     };
     qp.wr_set_inline_data_list = set_inline;
     qp.wr_set_inline_data = [](ibv_qp_ex* self, void* address, std::size_t length) {
@@ -167,11 +172,15 @@ class ExtendedPosting {
     };
   }
 
-  [[gnu::flatten]] static void set_sges(ibv_qp_ex* qp, std::size_t count, const ibv_sge* list) {
-    Request& request = last(qp);
-    request.sges.assign(list, list + count);
-    request.wr.sg_list = request.sges.data();
+  /// For the request's SGEs.
+  static ibv_sge* make_room(Request& request, std::size_t count) {
+    if (count > request.sges.size()) request.sges.resize(count);
     request.wr.num_sge = static_cast<int>(count);
+    return request.wr.sg_list = request.sges.data();
+  }
+
+  static void set_sges(ibv_qp_ex* qp, std::size_t count, const ibv_sge* list) {
+    std::copy_n(list, count, make_room(last(qp), count));
   }
 
   /// The program may reuse its buffers as soon as this returns.

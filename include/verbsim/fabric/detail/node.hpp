@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <verbsim/cm/detail/handshake.hpp>
 #include <verbsim/device/adapter.hpp>
 
@@ -54,7 +53,7 @@ struct Node {
   }
 
   [[nodiscard]] Duration next_deadline() const {
-    return std::min(adapter.next_deadline(), handshake.next_deadline());
+    return earliest(adapter.next_deadline(), handshake.next_deadline());
   }
 
   [[gnu::noinline]] void expire() {

@@ -47,9 +47,9 @@ class Scheduler {
   Scheduler(EventSource* events, std::uint64_t seed, Duration time_limit)
       : events_(events), random_(seed), time_limit_(time_limit) {}
 
-  [[nodiscard]] Duration now() const {
-    return events_ != nullptr ? now_ : std::chrono::steady_clock::now() - start_;
-  }
+  [[nodiscard]] Duration now() const { return events_ != nullptr ? now_ : real_now(); }
+  /// `now`, where time is known to be virtual.
+  [[nodiscard]] Duration virtual_now() const { return now_; }
   Actor& current() { return *current_; }
   [[nodiscard]] bool is_real_time() const { return events_ == nullptr; }
   /// Whether the scheduler's own code is running, as opposed to an actor's or the caller's.
@@ -242,6 +242,10 @@ class Scheduler {
     Scheduler& scheduler;
     const void* thread = scheduler.thread_;
   };
+
+  [[nodiscard, gnu::cold, gnu::noinline]] Duration real_now() const {
+    return std::chrono::steady_clock::now() - start_;
+  }
 
   void cancel_one(Actor& actor) {
     if (&actor != current_) wake(actor, now());

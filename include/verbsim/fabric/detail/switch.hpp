@@ -66,7 +66,7 @@ class Switch final : private sim::Carrier,
   /// With its clock brought up to date.
   Node& node(int host) {
     Node& found = *link(host).node;
-    found.adapter.set_time(scheduler_.now());
+    found.adapter.set_time(scheduler_.virtual_now());
     return found;
   }
 
@@ -111,7 +111,7 @@ class Switch final : private sim::Carrier,
 
   /// With its clock brought up to date.
   QueuedNetwork& queues() {
-    queues_->set_time(scheduler_.now());
+    queues_->set_time(scheduler_.virtual_now());
     return *queues_;
   }
 
@@ -138,11 +138,11 @@ class Switch final : private sim::Carrier,
   }
 
   [[nodiscard]] bool takes_bursts(const Packet& packet) const override {
-    return !paces && forwarding_.is_clear(packet, scheduler_.now());
+    return !paces && forwarding_.is_clear(packet, scheduler_.virtual_now());
   }
 
   [[gnu::hot, gnu::flatten]] std::uint64_t transmit(const Packet& packet) override {
-    const Duration now = scheduler_.now();
+    const Duration now = scheduler_.virtual_now();
     if (paces) [[unlikely]]
       return enqueue(packet, now);
     Link& source = link(packet.source);
@@ -185,7 +185,7 @@ class Switch final : private sim::Carrier,
   }
 
   std::uint64_t lose(const Packet& packet, std::string_view reason) override {
-    trace_->record(loss_of(packet, scheduler_.now(), reason));
+    trace_->record(loss_of(packet, scheduler_.virtual_now(), reason));
     return 0;
   }
 
