@@ -125,8 +125,7 @@ class PacketRing {
   [[nodiscard]] bool released() const { return header_->closed == salt_; }
 
   /// Visits up to `most` of the packets that are there now, and returns how many. `visit` may ask
-  /// to
-  /// hear where a batch of several begins and ends.
+  /// to hear where a batch of several begins and ends.
   template <class Visit>
   std::size_t read(std::size_t most, Visit visit) {
     constexpr bool hears_of_batches = requires { visit.begin_batch(); };

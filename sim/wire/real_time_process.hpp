@@ -23,6 +23,7 @@
 #include "wire/doorbell_watch.hpp"
 #include "wire/run_clock.hpp"
 #include "wire/shared_wire.hpp"
+#include "wire/streaming.hpp"
 
 namespace verbsim::detail::shared {
 
@@ -256,17 +257,10 @@ class RealTimeProcess final : public sim::SimulatedBackend {
         if (woken == Peers::Woken::not_intact) break;
         process.slept_ |= woken == Peers::Woken::by_news;
       }
-      if (process.caught_up_) process.hang_back();
+      if (process.caught_up_) process.streaming_.hang_back(process.clock_);
     }
     if (DebuggingTools::active != nullptr) DebuggingTools::active->reveal();
     return nullptr;
-  }
-
-  /// A reader at a stream's heels takes each cache line away while it is being written.
-  void hang_back() {
-    const Duration until = now() + std::chrono::microseconds{3};
-    while (now() < until) {
-    }
   }
 
   /// One round of the thread. Returns how long it may sleep.
@@ -286,10 +280,9 @@ class RealTimeProcess final : public sim::SimulatedBackend {
     const std::size_t found = has_rings_ ? 0 : wire_.receive(batch);
     wire_.finish();
     if (wire_.writes_landed() != writes) busy_polling_.thread_landed_a_write(time);
-    // A stream's next packets come sooner than a doorbell would wake us.
-    if (found >= batch / 4 && !polled_) streaming_until_ = time + 50us;
-    caught_up_ = time < streaming_until_ && found < batch;
-    if (time < streaming_until_) return {};
+    if (!polled_ && streaming_.is_stream(found, time)) streaming_.go_on(time, 50us);
+    caught_up_ = streaming_.is_on(time) && found < batch;
+    if (streaming_.is_on(time)) return {};
 
     // While the program polls, only one-sided operations need us: it may stop, and spin on memory.
     const bool watched = std::exchange(polled_, false) && time > last_armed_ + 100ms && !has_rings_;
@@ -323,8 +316,8 @@ class RealTimeProcess final : public sim::SimulatedBackend {
     const Duration nap = doorbells_.nap(time);
     if (nap > DoorbellWatch::longest_busy_nap) return std::nullopt;
     if (asked_ != Attention::never) ask(Attention::never);
-    if (found >= batch / 4) streaming_until_ = time + std::chrono::microseconds{10};
-    return time < streaming_until_ ? Duration{} : nap;
+    if (found >= batch / 4) streaming_.go_on(time, std::chrono::microseconds{10});
+    return streaming_.is_on(time) ? Duration{} : nap;
   }
 
   ThreadGuard& mutex_;
@@ -341,6 +334,7 @@ class RealTimeProcess final : public sim::SimulatedBackend {
   Duration last_armed_ = -std::chrono::seconds{1};
 
   BusyPolling busy_polling_;
+  Streaming streaming_;
   DoorbellWatch doorbells_;
   bool has_rings_ = false;
   bool wakes_promptly_ = false;
@@ -349,7 +343,6 @@ class RealTimeProcess final : public sim::SimulatedBackend {
   bool slept_ = true;
   bool caught_up_ = false;  // With a stream.
   Duration attended_{};
-  Duration streaming_until_{};
   Duration thread_wakes_at_{};  // Zero while it is awake.
 };
 
