@@ -212,8 +212,8 @@ CLI::App& add_explore(CLI::App& app, exploring::Arguments& arguments) {
   explore.add_option("--junit", arguments.junit, "Also write a JUnit report")->type_name("FILE");
   explore.footer(
       "The command follows the options, after --. --pcap and --html show the first finding.\n"
-      "Exit status: 0 nothing was found, 1 a crash, hang or misuse, 2 bad input, a clean run\n"
-      "that failed, or a sweep that was too incomplete to judge by.\n\n"
+      "Exit status: 0 nothing was found, 1 a crash, hang, misuse or reliance on order, 2 bad\n"
+      "input, a clean run that failed, or a sweep that was too incomplete to judge by.\n\n"
       "Examples:\n"
       "  verbsim explore -- ./app\n"
       "  verbsim explore --budget 5min --shard 2/4 --junit shard.xml -- mpirun -np 2 ./app");

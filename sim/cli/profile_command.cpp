@@ -1,8 +1,10 @@
 #include "cli/profile_command.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <stdexcept>
+#include <vector>
 #include <verbsim/core/detail/file.hpp>
 #include <verbsim/profile/detail/admission.hpp>
 #include <verbsim/scenario/detail/profile_file.hpp>
@@ -14,19 +16,24 @@ namespace verbsim::cli {
 namespace {
 
 std::string features_of(const Profile& profile) {
-  std::string text = "RC";
-  for (const auto& [present, feature] : {std::pair<bool, const char*>{profile.has_uc, "UC"},
-                                         {profile.has_ud, "UD"},
-                                         {detail::has_xrc(profile), "XRC"},
-                                         {profile.max_srq != 0, "SRQ"},
-                                         {profile.atomics != IBV_ATOMIC_NONE, "atomics"},
-                                         {detail::has_windows(profile), "windows"},
-                                         {profile.max_groups != 0, "multicast"},
-                                         {profile.odp != 0, "ODP"},
-                                         {profile.timestamp_mask != 0, "timestamps"}}) {
-    if (present) text += fmt::format(", {}", feature);
+  const auto has = [&](detail::Transport kind) { return detail::has_transport(profile, kind); };
+  std::vector<const char*> features;
+  for (const auto& [present, feature] :
+       {std::pair<bool, const char*>{has(detail::Transport::rc), "RC"},
+        {profile.has_uc, "UC"},
+        {profile.has_ud, "UD"},
+        {detail::has_xrc(profile), "XRC"},
+        {has(detail::Transport::dci), "DC"},
+        {has(detail::Transport::srd), "SRD"},
+        {profile.max_srq != 0, "SRQ"},
+        {profile.atomics != IBV_ATOMIC_NONE, "atomics"},
+        {detail::has_windows(profile), "windows"},
+        {profile.max_groups != 0, "multicast"},
+        {profile.odp != 0, "ODP"},
+        {profile.timestamp_mask != 0, "timestamps"}}) {
+    if (present) features.push_back(feature);
   }
-  return text;
+  return fmt::to_string(fmt::join(features, ", "));
 }
 
 }  // namespace

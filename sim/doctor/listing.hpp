@@ -135,6 +135,8 @@ inline std::string port_listing(int number, const ibv_port_attr& port) {
       {"PORT_NOP", "PORT_DOWN", "PORT_INIT", "PORT_ARMED", "PORT_ACTIVE", "PORT_ACTIVE_DEFER"});
   static constexpr auto physical = std::to_array<std::string_view>(
       {"none", "SLEEP", "POLLING", "DISABLED", "TRAINING", "LINK_UP", "RECOVERY", "PHY_TEST"});
+  static constexpr auto lanes =
+      std::to_array<std::string_view>({"invalid value", "1", "2", "4", "8", "15"});
   static constexpr auto layers =
       std::to_array<std::string_view>({"Unspecified", "InfiniBand", "Ethernet"});
   const auto mtu = [](ibv_mtu code) { return fmt::to_string(128U << (code & 7U)); };
@@ -150,7 +152,7 @@ inline std::string port_listing(int number, const ibv_port_attr& port) {
   out.coded("active_speed", rate.name, port.active_speed);
   out.hex("max_msg_sz", port.max_msg_sz);
   out.hex("port_cap_flags", port.port_cap_flags);
-  out.coded("max_vl_num", "code", port.max_vl_num);
+  out.coded("max_vl_num", detail::name_at(lanes, port.max_vl_num), port.max_vl_num);
   out.numbers({{"sm_lid", port.sm_lid},
                {"port_lid", port.lid},
                {"port_lmc", port.lmc},

@@ -39,6 +39,7 @@ for profile in $("$verbsim" profile list | cut -d' ' -f1); do
   check 1 "no RDMA error was found" "$verbsim" explain doctor.txt
   check 0 "" into devinfo.txt run --profile "$profile" -- ibv_devinfo -v
   check 0 "" same_profile doctor.txt devinfo.txt
+  check 0 "$(grep -m1 max_vl_num devinfo.txt | sed 's/.*\t//')" grep -m1 max_vl_num doctor.txt
 done
 
 # notices KIND TEXT OPTION...: after $traffic, doctor says so, and explain reads the same from it.

@@ -8,6 +8,9 @@ cd "$scratch" || exit
 devinfo() { run --profile "$1" -- ibv_devinfo -v 2>/dev/null; }
 check 0 "" into profiles "$verbsim" profile list
 check 0 11 grep -c . profiles
+check 0 " UD, SRD" grep ^efa profiles
+check 1 "" grep -E '^efa.* RC' profiles
+check 0 "XRC, DC, " grep '^connectx-5 ' profiles
 mapfile -t profiles < <(cut -d' ' -f1 profiles)
 for profile in "${profiles[@]}"; do
   devinfo "$profile" >original
