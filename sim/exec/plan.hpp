@@ -19,6 +19,7 @@
 #include "exec/rule_limits.hpp"
 #include "exec/run_settings.hpp"
 #include "exec/shared_folder.hpp"
+#include "io/messages.hpp"
 #include "io/option.hpp"
 #include "udp/endpoint.hpp"
 
@@ -191,6 +192,10 @@ class Plan {
       if (!scenario.simulator_only.empty()) need_simulator();
       for (const detail::RuleSpec& rule : scenario.faults) add(rule);
     });
+    if (scenario.may_lose_its_cause) {
+      io::complain(fmt::format(
+          "warning: {}: its workload or steps are left out, so its failure may not happen", file));
+    }
     if (!udp_ || !scenario.profile_as_given.empty()) profile_ = scenario.profile;
     mtus_ = scenario.mtus;
     adapters_ = scenario.adapters;

@@ -98,6 +98,8 @@ struct Scenario {
   std::vector<RuleSpec> faults;
   std::size_t faults_at_start = 0;
   std::vector<PlannedRun> runs;
+  /// Around a command: whether the failure may lie in a workload or steps, which do not apply.
+  bool may_lose_its_cause = false;
 };
 
 inline model::Switches switches_of(const Scenario& scenario) {

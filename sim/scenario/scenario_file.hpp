@@ -65,6 +65,9 @@ class ScenarioReader {
                 {"step", [&](const toml::node& node) { read_steps(node); }},
                 {"expect", [&](const toml::node& node) { read_runs(node); }}});
     if (use == ScenarioUse::around_a_command) {
+      scenario_.may_lose_its_cause =
+          scenario_.faults.size() > scenario_.faults_at_start ||
+          (scenario_.faults.empty() && activity_ && activity_ != RunKind::command);
       scenario_.faults.resize(scenario_.faults_at_start);
       return;
     }

@@ -37,6 +37,11 @@ check 1 "INIT to RTR: a RoCE port needs is_global" run --profile connectx-6-roce
 printf 'format = 1\n[fabric]\nprofile = "connectx-3"\n[[fault]]\nkind = "memlock"\n' >faults.toml
 check 1 "simulated connectx-3" run --scenario faults.toml -- ibv_rc_pingpong -r 5079
 also "Couldn't create CQ"
+printf 'format = 1\n[workload]\nreceiver_exits_after = 3\n' >workload.toml
+check 0 "workload.toml: its workload or steps are left out" run --scenario workload.toml -- true
+printf '[[fault]]\nkind = "memlock"\n' >>workload.toml
+check 125 "never fired" run --scenario workload.toml -- ibv_devinfo
+never "left out"
 
 check 0 "4: ACTIVE" run -- cat /sys/class/infiniband/mlx5_0/ports/1/state
 check 0 "RoCE v2" run --profile connectx-6-roce -- cat /sys/class/infiniband/mlx5_0/ports/1/gid_attrs/types/1
