@@ -6,7 +6,7 @@ source "$here/check.sh"
 verbsim=$(realpath "$1")
 PATH=$here:$PATH
 export UCX_TLS=rc_verbs,ud_verbs,self
-# libfabric 1.17 loses a last completion if it sees its peer leave first; see docs/exec.md.
+# libfabric 1.17 loses a last completion if it sees its peer leave first; see docs/stacks.md.
 export FI_OFI_RXM_CM_PROGRESS_INTERVAL=1000000
 
 # The exit status is 124 if it hangs.

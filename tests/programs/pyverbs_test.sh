@@ -1,5 +1,5 @@
 #!/bin/bash
-# rdma-core's own suite runs to its end, and fails only where docs/fidelity.md says. The arguments
+# rdma-core's own suite runs to its end, and fails only where docs/comparisons.md says. The arguments
 # are verbsim, a profile, its device, the least number of passes, and a GID index if it is not 1.
 # shellcheck source=tests/programs/exec.sh
 source "$(dirname "$0")/exec.sh"
