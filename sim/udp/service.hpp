@@ -21,6 +21,7 @@
 #include "live/shared_file.hpp"
 #include "udp/gateway.hpp"
 #include "udp/traffic.hpp"
+#include "wire/blocked_signals.hpp"
 
 namespace verbsim::udp {
 
@@ -48,12 +49,8 @@ class Service {
     while (!take_over() && !link_to_gateway())
       std::this_thread::sleep_for(std::chrono::milliseconds{1});
     // Signals are for the thread that passes them on to the command.
-    sigset_t all{};
-    sigset_t mask{};
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &mask);
+    const detail::shared::BlockedSignals blocked;
     thread_ = std::thread{[this] { serve(); }};
-    pthread_sigmask(SIG_SETMASK, &mask, nullptr);
   }
   Service(const Service&) = delete;
   Service& operator=(const Service&) = delete;

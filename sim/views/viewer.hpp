@@ -22,6 +22,7 @@
 #include "views/device_files.hpp"
 #include "views/mirror.hpp"
 #include "views/request.hpp"
+#include "wire/blocked_signals.hpp"
 
 namespace verbsim::views {
 
@@ -52,12 +53,8 @@ class Viewer {
     add_view(options_.first_host);
     refresh();
     // Signals are for the thread that passes them on to the command.
-    sigset_t all{};
-    sigset_t before{};
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
+    const detail::shared::BlockedSignals blocked;
     thread_ = std::thread{[this] { serve(); }};
-    pthread_sigmask(SIG_SETMASK, &before, nullptr);
   }
 
   Viewer(const Viewer&) = delete;

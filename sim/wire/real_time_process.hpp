@@ -19,6 +19,7 @@
 #include <verbsim/cm/detail/simulated_manager.hpp>
 #include <verbsim/core/detail/thread_guard.hpp>
 #include <verbsim/device/simulated_backend.hpp>
+#include "wire/blocked_signals.hpp"
 #include "wire/busy_polling.hpp"
 #include "wire/doorbell_watch.hpp"
 #include "wire/run_clock.hpp"
@@ -48,15 +49,9 @@ class RealTimeProcess final : public sim::SimulatedBackend {
     const Turn turn{*this};
     if (wire_.peers() == nullptr) wire_.join(std::move(meeting_place));
     // The program's signals are for its own threads.
-    sigset_t all{};
-    sigset_t before{};
-    sigfillset(&all);
     // A fault in `dma_copy` must reach its handler.
-    sigdelset(&all, SIGSEGV);
-    sigdelset(&all, SIGBUS);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
+    const BlockedSignals blocked{SIGSEGV, SIGBUS};
     const int code = pthread_create(&thread_, nullptr, run_thread, this);
-    pthread_sigmask(SIG_SETMASK, &before, nullptr);
     if (code != 0)
       throw std::system_error(code, std::generic_category(), "starting the adapter's thread");
   }

@@ -16,6 +16,7 @@
 #include <string>
 #include <vector>
 #include <verbsim/core/detail/file.hpp>
+#include "wire/blocked_signals.hpp"
 
 // NOLINTNEXTLINE(*-reserved-identifier, *-identifier-naming): sanitizers take clone() for a fork.
 extern "C" int __clone(int (*function)(void*), void* stack, int flags, void* argument, ...);
@@ -47,15 +48,11 @@ inline int call_from_inside_folder(SocketCall call) {
     return syscall(SYS_fchdir, wanted.folder) == 0 ? wanted.make() : errno;
   };
   std::vector<std::max_align_t> stack(4096);
-  sigset_t all{};
-  sigset_t before{};
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
+  const BlockedSignals blocked;
   const int child = __clone(in_child, stack.data() + stack.size(), CLONE_VM | CLONE_VFORK, &call);
   int status = 0;
   const bool ran = child > 0 && syscall(SYS_wait4, child, &status, __WCLONE, nullptr) == child;
   const int code = ran ? WEXITSTATUS(status) : errno;
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
   return code;
 }
 
