@@ -26,6 +26,10 @@ check 2 "requires --udp" run --udp-allow $b -- true
 check 2 "allows other peers" run --udp $a -- "$verbsim" exec --udp $a --udp-allow $b -- true
 check 2 "has another address" run --udp $a --fabric udp-test-$$ -- "$verbsim" exec --udp $b --fabric udp-test-$$ -- true
 check 2 "Address already in use" run --udp $a -- "$verbsim" exec --udp $a --fabric another -- true
+check 2 "cannot send from $a port 64791" python3 -c 'import socket, subprocess, sys
+taken = socket.socket(type=socket.SOCK_DGRAM)
+taken.bind((sys.argv[1], 64791))
+sys.exit(subprocess.call(sys.argv[2:]))' $a "$verbsim" exec --udp $a -- true
 
 for program in "ibv_rc_pingpong -c -g 3 -s 10001" "ibv_uc_pingpong -c -g 3" "ibv_ud_pingpong -c -g 3 -s 1001" \
   "ibv_xsrq_pingpong -g 3" "ib_atomic_bw -F -n 500" "ib_write_lat -F -n 500" "ib_send_bw -F -n 200 -R"; do

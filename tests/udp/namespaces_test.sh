@@ -46,6 +46,24 @@ for space in $one $two; do
   ip netns exec "$space" nft 'delete table ip t'
 done
 
+# Datagrams for a peer that answers no ARP stay in their socket's buffer. They hold up no other peer.
+absent=198.51.100.3
+ip -n $one address add $absent/32 dev lo
+ip netns exec $one sysctl -qw net.ipv4.conf.eth0.arp_ignore=1
+ip netns exec $two sysctl -qw net.ipv4.neigh.eth0.{unres_qlen_bytes=100000000,retrans_time_ms=100000}
+cat >"$scratch/beside-a-flood" <<END
+ib_write_bw -F -c UC -n 1000 -p 18700 $first &
+until ss -Hua 'sport = 64791' | awk '\$3 > 100000 { full = 1 } END { exit !full }'; do sleep 0.1; done
+sleep 1
+ibv_rc_pingpong -g 3 $first
+kill \$!
+END
+on $one "$verbsim" exec --udp $absent -- ib_write_bw -F -c UC -n 1000 -p 18700 >/dev/null 2>&1 &
+flooded=$!
+check 0 "1000 iters in" apart "ibv_rc_pingpong -g 3" "bash $scratch/beside-a-flood"
+kill $flooded 2>/dev/null
+wait $flooded
+
 # The two ends' path MTUs follow their links.
 for space in $one $two; do ip -n "$space" link set eth0 mtu 1500; done
 check 0 "1024[B]" apart "ib_write_bw -F -n 50"
