@@ -20,9 +20,9 @@ std::string features_of(const Profile& profile) {
   std::vector<const char*> features;
   for (const auto& [present, feature] :
        {std::pair<bool, const char*>{has(detail::Transport::rc), "RC"},
-        {profile.has_uc, "UC"},
-        {profile.has_ud, "UD"},
-        {detail::has_xrc(profile), "XRC"},
+        {has(detail::Transport::uc), "UC"},
+        {has(detail::Transport::ud), "UD"},
+        {has(detail::Transport::xrc_send), "XRC"},
         {has(detail::Transport::dci), "DC"},
         {has(detail::Transport::srd), "SRD"},
         {profile.max_srq != 0, "SRQ"},

@@ -36,11 +36,11 @@ class Outbox {
         traffic_(traffic) {}
 
   std::uint64_t carry(const Packet& packet, Condition condition) {
-    if (gateway_.is_remote(packet.route.host)) [[unlikely]]
-      return carry_to_gateway(packet, condition);
-    const bool away = peers_ && !registry_.owns(packet.destination_qp);
-    OutboundLink* link = away ? peers_->link_to(packet.destination_qp) : nullptr;
     try {
+      if (gateway_.is_remote(packet.route.host)) [[unlikely]]
+        return carry_to_gateway(packet, condition);
+      const bool away = peers_ && !registry_.owns(packet.destination_qp);
+      OutboundLink* link = away ? peers_->link_to(packet.destination_qp) : nullptr;
       return link != nullptr ? carry_on(*link, packet, condition) : find_way(packet, condition);
     } catch (const std::system_error& error) {
       return drop(packet, error.what());
@@ -82,16 +82,12 @@ class Outbox {
     if (condition == Condition::lost || !peers_) return 0;
     if (packet.operation != Operation::management && (!route.ipv4 || route.roce_v1))
       return drop(packet, "only the GID of RoCE v2 over IPv4 reaches another machine");
-    try {
-      OutboundLink* link = gateway_.link(*peers_);
-      if (link == nullptr) return drop(packet, "no verbsim exec serves the address");
-      const std::uint64_t ticket = carry_on(*link, packet, condition);
-      gateway_.note_sent(packet, adapter_.now);
-      adapter_.wire.carrier->paces |= gateway_.is_pacing();
-      return ticket;
-    } catch (const std::system_error& error) {
-      return drop(packet, error.what());
-    }
+    OutboundLink* link = gateway_.link(*peers_);
+    if (link == nullptr) return drop(packet, "no verbsim exec serves the address");
+    const std::uint64_t ticket = carry_on(*link, packet, condition);
+    gateway_.note_sent(packet, adapter_.now);
+    adapter_.wire.carrier->paces |= gateway_.is_pacing();
+    return ticket;
   }
 
   void count_carried(const Packet& packet, Condition condition) {

@@ -52,8 +52,7 @@ inline int call_from_inside_folder(SocketCall call) {
   const int child = __clone(in_child, stack.data() + stack.size(), CLONE_VM | CLONE_VFORK, &call);
   int status = 0;
   const bool ran = child > 0 && syscall(SYS_wait4, child, &status, __WCLONE, nullptr) == child;
-  const int code = ran ? WEXITSTATUS(status) : errno;
-  return code;
+  return ran ? WEXITSTATUS(status) : errno;
 }
 
 /// Binds or connects a socket to a name in the folder. Returns an errno value.
